@@ -155,8 +155,8 @@ impl Selectors {
     }
 }
 
-// `Selectors`, and the conditions on an event's source, topic and area. They are apart because `explain` uses these three
-// flags to describe the event itself.
+// `Selectors`, and the conditions on an event's source, topic and area. They are apart because `explain` uses these
+// three flags to describe the event itself.
 #[derive(Args)]
 pub struct EventSelectors {
     #[command(flatten)]

@@ -1,4 +1,5 @@
-//! The TOML file of `--config`. It is read as defaults for the flags, so that a setting has one definition and one parser.
+//! The TOML file of `--config`. It is read as defaults for the flags, so that a setting has one definition and one
+//! parser.
 
 use std::path::PathBuf;
 

@@ -56,7 +56,8 @@ impl<T: Args> ClientCommand<T> {
 }
 
 impl Connection {
-    /// Makes a client. Without `--url` and `--token`, it calls the gateway that runs on `--data-dir`, with that one's key.
+    /// Makes a client. Without `--url` and `--token`, it calls the gateway that runs on `--data-dir`, with that one's
+    /// key.
     pub fn client(&self) -> Result<Client> {
         let folder = self.identity.data_dir.display();
         let running = DataDir::at(&self.identity.data_dir).addresses();
@@ -70,7 +71,8 @@ impl Connection {
                 return Err(Error::usage("a token says who calls, so give --as without --token and INFOD_TOKEN"));
             }
             Some(token) => Credential::Token(token.to_owned()),
-            // Whoever gets a signed token can use it against the gateway whose key signed it, so it goes to no other address.
+            // Whoever gets a signed token can use it against the gateway whose key signed it, so it goes to no other
+            // address.
             None if !running.contains(url) => {
                 return Err(unauthenticated(format!(
                     "{url} is not the address of a gateway that runs on {folder}, so it needs --token or INFOD_TOKEN; \

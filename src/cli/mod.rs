@@ -1,8 +1,8 @@
 //! The `infod` command.
 //!
 //! This file lists the subcommands, and starts the one that is chosen. Each one's flags and logic are in `commands`.
-//! `serve`, `token` and `demo` call [`server`](crate::server), and `propose` works offline. All others are ordinary users of
-//! the REST API, through [`client`], and know nothing of the gateway's insides.
+//! `serve`, `token` and `demo` call [`server`](crate::server), and `propose` works offline. All others are ordinary
+//! users of the REST API, through [`client`], and know nothing of the gateway's insides.
 //!
 //! A process runs one command, on a Tokio runtime of its own.
 

@@ -23,7 +23,8 @@ fn format_solution(bindings: &Value) -> String {
     cells.collect::<Vec<_>>().join(" ")
 }
 
-/// Prints a line with the notification's time and origin, and its data indented below. With `--json`, it prints one line.
+/// Prints a line with the notification's time and origin, and its data indented below. With `--json`, it prints one
+/// line.
 pub fn print_notification(notification: &Value, out: &Output) -> Result<()> {
     if out.wants_json {
         return out.line(notification);

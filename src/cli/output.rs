@@ -56,7 +56,8 @@ impl From<Exit> for ExitCode {
     }
 }
 
-/// Escapes the characters that are unsafe to print, except those in `kept`. The escapes are JSON's, so JSON stays valid.
+/// Escapes the characters that are unsafe to print, except those in `kept`. The escapes are JSON's, so JSON stays
+/// valid.
 fn escape_unsafe<'a>(text: &'a str, kept: &[char]) -> Cow<'a, str> {
     let is_escaped = |c: char| is_unsafe(c) && !kept.contains(&c);
     if !text.contains(is_escaped) {

@@ -155,9 +155,8 @@ impl QueryService {
         publication: Publication,
     ) -> Result<Explanation> {
         if publication.is_snapshot {
-            return Err(Error::invalid(
-                "`snapshot`: explain tries records one by one, and not what a batch lacks; leave it out",
-            ));
+            return Err(Error::invalid("explain tries records one by one, and not what a batch lacks; leave it out")
+                .in_field("snapshot"));
         }
         let id = sandbox.choose_source(source)?;
         let source = Arc::clone(sandbox.snapshot.sources.require(&id)?);

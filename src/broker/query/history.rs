@@ -1,8 +1,9 @@
 //! Searching past events, and the current records of keyed sources.
 //!
-//! A query is a subscription that lasts for one request, so it passes the same checks when it is made and on each event.
-//! Events are read from the database in batches, in the order of their times, and each batch is matched on a worker. A page
-//! ends when it is full or its time is up, and its cursor says where to go on. Nothing is kept between pages.
+//! A query is a subscription that lasts for one request, so it passes the same checks when it is made and on each
+//! event. Events are read from the database in batches, in the order of their times, and each batch is matched on a
+//! worker. A page ends when it is full or its time is up, and its cursor says where to go on. Nothing is kept between
+//! pages.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -81,7 +82,7 @@ fn parse_cursor(text: &str) -> Result<(Timestamp, Position)> {
     let parts = text.split_once('_').and_then(|(time, position)| {
         Some((Timestamp::from_millisecond(time.parse().ok()?).ok()?, Position(position.parse().ok()?)))
     });
-    parts.ok_or_else(|| Error::invalid("`cursor`: give the `next` of the page before"))
+    parts.ok_or_else(|| Error::invalid("give the `next` of the page before").in_field("cursor"))
 }
 
 fn format_cursor((time, position): (Timestamp, Position)) -> String {
@@ -92,7 +93,7 @@ impl EventQuery {
     fn range(&self) -> Result<EventRange> {
         match parse_range(&self.since, &self.until)? {
             EventRange { only_current_records: true, .. } if self.pattern.is_some() => {
-                Err(Error::invalid("`pattern`: it is sought in the past, so give `since` or `until`"))
+                Err(Error::invalid("it is sought in the past, so give `since` or `until`").in_field("pattern"))
             }
             range => Ok(range),
         }
@@ -167,9 +168,10 @@ impl QueryService {
             (_, Some(_)) if is_full => Some((since, Position(scan.matches_to_skip + scan.found.len() as i64))),
             (_, Some(_)) => {
                 return Err(Error::over_limit(format!(
-                    "`pattern`: the search takes more than {} s; narrow `since` and `until`",
+                    "the search takes more than {} s; narrow `since` and `until`",
                     MAX_PAGE_TIME.as_secs()
-                )));
+                ))
+                .in_field("pattern"));
             }
             (Some(last), None) if is_full => Some((last.time, last.id.position)),
             _ => Some(scan.range.after),
@@ -219,7 +221,8 @@ impl PageScan {
         }
     }
 
-    /// Matches a batch of events until the page is full or the deadline has passed, and moves the range past those read.
+    /// Matches a batch of events until the page is full or the deadline has passed, and moves the range past those
+    /// read.
     fn read(&mut self, batch: Page<(Position, RoutedEvent)>, deadline: Instant) -> Result<()> {
         for (position, routed) in batch.items {
             self.range.after = (routed.event.time, position);

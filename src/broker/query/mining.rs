@@ -1,7 +1,7 @@
 //! Proposing fuzzy terms, such as "cheap" and "dear", for a numeric field.
 //!
-//! The field's values are gathered from past events and from the bounds in subscriptions' filters. [`find_clusters`] groups
-//! them on a worker, and each cluster becomes one term. Nothing is stored.
+//! The field's values are gathered from past events and from the bounds in subscriptions' filters. [`find_clusters`]
+//! groups them on a worker, and each cluster becomes one term. Nothing is stored.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -112,7 +112,7 @@ impl QueryService {
         if names.as_ref().is_some_and(|names| {
             !(1..=MAX_CLUSTERS).contains(&names.len()) || IndexSet::<_>::from_iter(names).len() < names.len()
         }) {
-            return Err(Error::invalid(format!("`names`: give from 1 to {MAX_CLUSTERS}, all different")));
+            return Err(Error::invalid(format!("give from 1 to {MAX_CLUSTERS}, all different")).in_field("names"));
         }
         let snapshot = self.replica.fresh().await?;
         snapshot.vocabularies.require(vocabulary)?;

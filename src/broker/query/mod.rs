@@ -11,8 +11,8 @@
 //!
 //! Plain reads of an entry are the [`registry`](super::registry)'s.
 //!
-//! Each request takes the current snapshot, checks access as its caller, and computes on a worker. Any number may run at
-//! once, and none takes the log's lock. The one exception is a lookup with `notify`, which has the registry create a
+//! Each request takes the current snapshot, checks access as its caller, and computes on a worker. Any number may run
+//! at once, and none takes the log's lock. The one exception is a lookup with `notify`, which has the registry create a
 //! standing query.
 
 mod explain;

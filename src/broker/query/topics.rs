@@ -12,8 +12,8 @@ use crate::storage::LatestOnTopic;
 
 /// The present label of a topic's last message, or `None` if the caller may not see the message.
 ///
-/// A message under a constraint is never shown. A constraint says which subscribers and consumers may have an event, and
-/// a caller who only asks is neither.
+/// A message under a constraint is never shown. A constraint says which subscribers and consumers may have an event,
+/// and a caller who only asks is neither.
 fn visible_label(latest: &LatestOnTopic, caller: &Principal, snapshot: &Snapshot) -> Option<Label> {
     let source = snapshot.sources.get(&latest.source).filter(|source| source.meta.key.0 < latest.position.0)?;
     let publisher = source.spec.publisher.as_ref().and_then(|id| snapshot.publishers.get(id));

@@ -16,9 +16,9 @@
 //! [`routing`](crate::engine::routing), and searches and explanations in [`query`](super::query).
 //!
 //! Any task may call [`Registry`] at any time. An operation for a caller takes their
-//! [`Principal`](crate::engine::access::Principal), and checks access itself. A read works on an immutable snapshot. A write
-//! does what is slow first (parsing, compiling, resolving host names), and then decides under the log's lock, in a
-//! [`Transaction`].
+//! [`Principal`](crate::engine::access::Principal), and checks access itself. A read works on an immutable snapshot. A
+//! write does what is slow first (parsing, compiling, resolving host names), and then decides under the log's lock, in
+//! a [`Transaction`].
 
 mod audit;
 mod checks;
@@ -56,7 +56,8 @@ pub struct Registry {
     workers: Workers,
     quotas: Arc<Quotas>,
     refusals: audit::RecentRefusals,
-    /// Held during a change of the knowledge. Each closure builds on the one before, so of two at once one would be wasted.
+    /// Held during a change of the knowledge. Each closure builds on the one before, so of two at once one would be
+    /// wasted.
     knowledge_lock: Mutex<()>,
     /// The registry's position when this gateway last evaluated the standing queries.
     standing_queries_evaluated_at: Mutex<Position>,

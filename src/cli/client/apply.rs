@@ -1,10 +1,11 @@
 //! Making a registry match manifests, and deleting entries, each in an order that works.
 //!
-//! Kinds go in the order of [`KINDS`], and in reverse for deleting. Within a kind, only the gateway knows which entries depend
-//! on which, for example by a schema's imports. So entries that fail are tried again for as long as others get through.
+//! Kinds go in the order of [`KINDS`], and in reverse for deleting. Within a kind, only the gateway knows which entries
+//! depend on which, for example by a schema's imports. So entries that fail are tried again for as long as others get
+//! through.
 //!
-//! An entry is fetched and compared first, and written only if it differs. The write has `If-Match` or `If-None-Match`, so it
-//! never overwrites a change that someone else has made in between. Requests are sent one at a time.
+//! An entry is fetched and compared first, and written only if it differs. The write has `If-Match` or `If-None-Match`,
+//! so it never overwrites a change that someone else has made in between. Requests are sent one at a time.
 
 use std::fmt::{self, Display};
 

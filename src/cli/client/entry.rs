@@ -1,7 +1,7 @@
 //! Fetching entries from the gateway, and reducing them to what a manifest would state.
 //!
-//! The gateway shows read-only fields, and fills in defaults. Both have to go before an entry can be exported, or compared
-//! with a manifest. Fields are addressed by JSON pointers (RFC 6901).
+//! The gateway shows read-only fields, and fills in defaults. Both have to go before an entry can be exported, or
+//! compared with a manifest. Fields are addressed by JSON pointers (RFC 6901).
 
 use serde_json::{Value, json};
 

@@ -19,7 +19,8 @@ use crate::engine::formats::{media_type_of_file, text};
 use crate::engine::json;
 use crate::model::{Content, Error, Kind, Result, excerpt, suggestion};
 
-/// The fields that restrict what gets through. YAML reads an empty field as null, which would silently drop the restriction.
+/// The fields that restrict what gets through. YAML reads an empty field as null, which would silently drop the
+/// restriction.
 const NARROWING_FIELDS: [&str; 9] =
     ["filter", "sparql", "xpath", "pattern", "topic", "area", "sources", "constraint", "label"];
 
@@ -119,12 +120,12 @@ impl Manifest {
                 (text.clone(), self.origin.file_of("spec.document").map_or("text/turtle", media_type_of_file))
             }
             Some(value @ (Value::Object(_) | Value::Array(_))) => (value.to_string(), "application/ld+json"),
-            _ => return Err(Error::invalid("`document`: give its text, or `!file NAME`")),
+            _ => return Err(Error::invalid("give its text, or `!file NAME`").in_field("document")),
         };
         let media_type = match self.spec.get("media_type") {
             Some(Value::String(media_type)) => media_type,
             None if default_type != "application/octet-stream" => default_type,
-            _ => return Err(Error::invalid("`media_type`: say what the document is, such as text/turtle")),
+            _ => return Err(Error::invalid("say what the document is, such as text/turtle").in_field("media_type")),
         };
         Ok(knowledge_spec(media_type, document))
     }

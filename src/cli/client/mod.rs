@@ -1,7 +1,7 @@
 //! A client of the gateway's public REST API, with manifests and batched publishing on top.
 //!
-//! Nothing here prints: results go to the caller, or to a callback. The commands and the demo both use it. A [`Client`] may be
-//! cloned into other tasks, and the rest is used from one task at a time.
+//! Nothing here prints: results go to the caller, or to a callback. The commands and the demo both use it. A [`Client`]
+//! may be cloned into other tasks, and the rest is used from one task at a time.
 
 pub mod apply;
 mod entry;

@@ -1,8 +1,8 @@
 //! Reading the gateway's refusals.
 //!
 //! A refusal arrives as a status and a problem document (RFC 9457), whose `detail` is a sentence for people. The field
-//! or row at fault is only named in that sentence. This is the one file of the client that knows its wording: all others
-//! work with the typed results.
+//! or row at fault is only named in that sentence. This is the one file of the client that knows its wording: all
+//! others work with the typed results.
 
 use std::sync::LazyLock;
 

@@ -1,7 +1,7 @@
 //! The subcommands. Each is a struct of its flags with a method `run`, which is called once, on the main thread.
 //!
-//! The doc comments of the flags are the text of `--help`. To add a command, add its struct here, and a variant and a line
-//! of dispatch in [`cli`](super).
+//! The doc comments of the flags are the text of `--help`. To add a command, add its struct here, and a variant and a
+//! line of dispatch in [`cli`](super).
 
 mod discovery;
 mod explain;

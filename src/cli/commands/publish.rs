@@ -131,7 +131,7 @@ impl Publish {
         let settings = match client.find(&source.path()).await {
             Ok(Some(answer)) => answer.json()?,
             Ok(None) => return Err(source.not_found()),
-            // Its owner may have labelled it above their own claims.
+            // The owner may have labelled the source above their own claims, and can still publish through it.
             Err(error) if error.kind != ErrorKind::Forbidden => return Err(error),
             Err(_) => Value::Null,
         };

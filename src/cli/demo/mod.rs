@@ -1,6 +1,8 @@
-//! `infod demo`: playing an example's scenario over HTTP, against real gateways and a real webhook receiver on loopback.
+//! `infod demo`: playing an example's scenario over HTTP, against real gateways and a real webhook receiver on
+//! loopback.
 //!
-//! The gateways and the player run side by side in one task. All data is in a temporary folder, which is deleted at the end.
+//! The gateways and the player run side by side in one task. All data is in a temporary folder, which is deleted at the
+//! end.
 
 mod network;
 mod player;
@@ -19,7 +21,6 @@ use self::player::Player;
 use self::receiver::WebhookReceiver;
 use self::scenario::{Example, Scenario};
 use super::client::ALL_ROLES;
-
 use crate::engine::access::Policy;
 use crate::model::{Claims, Error, Result};
 
@@ -60,7 +61,8 @@ pub async fn play(
     tokio::join!(playing, join_all(gateways.into_iter().map(|gateway| gateway.serve(done.cancelled())))).0
 }
 
-/// The text that `--keep` prints. Its links have tokens for the cast, and for an administrator with all of their claims.
+/// The text that `--keep` prints. Its links have tokens for the cast, and for an administrator with all of their
+/// claims.
 fn invitation(scenario: &Scenario, network: &DemoNetwork, folder: &Path) -> Result<String> {
     let (_, DemoGateway { url, tokens }) = network.gateway(None)?;
     let mut claims = Claims {
@@ -68,11 +70,11 @@ fn invitation(scenario: &Scenario, network: &DemoNetwork, folder: &Path) -> Resu
         roles: ALL_ROLES.map(str::to_owned).into(),
         ..Claims::default()
     };
-    for part in scenario.cast.values().map(|part| part.claims()) {
+    for member in scenario.cast.values().map(|member| member.claims()) {
         for (all, own) in [
-            (&mut claims.affiliations, part.affiliations),
-            (&mut claims.compartments, part.compartments),
-            (&mut claims.roles, part.roles),
+            (&mut claims.affiliations, member.affiliations),
+            (&mut claims.compartments, member.compartments),
+            (&mut claims.roles, member.roles),
         ] {
             all.extend(own);
             all.sort();
@@ -83,8 +85,8 @@ fn invitation(scenario: &Scenario, network: &DemoNetwork, folder: &Path) -> Resu
     let folder = folder.display();
     let cast: Vec<_> = scenario.cast.keys().map(|name| name.as_str()).collect();
     let mut links = String::new();
-    for (name, part) in scenario.cast.iter().filter(|(name, _)| name.as_str() != "admin") {
-        links += &format!("  {name}: {url}/console#token={}\n", tokens.issue(name, &part.claims(), TOKEN_LIFETIME)?);
+    for (name, member) in scenario.cast.iter().filter(|(name, _)| name.as_str() != "admin") {
+        links += &format!("  {name}: {url}/console#token={}\n", tokens.issue(name, &member.claims(), TOKEN_LIFETIME)?);
     }
     for (node, DemoGateway { url, tokens }) in network.0.iter().skip(1) {
         links += &format!(

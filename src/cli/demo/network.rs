@@ -27,7 +27,8 @@ pub struct DemoGateway {
 pub struct DemoNetwork(pub IndexMap<String, DemoGateway>);
 
 impl DemoGateway {
-    /// Opens a gateway on loopback. It ignores the `INFOD_*` variables, so that it never touches a real gateway's database.
+    /// Opens a gateway on loopback. It ignores the `INFOD_*` variables, so that it never touches a real gateway's
+    /// database.
     pub async fn open(node: &Id, port: Option<u16>, folder: &Path) -> Result<(Self, Gateway)> {
         let address = format!("127.0.0.1:{}", port.unwrap_or(0));
         let flags = server::Options::augment_args(Command::new("demo")).mut_args(|flag| flag.env(None));
@@ -50,7 +51,8 @@ impl DemoGateway {
 }
 
 impl DemoNetwork {
-    /// Opens the scenario's gateways, for the caller to serve. The first gets `port` and `folder`, and the others subfolders.
+    /// Opens the scenario's gateways, for the caller to serve. The first gets `port` and `folder`, and the others
+    /// subfolders.
     pub async fn open(scenario: &Scenario, port: Option<u16>, folder: &Path) -> Result<(Self, Vec<Gateway>)> {
         let mut handles = IndexMap::new();
         let mut gateways = Vec::new();
@@ -84,7 +86,8 @@ impl DemoNetwork {
 
     /// Whether each gateway's peers hold its subscriptions.
     ///
-    /// A subscription may cross one link while a round of asking is under way, so there is a round for each possible hop.
+    /// A subscription may cross one link while a round of asking is under way, so there is a round for each possible
+    /// hop.
     pub async fn is_settled(&self) -> Result<bool> {
         let claims = Claims { roles: vec!["admin".to_owned()], ..Claims::default() };
         for handle in (1..self.0.len()).flat_map(|_| self.0.values()) {

@@ -99,9 +99,9 @@ impl<'a> Player<'a> {
         if let Some(words) = &step.say {
             self.say(&format!("\n{words}"))?;
         }
-        let part = self.scenario.cast.get(&step.by);
-        let part = part.ok_or_else(|| Error::invalid(format!("`{}` is not in the cast", step.by)))?;
-        let client = self.network.gateway(step.at.as_deref())?.1.client(&step.by, part.claims())?;
+        let member = self.scenario.cast.get(&step.by);
+        let member = member.ok_or_else(|| Error::invalid(format!("`{}` is not in the cast", step.by)))?;
+        let client = self.network.gateway(step.at.as_deref())?.1.client(&step.by, member.claims())?;
         let started = Instant::now();
         while step.notifies.is_some() && !self.network.is_settled().await? && started.elapsed() < MAX_WAIT {
             tokio::time::sleep(QUIET_PERIOD).await;
@@ -195,7 +195,8 @@ impl<'a> Player<'a> {
         Ok(())
     }
 
-    /// Sends a file straight to a consumer. It refuses any address but the receiver's, so a demo posts to no other host.
+    /// Sends a file straight to a consumer. It refuses any address but the receiver's, so a demo posts to no other
+    /// host.
     async fn send_direct(&mut self, step: &Step, subscription: &str) -> Result<()> {
         let (Some(name), Some(content)) = (&step.file, self.body(step)?) else {
             return Err(Error::invalid("`direct` needs a `file`"));

@@ -54,10 +54,10 @@ pub fn validate_lookup(Lookup { name, fields, min_score }: &Lookup) -> Result<()
         return Err(Error::invalid("give a `name`, some `fields`, or both"));
     }
     if fields.len() > MAX_LOOKUP_FIELDS {
-        return Err(Error::over_limit(format!("`fields`: a lookup takes up to {MAX_LOOKUP_FIELDS}")));
+        return Err(Error::over_limit(format!("a lookup takes up to {MAX_LOOKUP_FIELDS}")).in_field("fields"));
     }
     match min_score.filter(|score| !(0.0..=1.0).contains(score)) {
-        Some(score) => Err(Error::invalid(format!("`min_score`: {score} is not from 0 to 1"))),
+        Some(score) => Err(Error::invalid(format!("{score} is not from 0 to 1")).in_field("min_score")),
         None => Ok(()),
     }
 }

@@ -6,8 +6,8 @@
 //! - a vocabulary's schema, so that a field which leads to a labelled term is read differently;
 //! - the expressions by which another owner's source derives its events' labels, or what those expressions read.
 //!
-//! The *support* of a term is the part of the knowledge that can lead to it. The checks compare supports before and after
-//! a change, and refuse when in doubt. They are pure functions of snapshots, and take no locks.
+//! The *support* of a term is the part of the knowledge that can lead to it. The checks compare supports before and
+//! after a change, and refuse when in doubt. They are pure functions of snapshots, and take no locks.
 
 use std::collections::BTreeSet;
 
@@ -213,7 +213,8 @@ fn check_source(snapshot: &Snapshot, old: &SourceEntry, new: Option<&Source>, au
     Ok(())
 }
 
-/// The label that protects an entry and, after its deletion, its id: its own, joined for a source with its vocabulary's.
+/// The label that protects an entry and, after its deletion, its id: its own, joined for a source with its
+/// vocabulary's.
 pub fn protecting_label(snapshot: &Snapshot, meta: &EntryMetadata, content: Option<&EntryContent>) -> Label {
     match content {
         Some(EntryContent::Source(source)) => snapshot.join_vocabulary_labels(&meta.label, &source.vocabulary),

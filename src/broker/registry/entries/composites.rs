@@ -13,7 +13,8 @@ const MAX_STALL: Duration = Duration::from_secs(10);
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 impl Registry {
-    /// If the entry is a subscription that may get composites, waits until the compositions have read all accepted events.
+    /// If the entry is a subscription that may get composites, waits until the compositions have read all accepted
+    /// events.
     ///
     /// A composite is routed when it fires, which is later than its events were accepted. Without the wait, the change
     /// would take away composites that the subscription was owed.

@@ -1,7 +1,7 @@
 //! The trait that each kind of entry implements, so that one set of operations serves them all.
 //!
-//! A write calls [`Form::precheck`], [`Form::build`] and [`Form::after_write`], in that order. Only the last of them runs
-//! under the log's lock. A read calls [`Form::show`] and then [`Form::add_runtime_state`].
+//! A write calls [`Form::precheck`], [`Form::build`] and [`Form::after_write`], in that order. Only the last of them
+//! runs under the log's lock. A read calls [`Form::show`] and then [`Form::add_runtime_state`].
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;

@@ -40,8 +40,8 @@ fn require_may_write_record(caller: &Principal, vocabulary: &Id, visible: &Visib
 
 /// Validates a property record, and returns it as it is stored.
 ///
-/// A record that is the same as in the `earlier` profile needs no right to write it. So an owner can send back an attested
-/// record with the rest of their entry.
+/// A record that is the same as in the `earlier` profile needs no right to write it. So an owner can send back an
+/// attested record with the rest of their entry.
 pub fn validate_property_record(
     caller: &Principal,
     vocabulary: &Id,

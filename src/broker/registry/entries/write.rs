@@ -183,7 +183,6 @@ impl Registry {
     ) -> Result<(Transaction<'_>, T)> {
         self.wait_for_composites(caller, kind, id).await?;
         let build = Arc::new(build);
-
         loop {
             let snapshot = self.replica.fresh().await?;
             let build = Arc::clone(&build);

@@ -101,11 +101,15 @@ impl Form for PeerForm {
     async fn precheck(&self, registry: &Registry) -> Result<()> {
         let options = self.delivery.clone().unwrap_or_default();
         check_delivery_options(&options, true).map_err(|error| error.in_field("delivery"))?;
+        if options.original || options.payloads != Payloads::Inline || options.backlog.is_some() {
+            let problem =
+                "a link carries events whole and drops none, so it has no `original`, `payloads` or `backlog`";
+            return Err(Error::invalid(problem).in_field("delivery"));
+        }
+        if matches!(self.mode, Some(Mode::Mixed | Mode::Local)) {
+            return Err(Error::invalid("a link is `cloud` or `mobile`").in_field("mode"));
+        }
         let problem = match &self.url {
-            _ if options.original || options.payloads != Payloads::Inline || options.backlog.is_some() => {
-                "`delivery`: a link carries events whole and drops none, so it has no `original`, `payloads` or `backlog`"
-            }
-            _ if matches!(self.mode, Some(Mode::Mixed | Mode::Local)) => "`mode`: a link is `cloud` or `mobile`",
             _ if self.lease.map(Period::length).transpose()?.is_some_and(|it| it < MIN_LEASE) => {
                 "`lease` must be at least PT3S"
             }
@@ -132,9 +136,9 @@ impl Form for PeerForm {
         let kept = previous.filter(|it| has_same_origin(&it.spec));
         let token = token.or_else(|| kept?.spec.token.clone());
         if url.is_some() && token.is_none() {
-            return Err(Error::invalid(
-                "`token`: dialling needs one of the peer's, with the role `peer` and this gateway's node id as `sub`; a stored one is not sent to another scheme, host or port",
-            ));
+            let problem = "dialling needs one of the peer's, with the role `peer` and this gateway's node id as `sub`; \
+                a stored one is not sent to another scheme, host or port";
+            return Err(Error::invalid(problem).in_field("token"));
         }
         let mode = mode.unwrap_or(Mode::Cloud);
         let created = previous.map_or_else(now, |it| it.spec.created);

@@ -34,8 +34,8 @@ struct AddedDeclarations {
 
 /// Compiles an interest of the peer `node`.
 ///
-/// If its conditions cannot be compiled they are left out, so that the peer gets too much rather than too little. If its
-/// label cannot be read, the subscription is paused and gets the highest label.
+/// If its conditions cannot be compiled they are left out, so that the peer gets too much rather than too little. If
+/// its label cannot be read, the subscription is paused and gets the highest label.
 fn compile_interest(
     node: &Id,
     own_node: &Id,

@@ -1,8 +1,8 @@
 //! The lapse of stored claims.
 //!
-//! An entry acts with the claims that it was written with, while its owner is away. With `--claims-lifetime`, those lapse
-//! unless the owner calls with them from time to time. This module records the calls, warns of a coming lapse, and
-//! records the lapse. The rules are in [`access`](crate::engine::access).
+//! An entry acts with the claims that it was written with, while its owner is away. With `--claims-lifetime`, those
+//! lapse unless the owner calls with them from time to time. This module records the calls, warns of a coming lapse,
+//! and records the lapse. The rules are in [`access`](crate::engine::access).
 //!
 //! Each operation looks at the cached snapshot first, and takes the log's lock only if there is something to write.
 
@@ -71,7 +71,8 @@ fn notify_of_lapses(before: &Snapshot, after: &Snapshot, owners: &BTreeSet<&Owne
 }
 
 impl Registry {
-    /// Records that the caller has called with their claims, which postpones the lapse of those that their entries store.
+    /// Records that the caller has called with their claims, which postpones the lapse of those that their entries
+    /// store.
     pub async fn record_call(&self, caller: &Principal) -> Result<()> {
         let calls_in = |snapshot: &Snapshot| {
             snapshot.access.calls_to_record(caller, now()).filter(|_| snapshot.access.admit(caller).is_ok())
@@ -87,7 +88,8 @@ impl Registry {
         transaction.commit().await.map(drop)
     }
 
-    /// Gives a full lifetime to claims that were stored while claims could not lapse. A gateway calls this as it starts.
+    /// Gives a full lifetime to claims that were stored while claims could not lapse. A gateway calls this as it
+    /// starts.
     pub async fn start_claims_lifetimes(&self) -> Result<()> {
         let snapshot = self.replica.cached();
         if !entries_using_stored_claims(&snapshot).any(|entry| snapshot.access.lacks_call(entry)) {

@@ -94,7 +94,7 @@ impl Registry {
         let policy = &before.access.policy;
         let new = match form {
             Some(form) if form.id.as_ref().is_some_and(|id| id != name) => {
-                return Err(Error::invalid("`id`: the body names someone else than the path; leave it out"));
+                return Err(Error::invalid("the body names someone else than the path; leave it out").in_field("id"));
             }
             Some(PrincipalForm { suspended, clearance, affiliations, compartments, roles, quota, .. }) => {
                 let clearance = policy.optional_level(clearance.as_deref());

@@ -1,10 +1,10 @@
 //! Sending the changes in the results of standing queries to their consumers.
 //!
-//! The database keeps each query's last results. When the registry has changed, each query is evaluated again on a worker,
-//! and the difference is queued in the same commit that stores the new results.
+//! The database keeps each query's last results. When the registry has changed, each query is evaluated again on a
+//! worker, and the difference is queued in the same commit that stores the new results.
 //!
-//! Every gateway does this. The stored results have the registry position that they were found at, and only results from
-//! a later position replace them, so each difference is sent once.
+//! Every gateway does this. The stored results have the registry position that they were found at, and only results
+//! from a later position replace them, so each difference is sent once.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -159,7 +159,8 @@ impl Registry {
     }
 }
 
-/// Makes a notice for each vocabulary in `found` that was written after the lookup's creation, and is not in `notified`.
+/// Makes a notice for each vocabulary in `found` that was written after the lookup's creation, and is not in
+/// `notified`.
 ///
 /// The items of both lists are results of a lookup, as JSON.
 fn lookup_notices(

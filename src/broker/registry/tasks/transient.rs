@@ -16,8 +16,8 @@ fn expired_registrations(snapshot: &Snapshot) -> Vec<Id> {
 }
 
 impl Registry {
-    /// Deletes the sources whose registrations have expired. Also deletes each transient consumer that nothing refers to
-    /// any more, once its queue is empty or disabled.
+    /// Deletes the sources whose registrations have expired. Also deletes each transient consumer that nothing refers
+    /// to any more, once its queue is empty or disabled.
     pub async fn delete_transient_entries(&self) -> Result<()> {
         let snapshot = self.replica.cached();
         let mut idle = Vec::new();

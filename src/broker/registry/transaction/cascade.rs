@@ -14,8 +14,9 @@ impl Transaction<'_> {
     /// With `cascade`, each referrer loses its reference. A referrer that would then let more events through, or none,
     /// is deleted too.
     ///
-    /// Another owner's subscription that the caller cannot see neither blocks the deletion nor is changed by it, because
-    /// either would reveal what it names. It keeps the deleted id, which stays reserved for the deleted entry's owner.
+    /// Another owner's subscription that the caller cannot see neither blocks the deletion nor is changed by it,
+    /// because either would reveal what it names. It keeps the deleted id, which stays reserved for the deleted entry's
+    /// owner.
     pub fn delete(&mut self, caller: &Principal, kind: Kind, id: &Id, cascade: bool) -> Result<()> {
         let before = Arc::clone(&self.before);
         let visible = before.visible_to(before.access.caller_reader(caller));
@@ -50,7 +51,8 @@ impl Transaction<'_> {
 
     /// The content of `referrer` without its reference to the entry `id`, or `None` if it has to be deleted too.
     ///
-    /// A constraint that reads a deleted vocabulary is left as it is. Its value is then unknown, so it lets nothing through.
+    /// A constraint that reads a deleted vocabulary is left as it is. Its value is then unknown, so it lets nothing
+    /// through.
     fn without_reference(
         &self,
         mut content: EntryContent,

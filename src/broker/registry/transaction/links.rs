@@ -1,7 +1,7 @@
 //! Writing and deleting the entries that belong to a link with a peer.
 //!
-//! The gateway makes these itself, with the peer as their owner: a consumer for the link's queue, a subscription for each of
-//! the peer's interests, the set of its other declarations, and a mirror of each remote source.
+//! The gateway makes these itself, with the peer as their owner: a consumer for the link's queue, a subscription for
+//! each of the peer's interests, the set of its other declarations, and a mirror of each remote source.
 
 use std::collections::BTreeSet;
 

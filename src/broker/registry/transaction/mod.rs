@@ -121,9 +121,10 @@ impl Transaction<'_> {
             let meta = self.require_changeable(caller, kind, target)?;
             if owner.is_some_and(|owner| *owner != meta.owner) {
                 return Err(Error::conflict(format!(
-                    "`owner`: the {kind} `{id}` is `{}`'s, and an entry never changes hands",
+                    "the {kind} `{id}` is `{}`'s, and an entry never changes hands",
                     meta.owner
-                )));
+                ))
+                .in_field("owner"));
             }
             return Ok(self.next_version(meta));
         }

@@ -22,7 +22,8 @@ impl Transaction<'_> {
         }
     }
 
-    /// Checks the count, and refuses a subscription that has just become active if its owner is over the quota `backlog`.
+    /// Checks the count, and refuses a subscription that has just become active if its owner is over the quota
+    /// `backlog`.
     pub async fn check_subscription_quotas(&mut self, id: &Id) -> Result<()> {
         let old = self.before.subscriptions.table.get(id);
         let new = self.after.subscriptions.table.require(id)?;

@@ -10,7 +10,8 @@ const CHUNK_BYTES: usize = 64 << 10;
 
 /// Reads `R` as UTF-8, a chunk at a time.
 ///
-/// A chunk with a malformed sequence yields only an error. So nothing is published of a small file in the wrong encoding.
+/// A chunk with a malformed sequence yields only an error. So nothing is published of a small file in the wrong
+/// encoding.
 pub struct Utf8Reader<R> {
     input: R,
     /// `None` once the input has ended.
@@ -41,7 +42,8 @@ impl<R: BufRead> BufRead for Utf8Reader<R> {
             let (result, taken) = decoder.decode_to_string_without_replacement(bytes, &mut self.text, is_last);
             self.input.consume(taken);
             if let Some((before, last)) = self.text.rsplit_once('\n') {
-                (self.line, self.column) = (self.line + 1 + before.matches('\n').count(), 1 + last.chars().count());
+                self.line += 1 + before.matches('\n').count();
+                self.column = 1 + last.chars().count();
             } else {
                 self.column += self.text.chars().count();
             }

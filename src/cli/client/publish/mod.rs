@@ -3,9 +3,9 @@
 //! A thread reads the input and splits it into rows. It hands them over a bounded channel to the publishing task, which
 //! gathers them into batches and sends one request at a time.
 //!
-//! The gateway takes a batch whole or not at all, and its refusal names the first row at fault. That row is set aside, and
-//! the rows before and after it are sent as batches of their own. Each request has an `Idempotency-Key` that is made from
-//! its rows' numbers, so it can be repeated safely.
+//! The gateway takes a batch whole or not at all, and its refusal names the first row at fault. That row is set aside,
+//! and the rows before and after it are sent as batches of their own. Each request has an `Idempotency-Key` that is
+//! made from its rows' numbers, so it can be repeated safely.
 
 mod decoding;
 mod rows;

@@ -1,7 +1,8 @@
 //! Splitting a stream of CSV or JSON into its records, without holding more than one and without changing any.
 //!
 //! The reader does not parse values. It tracks only quotes and brackets, to find where each record ends, and keeps the
-//! record's bytes. A [`BatchFrame`] then wraps any run of records in a CSV header or in brackets, which makes a valid body.
+//! record's bytes. A [`BatchFrame`] then wraps any run of records in a CSV header or in brackets, which makes a valid
+//! body.
 
 use std::io::{self, BufRead, Chain, Cursor, Read};
 
@@ -81,7 +82,8 @@ pub fn unreadable(error: io::Error) -> Error {
     error.downcast().unwrap_or_else(|error| Error::invalid(format!("it cannot be read: {error}")))
 }
 
-/// Reads into `start` until it has at least a header and a row, or the input ends. Returns the length of its complete rows.
+/// Reads into `start` until it has at least a header and a row, or the input ends. Returns the length of its complete
+/// rows.
 fn read_first_rows(input: &mut impl BufRead, start: &mut Vec<u8>) -> Result<usize> {
     let is_line_end = |byte: &u8| b"\r\n".contains(byte);
     loop {
@@ -296,7 +298,8 @@ impl<R: BufRead> RowReader<R> {
         Ok(Some(Row { number: self.number, line, bytes: self.validate(bytes), is_too_wide }))
     }
 
-    /// Checks a JSON row's syntax here, because the gateway does not say in which row of a batch it found a syntax error.
+    /// Checks a JSON row's syntax here, because the gateway does not say in which row of a batch it found a syntax
+    /// error.
     fn validate(&self, bytes: Vec<u8>) -> Result<Vec<u8>> {
         if matches!(self.layout, Layout::Csv { .. }) {
             return Ok(bytes);

@@ -56,7 +56,8 @@ fn write_node(value: &Value, indent: usize, out: &mut String) {
     }
 }
 
-/// Whether a text can be written after `|`. It must not start with a space, as a block takes its indentation from there.
+/// Whether a text can be written after `|`. It must not start with a space, as a block takes its indentation from
+/// there.
 fn fits_block_scalar(text: &str) -> bool {
     text.contains('\n')
         && !text.starts_with(char::is_whitespace)

@@ -12,7 +12,8 @@ const SQLITE_COLUMNS: &str = r#"SELECT name, type AS sql_type, "notnull" OR pk >
     FROM pragma_table_xinfo($1) WHERE hidden <> 1 ORDER BY cid"#;
 const SQLITE_TABLES: &str = "SELECT name FROM sqlite_schema WHERE type IN ('table', 'view') ORDER BY name";
 
-/// A domain counts as the type that it is based on. The table's name is tried as it is written, and then as SQL reads it.
+/// A domain counts as the type that it is based on. The table's name is tried as it is written, and then as SQL reads
+/// it.
 const POSTGRES_COLUMNS: &str =
     "SELECT a.attname::text AS name, format_type(COALESCE(NULLIF(t.typbasetype, 0), t.oid), NULL) AS sql_type,
         a.attnotnull::int::bigint AS is_required

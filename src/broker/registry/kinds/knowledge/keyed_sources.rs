@@ -1,7 +1,7 @@
 //! Checking that a change of the knowledge does not make keyed sources refuse their own records.
 //!
-//! All records of a keyed source have the source's one label. If a term's label would raise a record above that, the record
-//! is refused. So labelling a term can stop a source that works.
+//! All records of a keyed source have the source's one label. If a term's label would raise a record above that, the
+//! record is refused. So labelling a term can stop a source that works.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -41,8 +41,8 @@ fn is_refused(record: &Event, snapshot: &Snapshot, limits: &Limits) -> bool {
 impl Registry {
     /// Fails if a keyed source would refuse, under `after`, a record that it accepts under `before`.
     ///
-    /// It tries each source's sample record and current records. It skips a source whose label the caller does not pass,
-    /// because the answer would reveal what that holds.
+    /// It tries each source's sample record and current records. It skips a source whose label the caller does not
+    /// pass, because the answer would reveal what that holds.
     pub(super) async fn check_keyed_sources(
         &self,
         caller: &Principal,

@@ -7,7 +7,8 @@ use crate::engine::routing::{RegistryChange, Snapshot};
 use crate::model::forms::SubscriptionForm;
 use crate::model::{EntryMetadata, Kind, Limits, Result};
 
-/// Adds a subscription to the request's own copy of the snapshot, after the checks that a stored one would have to pass.
+/// Adds a subscription to the request's own copy of the snapshot, after the checks that a stored one would have to
+/// pass.
 pub fn add_temporary_subscription(
     snapshot: &mut Snapshot,
     caller: &Principal,

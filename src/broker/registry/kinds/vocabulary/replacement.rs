@@ -1,8 +1,8 @@
 //! What replacing a vocabulary does to the entries that use it.
 //!
-//! Vocabularies that import it are recompiled, and members get the new shapes of the fuzzy terms that they name. An entry
-//! that was valid and would not be any more is *broken*. That refuses the replacement, unless it has `cascade`: then broken
-//! subscriptions are paused, and records that would have to be attested are removed.
+//! Vocabularies that import it are recompiled, and members get the new shapes of the fuzzy terms that they name. An
+//! entry that was valid and would not be any more is *broken*. That refuses the replacement, unless it has `cascade`:
+//! then broken subscriptions are paused, and records that would have to be attested are removed.
 //!
 //! This is a pure function of two snapshots. Its caller holds the log's lock.
 
@@ -26,8 +26,8 @@ pub struct Rewrite {
 
 /// Works out which other entries to write when the vocabulary `id` is replaced.
 ///
-/// `visible` is the registry before the change as its author sees it. An entry that the author cannot see is not validated
-/// against the new schema, because they could learn its content by trying schemas.
+/// `visible` is the registry before the change as its author sees it. An entry that the author cannot see is not
+/// validated against the new schema, because they could learn its content by trying schemas.
 pub fn dependent_rewrites(
     visible: &VisibleRegistry<'_>,
     mut after: Snapshot,
@@ -144,8 +144,8 @@ fn removed_field_error(field: String) -> Error {
 
 /// Says why a member would be broken after the change, if it would.
 ///
-/// A removed field counts even if the schema is open and so still allows it. No record is likely to have it, so whatever
-/// reads it would silently stop matching.
+/// A removed field counts even if the schema is open and so still allows it. No record is likely to have it, so
+/// whatever reads it would silently stop matching.
 fn find_breakage(member: &dyn AnyMember, before: &VisibleRegistry<'_>, after: &VisibleRegistry<'_>) -> Option<Error> {
     member.validate(after).err().or_else(|| member.find_removed_field(before, after).map(removed_field_error))
 }
