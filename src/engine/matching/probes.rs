@@ -53,9 +53,9 @@ pub fn probes(pattern: &GraphPattern) -> Option<Probes> {
     let alternatives = spine(pattern)?;
     let mut finder = TriggerFinder { nodes: on_spine(pattern, false), found: IndexSet::new() };
     finder.visit(Node::Pattern(pattern), &on_spine(pattern, true), true)?;
-    let longest = finder.found.iter().map(Vec::len).max().unwrap_or(0);
+    let max_trigger_size = finder.found.iter().map(Vec::len).max().unwrap_or(0);
     let fits = alternatives.len() * (finder.found.len() + 1) <= MAX_PROBES
-        && alternatives.iter().all(|alternative| alternative.patterns.len() + longest <= MAX_PATTERNS);
+        && alternatives.iter().all(|alternative| alternative.patterns.len() + max_trigger_size <= MAX_PATTERNS);
     fits.then_some(Probes { alternatives, triggers: finder.found })
 }
 

@@ -32,8 +32,8 @@ impl Generator {
         self.pick(&["?x", "?x", "?y", "?y", "?z"])
     }
 
-    fn facts(&mut self, most: usize, stranger: &str) -> String {
-        let facts = (0..self.0.usize(1..=most)).map(|_| {
+    fn facts(&mut self, max_facts: usize, stranger: &str) -> String {
+        let facts = (0..self.0.usize(1..=max_facts)).map(|_| {
             let [subject, object] =
                 [(); 2].map(|()| if self.0.u8(..6) == 0 { stranger.to_owned() } else { self.individual() });
             match self.0.u8(..4) {

@@ -51,12 +51,6 @@ pub struct CompositionKnowledge {
     pub bytes: usize,
 }
 
-impl From<(Arc<Knowledge>, usize)> for CompositionKnowledge {
-    fn from((knowledge, bytes): (Arc<Knowledge>, usize)) -> Self {
-        Self { knowledge, bytes }
-    }
-}
-
 fn trigger(predicate: &HashedTerm, class: Option<&HashedTerm>) -> u64 {
     hash((predicate.digest(), class.map(HashedTerm::digest)))
 }
@@ -124,15 +118,6 @@ impl CompositionPlan {
         });
         let documents = documents.collect::<Result<_>>()?;
         Ok(Self { rule, body, form_of, forms, default_graph, window, documents, overlay_bytes: AtomicUsize::new(0) })
-    }
-
-    pub fn knowledge<'a>(
-        &self,
-        shared: &Arc<Knowledge>,
-        others: impl Iterator<Item = &'a Self>,
-        limits: &Limits,
-    ) -> Result<(Arc<Knowledge>, usize)> {
-        self.build_knowledge(shared, others, limits).map(|built| (built.knowledge, built.bytes))
     }
 
     /// Lays the composition's own knowledge over the shared knowledge.

@@ -153,8 +153,7 @@ impl Member {
 
 impl Window {
     /// An empty window.
-    pub fn new(plan: Arc<CompositionPlan>, knowledge: impl Into<CompositionKnowledge>) -> Self {
-        let CompositionKnowledge { knowledge, bytes } = knowledge.into();
+    pub fn new(plan: Arc<CompositionPlan>, CompositionKnowledge { knowledge, bytes }: CompositionKnowledge) -> Self {
         Self {
             plan,
             knowledge,
