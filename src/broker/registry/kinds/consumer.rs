@@ -13,10 +13,7 @@ use crate::broker::registry::transaction::Transaction;
 use crate::engine::access::{Principal, Role};
 use crate::engine::routing::{EntryContent, Member};
 use crate::model::forms::ConsumerForm;
-use crate::model::{
-    Consumer, DeliveryOptions, Endpoint, Entry, Error, Kind, Period, Result, RetiredSecret, Timestamp, WebhookSecret,
-    now,
-};
+use crate::model::{Consumer, Entry, Kind, Period, Result, RetiredSecret, Timestamp, WebhookSecret, now};
 use crate::runtime::outgoing::origin;
 
 /// How long the old secret still signs requests after a rotation, unless the caller says.
