@@ -46,6 +46,13 @@ mod tests {
     }
 
     #[test]
+    fn mappings_are_read_up_to_the_limit_of_nesting_and_no_deeper() {
+        let nested = |depth: usize| format!("{}1{}", "{a: ".repeat(depth), "}".repeat(depth));
+        assert!(value(&nested(100)).is_ok());
+        assert!(value(&nested(101)).unwrap_err().detail.contains("nesting"));
+    }
+
+    #[test]
     fn a_repeated_key_and_an_unknown_tag_are_refused_with_their_line() {
         assert!(value("a: 1\na: 2").unwrap_err().detail.starts_with("line 2, column 1: `a` stands twice"));
         assert!(value("a: 1\nb: !include x").unwrap_err().detail.contains("`!include`"));

@@ -1,6 +1,8 @@
 //! Reading YAML as JSON values, with the line of each field and the files that `!file` includes.
 
 use std::collections::{HashMap, HashSet};
+use std::panic::resume_unwind;
+use std::thread;
 
 use serde_json::{Map, Value};
 use serde_saphyr::budget::BudgetBreach;
@@ -16,6 +18,9 @@ use crate::model::{Error, Result, excerpt};
 const MAX_NESTING: usize = 100;
 /// How much memory the copies that aliases make may take in one file, roughly.
 const MAX_COPIED_BYTES: usize = 64 << 20;
+/// The crate recurses for each level of nesting, with frames of tens of KiB in a debug build. [`MAX_NESTING`] levels do
+/// not fit in a thread's usual 2 MiB, and fit in this many times over.
+const PARSER_STACK_BYTES: usize = 64 << 20;
 /// What `!!` stands for.
 const CORE_TAG_PREFIX: &str = "tag:yaml.org,2002:";
 
@@ -32,8 +37,7 @@ pub struct Document {
 /// Reads all documents of a text but the empty ones. `include` gives the value of `!file NAME`.
 pub fn read(text: &str, include: &dyn Fn(&str) -> Result<Value>) -> Result<Vec<Document>> {
     let text = text.trim_start_matches('\u{feff}');
-    let roots: Vec<Node> =
-        serde_saphyr::from_str_multiple_with_options::<Node, _>(text, options(text)).map_err(convert_error)?;
+    let roots = parse(text)?;
     let mut converter =
         Converter { text, include, included: HashSet::new(), copied_bytes: 0, document: Document::default() };
     let mut documents = Vec::new();
@@ -44,6 +48,15 @@ pub fn read(text: &str, include: &dyn Fn(&str) -> Result<Value>) -> Result<Vec<D
     }
     documents.retain(|document| !document.value.is_null());
     Ok(documents)
+}
+
+/// Parses each document into a tree. It runs on a thread of its own, so that the caller's stack size does not matter.
+fn parse(text: &str) -> Result<Vec<Node>> {
+    let parse = || serde_saphyr::from_str_multiple_with_options::<Node, _>(text, options(text)).map_err(convert_error);
+    thread::scope(|scope| {
+        let parser = thread::Builder::new().stack_size(PARSER_STACK_BYTES).spawn_scoped(scope, parse);
+        parser.map_err(Error::internal)?.join().unwrap_or_else(|panic| resume_unwind(panic))
+    })
 }
 
 /// Limits only nesting and what aliases copy. An export of a large registry has to be readable, however long it is.
