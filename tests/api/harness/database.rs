@@ -1,4 +1,4 @@
-use sqlx::{AnyConnection, AssertSqlSafe, Connection};
+use sqlx::{AssertSqlSafe, Connection, Executor, PgConnection, SqliteConnection};
 use url::Url;
 
 use super::runtime;
@@ -29,12 +29,19 @@ impl Database {
 
     /// Runs statements on the database at any URL.
     pub fn run(url: &str, sql: &str) -> sqlx::Result<()> {
-        sqlx::any::install_default_drivers();
-        runtime().block_on(async {
-            let mut connection = AnyConnection::connect(url).await?;
+        async fn run_on<C: Connection>(url: &str, sql: &str) -> sqlx::Result<()>
+        where
+            for<'c> &'c mut C: Executor<'c, Database = C::Database>,
+        {
+            let mut connection = C::connect(url).await?;
             sqlx::raw_sql(AssertSqlSafe(sql)).execute(&mut connection).await?;
             connection.close().await
-        })
+        }
+        if url.starts_with("sqlite:") {
+            runtime().block_on(run_on::<SqliteConnection>(url, sql))
+        } else {
+            runtime().block_on(run_on::<PgConnection>(url, sql))
+        }
     }
 }
 
