@@ -45,7 +45,7 @@ const FORBIDDEN: &[(&str, &[&str])] = &[
     ("api::rest", &["crate::api::soap", "crate::api::console"]),
     ("api::soap", &["crate::api::rest", "crate::api::console"]),
     ("api::console", &["crate::api::rest", "crate::api::soap"]),
-    ("connectors", &["sqlx", "crate::storage", "crate::engine::access"]),
+    ("connectors", &["sqlx", "crate::storage", "crate::broker::commit", "crate::broker::queues"]),
     ("broker", &["axum", "sqlx"]),
     ("storage", &["axum", "crate::engine::access"]),
     ("engine", ASYNC_AND_IO),
