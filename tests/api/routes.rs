@@ -100,6 +100,35 @@ fn routes_follow_the_knowledge() {
 }
 
 #[test]
+fn vocabularies_are_bridged_by_equality_and_by_rules_with_variables_too() {
+    let Market { gateway, dealer, buyer } = market();
+    let admin = gateway.admin();
+    ["a", "b", "c"].into_iter().for_each(|id| _ = admin.vocabulary(id, "data", json!({})).ok());
+    amend(&dealer, "data-sources/s", "vocabulary", "a".into());
+    buyer.subscribe("bridged", json!({"vocabulary": "b"})).ok();
+    buyer.subscribe("apart", json!({"vocabulary": "c"})).ok();
+    let a = "urn:infod:vocabulary:a#";
+    let b = "urn:infod:vocabulary:b#";
+    for (facts, rule) in [
+        (format!("<{a}Record> owl:sameAs <{b}Record> ."), None),
+        (format!("<{a}n> owl:sameAs :n . :n rdfs:domain <{b}Record> ."), None),
+        (
+            format!("<{b}Record> :code 1 ."),
+            Some(format!("CONSTRUCT {{ ?r a ?c }} WHERE {{ ?r <{a}n> ?n . ?c :code ?n }}")),
+        ),
+        (":a :b :c .".to_owned(), Some(format!("CONSTRUCT {{ ?r a <{b}Record> }} WHERE {{ ?r ?field 1 }}"))),
+    ] {
+        admin.know("facts", &facts).ok();
+        if let Some(rule) = &rule {
+            admin.know("rule", rule).ok();
+        }
+        assert_eq!(listed(&dealer, ""), ["bridged s bridged"], "{facts} {rule:?}");
+        dealer.report("s", json!({"n": 1}));
+        assert_eq!(buyer.drain("bridged").len(), 1, "{facts} {rule:?}");
+    }
+}
+
+#[test]
 fn each_sees_the_routes_that_they_have_a_part_in() {
     let Market { gateway, dealer, buyer } = market();
     let rival = gateway.user("rival");

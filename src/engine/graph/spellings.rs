@@ -86,7 +86,7 @@ pub(super) fn canonical(literal: &Literal) -> Option<Literal> {
         "duration" => text.parse::<Duration>().ok()?.into(),
         "dayTimeDuration" => Duration::from(text.parse::<DayTimeDuration>().ok()?).into(),
         "yearMonthDuration" => Duration::from(text.parse::<YearMonthDuration>().ok()?).into(),
-        "hexBinary" if text.len() % 2 == 0 && text.bytes().all(|digit| digit.is_ascii_hexdigit()) => {
+        "hexBinary" if text.len().is_multiple_of(2) && text.bytes().all(|digit| digit.is_ascii_hexdigit()) => {
             Literal::new_typed_literal(text.to_ascii_uppercase(), xsd::HEX_BINARY)
         }
         _ if STRING_TYPES.contains(&name) => is_string_of(name, text).then(|| text.into())?,

@@ -11,19 +11,20 @@
 
 use std::sync::{Mutex, PoisonError};
 
-use hashbrown::{HashMap, HashSet};
+use hashbrown::HashMap;
 
-use super::program::Program;
+use super::program::{Program, ReachableClasses};
 use crate::engine::graph::{View, record_terms};
 use crate::model::Id;
 
-/// For each vocabulary that was asked about, or for none, the ids of the vocabularies that it can reach.
+/// For each vocabulary that was asked about, or for none, the classes that its records might be entailed to have.
 #[derive(Default)]
-pub(super) struct Bridges(Mutex<HashMap<Option<Id>, HashSet<String>>>);
+pub(super) struct Bridges(Mutex<HashMap<Option<Id>, ReachableClasses>>);
 
 impl Bridges {
     /// Whether a record of the vocabulary `from` might be entailed to be a record of `to`.
     pub fn connect(&self, from: Option<&Id>, to: &Id, program: &Program, view: View<'_>) -> bool {
+        let Some(class) = view.find(&record_terms::class(Some(to))) else { return false };
         let mut memo = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let reached = memo.entry(from.cloned()).or_insert_with(|| {
             let vocabulary_of = |id| record_terms::split(view.term(id)).map(|(vocabulary, _)| vocabulary);
@@ -31,10 +32,11 @@ impl Bridges {
                 record_terms::is_plain(view.term(id))
                     || from.is_some_and(|from| vocabulary_of(id) == Some(from.as_str()))
             };
-            let classes =
-                program.reachable_classes(is_given).into_iter().filter_map(|id| record_terms::split(view.term(id)));
-            classes.filter(|(_, name)| *name == "Record").map(|(vocabulary, _)| vocabulary.to_owned()).collect()
+            let mut reached = program.reachable_classes(is_given, view);
+            reached.named.retain(|id| record_terms::split(view.term(*id)).is_some_and(|(_, name)| name == "Record"));
+            reached.named.shrink_to_fit();
+            reached
         });
-        reached.contains(to.as_str())
+        reached.includes_any_known || reached.named.contains(&class)
     }
 }

@@ -12,7 +12,7 @@ use hashbrown::{HashMap, HashSet};
 
 use super::rule::{Guard, Role, Rule};
 use crate::engine::graph::vocabulary::{owl, rdf};
-use crate::engine::graph::{Slot, TermId, Triple, View};
+use crate::engine::graph::{Scope, Slot, TermId, Triple, View};
 
 /// A rule, and the index of the pattern in its body that a new triple may match.
 #[derive(Clone)]
@@ -56,10 +56,21 @@ pub struct Program {
     on_any_with_equality: Vec<Trigger>,
 }
 
+/// The answer of [`Program::reachable_classes`].
+#[derive(Default)]
+pub struct ReachableClasses {
+    pub named: HashSet<TermId>,
+    /// A rule may fire whose head has a variable as its class or its predicate. That may be any term of the knowledge.
+    pub includes_any_known: bool,
+}
+
+fn needs_equality(rule: &Rule) -> bool {
+    rule.logic.body.iter().any(|[_, predicate, _]| *predicate == Slot::Term(owl::SAME_AS))
+}
+
 impl Program {
     fn add(&mut self, rule: &Arc<Rule>, view: View<'_>) {
         self.compares_values |= rule.compares_values;
-        let needs_equality = rule.logic.body.iter().any(|[_, predicate, _]| *predicate == Slot::Term(owl::SAME_AS));
         for (index, pattern) in rule.logic.body.iter().enumerate() {
             // Each member of such a set has a rule of its own, which is triggered by its first pattern.
             if index > 0
@@ -72,7 +83,7 @@ impl Program {
                     self.by_predicate_and_object.entry((p, view.canonical(o))).or_default()
                 }
                 [_, Slot::Term(p), _] => self.by_predicate.entry(p).or_default(),
-                _ if needs_equality => &mut self.on_any_with_equality,
+                _ if needs_equality(rule) => &mut self.on_any_with_equality,
                 _ => &mut self.on_any,
             };
             triggers.push(Trigger { rule: Arc::clone(rule), pattern: index });
@@ -81,31 +92,45 @@ impl Program {
 
     /// The classes that a thing might be entailed to have, if its triples use only terms that pass `is_given`.
     ///
-    /// A rule counts as firing once one of its patterns might match, so the answer may have too many classes. Only
-    /// constants are followed: not a pattern with a variable as its predicate, nor a head with a variable as its class.
-    pub fn reachable_classes(&self, is_given: impl Fn(TermId) -> bool) -> HashSet<TermId> {
+    /// It searches from term to term: through each rule with a pattern that the term might match, to the terms of the
+    /// rule's head, and through `owl:sameAs`. One pattern is enough, so the answer may have too many classes.
+    pub fn reachable_classes(&self, is_given: impl Fn(TermId) -> bool, view: View<'_>) -> ReachableClasses {
         let mut by_term = HashMap::<TermId, Vec<&Trigger>>::new();
         for (&(predicate, object), triggers) in &self.by_predicate_and_object {
             by_term.entry(if predicate == rdf::TYPE { object } else { predicate }).or_default().extend(triggers);
         }
-        self.by_predicate
-            .iter()
-            .for_each(|(predicate, triggers)| by_term.entry(*predicate).or_default().extend(triggers));
-        let mut pending: Vec<_> =
-            by_term.keys().copied().filter(|term| *term == rdf::TYPE || is_given(*term)).collect();
-        let mut classes = HashSet::new();
+        for (predicate, triggers) in &self.by_predicate {
+            by_term.entry(*predicate).or_default().extend(triggers);
+        }
+        // Every record has a type, and so triggers the patterns that any triple matches.
+        by_term.entry(rdf::TYPE).or_default().extend(&self.on_any);
+        let mut equals = HashMap::<TermId, Vec<TermId>>::new();
+        for [one, _, other] in view.matching([None, Some(owl::SAME_AS), None], Scope::Both) {
+            equals.entry(one).or_default().push(other);
+        }
+        let terms = by_term.keys().chain(equals.keys()).copied();
+        let mut pending: Vec<_> = terms.filter(|term| *term == rdf::TYPE || is_given(*term)).collect();
+        let mut found = ReachableClasses::default();
         while let Some(term) = pending.pop() {
-            for head in by_term.remove(&term).into_iter().flatten().flat_map(|trigger| &trigger.rule.logic.head) {
-                match *head {
-                    [_, Slot::Term(rdf::TYPE), Slot::Term(class)] => {
-                        pending.extend(classes.insert(class).then_some(class))
+            for other in equals.remove(&term).into_iter().flatten() {
+                found.named.insert(other);
+                pending.push(other);
+            }
+            for Trigger { rule, .. } in by_term.remove(&term).into_iter().flatten() {
+                for head in &rule.logic.head {
+                    match *head {
+                        [_, Slot::Term(rdf::TYPE), Slot::Term(class)] => {
+                            found.named.insert(class);
+                            pending.push(class);
+                        }
+                        [_, Slot::Term(predicate), _] if predicate != rdf::TYPE => pending.push(predicate),
+                        // The rules of equality only replace a term by its equals, which the search follows itself.
+                        _ => found.includes_any_known |= !needs_equality(rule),
                     }
-                    [_, Slot::Term(predicate), _] => pending.push(predicate),
-                    _ => {}
                 }
             }
         }
-        classes
+        found
     }
 
     /// The patterns that a new triple may match, with their rules.
