@@ -208,8 +208,11 @@ impl Core {
     ) -> Result<Vec<&'a str>> {
         let reasoned = routed.reasoned.as_ref().ok_or_else(|| Error::invalid("the event has no graph"))?;
         let textbook = reasoned.entailed.as_ref().map(TextbookMatcher::new);
-        let context =
-            self.0.situation_at_source(self.0.sources.require(&routed.event.source)?, reasoned, routed.event.received);
+        let context = self.0.eval_context_at_source(
+            self.0.sources.require(&routed.event.source)?,
+            reasoned,
+            routed.event.received,
+        );
         let mut found = Vec::new();
         for id in ids {
             let spec = &self.0.subscriptions.table.require(&id.parse()?)?.spec;
@@ -258,7 +261,7 @@ impl Composing {
         journal.append_routed(routed);
         let inputs = journal.inputs.into_iter().zip(journal.events);
         let stored: Vec<_> = inputs
-            .map(|(it, (_, event))| StoredInput { position: Position(self.count), input: it.input, event, fate: None })
+            .map(|(it, (_, event))| StoredInput { position: Position(self.count), input: it.input, event, state: None })
             .collect();
         let context = StreamContext {
             snapshot,

@@ -12,7 +12,7 @@ use futures_util::future::BoxFuture;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
 use super::http::{HttpTransport, signed_message, validate_headers};
-use crate::broker::delivery::{Contents, Draft, Envelope, Message, MessageContext, SendReport, Sink};
+use crate::broker::delivery::{CloudEvent, Contents, Draft, Message, MessageContext, SendReport, Sink};
 use crate::engine::access::Cleared;
 use crate::model::{Content, DeliveryOptions, Endpoint, EndpointFormat, Error, QueuedNotification, Result};
 
@@ -61,7 +61,7 @@ impl Sink for WebhookSink {
         let mut headers = Vec::new();
         let content = match draft.contents {
             Contents::Single(notification) if options.original => {
-                let attributes = Envelope::attributes(notification, Some(&consumer.meta.id), public_url, policy);
+                let attributes = CloudEvent::attributes(notification, Some(&consumer.meta.id), public_url, policy);
                 headers = binary_mode_headers(&attributes);
                 notification.data.clone()
             }
@@ -70,7 +70,7 @@ impl Sink for WebhookSink {
             }
             Contents::Bundle(items) => json_array(items),
             Contents::Ping => {
-                let ping = to_json(&Envelope::ping(draft.id, &consumer.meta.id, public_url, policy))?;
+                let ping = to_json(&CloudEvent::ping(draft.id, &consumer.meta.id, public_url, policy))?;
                 if options.bundle.is_some() { json_array(&ping) } else { Content::new(STRUCTURED_MEDIA_TYPE, ping) }
             }
         };
@@ -82,7 +82,7 @@ impl Sink for WebhookSink {
     }
 }
 
-fn to_json(event: &Envelope) -> Result<Vec<u8>> {
+fn to_json(event: &CloudEvent) -> Result<Vec<u8>> {
     serde_json::to_vec(event).map_err(Error::internal)
 }
 
@@ -91,7 +91,7 @@ fn json_array(items: &[u8]) -> Content {
 }
 
 /// A CloudEvent's attributes as `ce-` headers. Its `datacontenttype` is left out, as that goes as `Content-Type`.
-fn binary_mode_headers(event: &Envelope) -> Vec<(String, String)> {
+fn binary_mode_headers(event: &CloudEvent) -> Vec<(String, String)> {
     const ESCAPED: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'%');
     let fields = serde_json::json!(event);
     let attributes = fields.as_object().into_iter().flatten().filter(|(name, _)| *name != "datacontenttype");

@@ -14,7 +14,7 @@ use super::{BoundTerm, Claims, Fingerprint, Id, Json, Marking, Mode, RemoteSourc
 #[derive(Clone, Serialize)]
 pub struct Declaration {
     #[serde(flatten)]
-    pub news: DeclarationBody,
+    pub body: DeclarationBody,
     /// The gateways that it has been at, and must not go to again. The sender is implied.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub via: BTreeSet<Id>,
@@ -123,7 +123,7 @@ impl Declaration {
         // Serde's buffering of a flattened field does not keep numbers.
         let mut fields: serde_json::Map<_, _> = serde_json::from_str(text.text()).ok()?;
         let via = fields.shift_remove("via").map(serde_json::from_value).transpose().ok()?.unwrap_or_default();
-        Some(Self { news: serde_json::from_value(fields.into()).ok()?, via })
+        Some(Self { body: serde_json::from_value(fields.into()).ok()?, via })
     }
 }
 
@@ -163,11 +163,11 @@ impl DeclarationSet {
     /// The peer, and the gateways beyond it.
     pub fn presences(&self) -> impl Iterator<Item = &Presence> {
         self.iter()
-            .filter_map(|it| if let DeclarationBody::Presence(presence) = &it.news { Some(presence) } else { None })
+            .filter_map(|it| if let DeclarationBody::Presence(presence) = &it.body { Some(presence) } else { None })
     }
 
     pub fn greeting(&self) -> Option<Greeting<'_>> {
-        self.iter().find_map(|declaration| match &declaration.news {
+        self.iter().find_map(|declaration| match &declaration.body {
             DeclarationBody::Greeting { lease, location, .. } => {
                 Some(Greeting { lease_millis: *lease, location: location.as_deref() })
             }

@@ -12,7 +12,7 @@ pub struct Explanation {
     /// For a match, down to what is stated. For a miss, what holds and what does not.
     pub proof: Vec<ProofStep>,
     /// Those that the caller may see, up to a hundred.
-    pub consumers: Vec<Fate>,
+    pub consumers: Vec<ConsumerVerdict>,
     pub warnings: Vec<String>,
     /// The id of a past event.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -64,7 +64,8 @@ pub enum Obstacle {
 
 /// What becomes of the event for one consumer.
 #[derive(Serialize, ToSchema)]
-pub struct Fate {
+#[schema(as = Fate)]
+pub struct ConsumerVerdict {
     pub id: Id,
     pub notified: bool,
     #[serde(skip_serializing_if = "Option::is_none")]

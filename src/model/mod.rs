@@ -51,7 +51,7 @@ pub use error::{
     Error, ErrorCode, ErrorKind, Result, excerpt, line_and_column, listing, nearest, suggestion, too_deep,
 };
 pub use event::{Attachment, Audience, Content, Event, EventKind, Priority, RecordChange};
-pub use explanation::{Explanation, Fate, Ground, Obstacle, ProofStep, Verdict};
+pub use explanation::{ConsumerVerdict, Explanation, Ground, Obstacle, ProofStep, Verdict};
 pub use fingerprint::Fingerprint;
 pub use fuzzy::{BoundTerm, Terms, Trapezoid};
 pub use id::{Id, Key, Owner, Position, hex, random_text};

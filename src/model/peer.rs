@@ -126,7 +126,8 @@ pub fn link_id(node: &Id, part: Option<&str>) -> Id {
 #[serde(deny_unknown_fields)]
 pub struct PeerProvenance {
     /// Where it was published.
-    pub whence: RemoteSource,
+    #[serde(rename = "whence")]
+    pub origin: RemoteSource,
     /// The gateways that it has been at.
     pub via: BTreeSet<Id>,
     /// The version of a keyed record or of its removal. It rises with the log of the gateway where that was published.

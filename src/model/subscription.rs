@@ -70,8 +70,8 @@ pub struct SubscriptionExtras {
     #[serde(skip_serializing_if = "Mode::is_mixed")]
     pub mode: Mode,
     /// The declaration that it stands for, if it is a peer's.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub tiding: Option<Json>,
+    #[serde(rename = "tiding", skip_serializing_if = "Option::is_none")]
+    pub declaration: Option<Json>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -102,7 +102,7 @@ impl SubscriptionExtras {
             since,
             is_replaying: _,
             mode,
-            tiding,
+            declaration,
         } = &self;
         let given = [
             xpath.is_some(),
@@ -116,7 +116,7 @@ impl SubscriptionExtras {
             pattern.is_some(),
             since.is_some(),
             !mode.is_mixed(),
-            tiding.is_some(),
+            declaration.is_some(),
         ];
         given.contains(&true).then(|| self.into())
     }

@@ -149,7 +149,7 @@ impl Gateway {
                 workers.clone(),
                 Arc::clone(&registry),
             ),
-            identities,
+            authenticator: identities,
             load: LoadLimiter::new(options.max_load_bytes, options.max_work_bytes, metrics),
             federation: Federation::new(
                 Arc::clone(&replica),

@@ -55,7 +55,7 @@ impl Store {
         self.delete_batch(sql, cutoff).await
     }
 
-    pub async fn delete_former_records_before(&self, cutoff: Timestamp) -> Result<bool> {
+    pub async fn delete_tombstones_before(&self, cutoff: Timestamp) -> Result<bool> {
         let sql = "DELETE FROM former_records WHERE (source, record_key) IN (SELECT source, record_key FROM former_records WHERE seen < $1 LIMIT $2)";
         self.delete_batch(sql, cutoff).await
     }

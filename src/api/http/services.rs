@@ -13,7 +13,7 @@ use crate::broker::replica::Replica;
 
 /// The parts of the gateway that handlers call. The server builds it once, and all requests share it.
 pub struct Services {
-    pub identities: Authenticator,
+    pub authenticator: Authenticator,
     pub replica: Arc<Replica>,
     pub registry: Arc<Registry>,
     pub queries: QueryService,

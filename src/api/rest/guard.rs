@@ -49,7 +49,7 @@ impl RequestGuard {
 
     async fn authenticate(&self, headers: &HeaderMap) -> Result<Principal> {
         match authorization(headers) {
-            Some((scheme, token)) if scheme == "bearer" => self.services.identities.verify(token).await,
+            Some((scheme, token)) if scheme == "bearer" => self.services.authenticator.verify(token).await,
             _ => Err(Error::new(
                 ErrorKind::Unauthenticated,
                 "the request has no `Authorization: Bearer TOKEN` header; `infod token --sub NAME --role ROLE` prints a token",

@@ -10,7 +10,7 @@ use super::extract::{Caller, Query};
 use super::openapi::{EntryId, Paging};
 use super::{App, Routes};
 use crate::api::http::UnreadBody;
-use crate::broker::delivery::Envelope;
+use crate::broker::delivery::CloudEvent;
 use crate::broker::query::{EventPage, EventQuery};
 use crate::model::{Attachment, Content, Id, Kind, Result};
 
@@ -36,8 +36,8 @@ async fn query_events(app: App, caller: Caller, query: Query, body: UnreadBody) 
 /// Its publisher may too, without the role `subscriber`.
 #[utoipa::path(get, path = "/v1/events/{id}", tag = "History",
     params(EntryId, ("consumer" = Option<Id>, Query, description = "The one of the caller's that constraints see")),
-    responses((status = OK, description = "In the form of a notification", body = Envelope)))]
-async fn get_event(app: App, caller: Caller, id: Id, query: Query) -> Result<Json<Envelope>> {
+    responses((status = OK, description = "In the form of a notification", body = CloudEvent)))]
+async fn get_event(app: App, caller: Caller, id: Id, query: Query) -> Result<Json<CloudEvent>> {
     app.queries.fetch_event(&caller, &id, query.get("consumer")?.as_ref()).await.map(Json)
 }
 

@@ -16,7 +16,7 @@ use super::extract::{Caller, MAX_PAGE_SIZE};
 use super::openapi::EntryId;
 use super::{App, Routes};
 use crate::api::http::UnreadBody;
-use crate::broker::delivery::{Envelope, PullParameters};
+use crate::broker::delivery::{CloudEvent, PullParameters};
 use crate::model::{Error, Id, NotificationId, Period, Result};
 
 /// How long a client of server-sent events is told to wait before it reconnects.
@@ -47,7 +47,7 @@ struct PullRequest {
 
 #[derive(Serialize, ToSchema)]
 struct Pulled {
-    items: Vec<Envelope>,
+    items: Vec<CloudEvent>,
 }
 
 /// Converts an optional period, and refuses one that is longer than `max_length`.
@@ -118,7 +118,7 @@ async fn stream(app: App, caller: Caller, id: Id, headers: HeaderMap) -> Result<
         Some((queue.next().await?, queue))
     });
     // In JSON, a line break can only be white space between tokens, so it is safe to replace it.
-    let event = |envelope: Envelope| {
+    let event = |envelope: CloudEvent| {
         serde_json::to_string(&envelope)
             .map(|json| Event::default().id(envelope.id).data(json.replace(['\r', '\n'], " ")))
     };

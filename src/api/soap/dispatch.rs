@@ -56,7 +56,7 @@ async fn dispatch(
     let has_key = caller_by_key.is_some();
     let caller = match (caller_by_key.or(caller_by_header), token) {
         (Some(caller), _) => caller,
-        (None, Some(token)) => app.identities.verify_password(&security::credentials(token)?, &app.replica).await?,
+        (None, Some(token)) => app.authenticator.verify_password(&security::credentials(token)?, &app.replica).await?,
         (None, None) => return Err(security::no_credentials().into()),
     };
     tracing::Span::current().record("caller", caller_name.insert(caller.name().clone()).as_str());

@@ -37,7 +37,7 @@ pub async fn caller_by_key(
     };
     match (query.strip_prefix("key="), addressed) {
         (Some(key), Some((Kind::Source, id))) => {
-            app.identities.verify_demand_key(id, key, &app.replica).await.map(Some)
+            app.authenticator.verify_demand_key(id, key, &app.replica).await.map(Some)
         }
         _ => Err(Error::invalid("a SOAP request takes no query parameters; a label goes in the envelope's header")),
     }
@@ -46,14 +46,14 @@ pub async fn caller_by_key(
 /// Authenticates by a bearer token or by HTTP Basic. Returns `None` if the request has neither.
 pub async fn caller_by_header(app: &Services, headers: &HeaderMap) -> Result<Option<Principal>> {
     match authorization(headers) {
-        Some((scheme, token)) if scheme == "bearer" => app.identities.verify(token).await.map(Some),
+        Some((scheme, token)) if scheme == "bearer" => app.authenticator.verify(token).await.map(Some),
         Some((scheme, encoded)) if scheme == "basic" => {
             let text = BASE64.decode(encoded).ok().and_then(|bytes| String::from_utf8(bytes).ok()).unwrap_or_default();
             let (name, password) =
                 text.split_once(':').ok_or_else(|| unauthenticated("HTTP Basic is NAME:PASSWORD, in base64"))?;
             let credentials =
                 Credentials { name: name.to_owned(), proof: Proof::Text(password.to_owned()), nonce: None };
-            app.identities.verify_password(&credentials, &app.replica).await.map(Some)
+            app.authenticator.verify_password(&credentials, &app.replica).await.map(Some)
         }
         _ => Ok(None),
     }

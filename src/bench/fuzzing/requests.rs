@@ -15,7 +15,7 @@ use crate::model::{Claims, Content, Error, Result};
 /// So many requests go to one gateway, before what they have made slows it down.
 const REQUESTS_EACH: usize = 200;
 /// A pull or a stream may wait for much longer.
-const PATIENCE: Duration = Duration::from_millis(500);
+const TIMEOUT: Duration = Duration::from_millis(500);
 const NAMESPACES: &str = "xmlns:s='http://www.w3.org/2003/05/soap-envelope' xmlns:n='http://docs.oasis-open.org/wsn/b-2' \
     xmlns:b='http://docs.oasis-open.org/wsn/br-2' xmlns:a='http://www.w3.org/2005/08/addressing' \
     xmlns:i='urn:infod:registry:1' xmlns:t='urn:t'";
@@ -59,7 +59,7 @@ impl Subject {
     }
 
     /// `head` is a method, a path and a media type. With `soap` for that, `body` is what an envelope holds.
-    pub(super) fn send(&self, head: &str, body: &[u8], patience: Duration) -> Result<()> {
+    pub(super) fn send(&self, head: &str, body: &[u8], timeout: Duration) -> Result<()> {
         let mut words = head.splitn(3, ' ');
         let method = words.next().unwrap_or_default().parse().map_err(Error::invalid)?;
         let path = format!("/{}", words.next().unwrap_or_default());
@@ -71,7 +71,7 @@ impl Subject {
             media_type => Content::new(media_type, body.to_vec()),
         };
         let call = ApiRequest::new(method, path).body(content);
-        let answer = self.runtime.block_on(async { tokio::time::timeout(patience, self.caller.send(&call)).await });
+        let answer = self.runtime.block_on(async { tokio::time::timeout(timeout, self.caller.send(&call)).await });
         answer.map_err(Error::invalid)?.map(drop)
     }
 }
@@ -115,5 +115,5 @@ pub fn fuzz_request(input: &[u8]) {
     subject.take_if(|_| *count % REQUESTS_EACH == 0);
     *count += 1;
     let (head, body) = head_and_rest(input);
-    let _ = subject.get_or_insert_with(|| Subject::start().expect("the entries are valid")).send(&head, body, PATIENCE);
+    let _ = subject.get_or_insert_with(|| Subject::start().expect("the entries are valid")).send(&head, body, TIMEOUT);
 }

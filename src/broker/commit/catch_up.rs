@@ -38,19 +38,19 @@ impl LogTransaction {
         for key in keys.iter().filter(|key| key.sent_record_bytes > 0) {
             held.entry(key.source).or_default().push(&key.key);
         }
-        let mut holdings = HashMap::<(Key, String), Vec<SentRecord>>::new();
+        let mut sent_records = HashMap::<(Key, String), Vec<SentRecord>>::new();
         for (source, keys) in held {
-            for holding in block_on(self.writer.holdings_of_routes(source, &keys, catch_up))? {
-                holdings.entry((source, holding.key.clone())).or_default().push(holding);
+            for sent in block_on(self.writer.sent_records_of_routes(source, &keys, catch_up))? {
+                sent_records.entry((source, sent.key.clone())).or_default().push(sent);
             }
         }
         let mut events = block_on(self.writer.current_events(keys.iter().filter_map(|key| key.event)))?;
         let mut unwanted = Vec::new();
         for KeySummary { source, key, event, .. } in keys {
-            let held = holdings.remove(&(*source, key.clone())).unwrap_or_default();
+            let held = sent_records.remove(&(*source, key.clone())).unwrap_or_default();
             match event.and_then(|position| events.remove_entry(&position)) {
                 Some((position, event)) => unwanted.extend(reconciler.send(position, event, held, &mut self.journal)),
-                None => unwanted.extend(held.into_iter().map(|holding| Withdrawal { sent: holding, label: None })),
+                None => unwanted.extend(held.into_iter().map(|sent| Withdrawal { sent, label: None })),
             }
             self.write_page_if_full()?;
         }

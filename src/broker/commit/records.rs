@@ -1,7 +1,7 @@
 //! Reads the state of keyed records into a transaction's ledger, and removes records.
 //!
-//! A *holding* says that one route has been sent one record. A source can have records times routes of them, so only
-//! those of the next few records are in memory at a time.
+//! A [`SentRecord`] says that one route has been sent one record. A source can have records times routes of them, so
+//! only those of the next few records are in memory at a time.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
@@ -11,11 +11,11 @@ use crate::engine::routing::{Journal, KeyLedger, KeysToLoad, Member, SentRecord}
 use crate::model::{Entry, Key, Result, Source};
 
 impl LogTransaction {
-    /// Reads the state of some records of a source, with the holdings of those that are changing if they are few.
+    /// Reads the state of some records of a source, and to whom the changing ones were sent, if that is little.
     pub async fn read_records(&mut self, source: Key, keys: &KeysToLoad) -> Result<()> {
         self.writer.read_records(&mut self.ledger, source, keys).await?;
         let changing = keys.changing.iter().map(String::as_str).collect();
-        self.try_read_holdings(source, changing, PAGE_BYTES.saturating_sub(self.holding_bytes)).await.map(drop)
+        self.try_read_sent_records(source, changing, PAGE_BYTES.saturating_sub(self.sent_record_bytes)).await.map(drop)
     }
 
     /// Reads when the source's latest snapshot was taken, which is needed to take another or to delete a record.
@@ -59,7 +59,7 @@ impl LogTransaction {
         self.remove_records(source, self.ledger.current_keys(source.meta.key))
     }
 
-    /// Calls `apply` on each item in order, once the ledger has the holdings of the records that `keys_of` names for it.
+    /// Calls `apply` on each item in order, once the ledger knows to whom the records that `keys_of` names were sent.
     pub(super) fn for_each_record<T>(
         &mut self,
         items: Vec<T>,
@@ -77,9 +77,9 @@ impl LogTransaction {
         Ok(())
     }
 
-    /// Reads the holdings for the next item, and for as many after it as fit in a page.
+    /// Reads the `SentRecord`s of the next item, and of as many after it as fit in a page.
     fn read_ahead<'k>(&mut self, upcoming: impl Iterator<Item = Vec<(Key, &'k str)>> + Clone) -> Result<()> {
-        if self.holding_bytes > PAGE_BYTES / 2 {
+        if self.sent_record_bytes > PAGE_BYTES / 2 {
             block_on(self.write_page())?;
         }
         loop {
@@ -90,13 +90,13 @@ impl LogTransaction {
             }
             let mut fits = true;
             for (source, keys) in lacking {
-                // One item's holdings are read whatever their size, as nothing could go on without them.
+                // One item's rows are read whatever their size, as nothing could go on without them.
                 let max_bytes =
-                    if self.lookahead == 1 { usize::MAX } else { PAGE_BYTES.saturating_sub(self.holding_bytes) };
-                fits = fits && block_on(self.try_read_holdings(source, keys.into_iter().collect(), max_bytes))?;
+                    if self.lookahead == 1 { usize::MAX } else { PAGE_BYTES.saturating_sub(self.sent_record_bytes) };
+                fits = fits && block_on(self.try_read_sent_records(source, keys.into_iter().collect(), max_bytes))?;
             }
             if fits {
-                if self.holding_bytes < PAGE_BYTES / 4 {
+                if self.sent_record_bytes < PAGE_BYTES / 4 {
                     self.lookahead = (2 * self.lookahead).min(MAX_LOOKAHEAD);
                 }
                 return Ok(());
@@ -105,11 +105,13 @@ impl LogTransaction {
         }
     }
 
-    /// Says whether the holdings fit in `max_bytes`. If they do not, it reads none.
-    async fn try_read_holdings(&mut self, source: Key, keys: Vec<&str>, max_bytes: usize) -> Result<bool> {
-        let Some(holdings) = self.writer.holdings_within(source, &keys, max_bytes).await? else { return Ok(false) };
-        self.holding_bytes += holdings.iter().map(SentRecord::bytes).sum::<usize>();
-        self.ledger.add_sent_records(source, &keys, holdings);
+    /// Says whether the rows fit in `max_bytes`. If they do not, it reads none.
+    async fn try_read_sent_records(&mut self, source: Key, keys: Vec<&str>, max_bytes: usize) -> Result<bool> {
+        let Some(sent_records) = self.writer.sent_records_within(source, &keys, max_bytes).await? else {
+            return Ok(false);
+        };
+        self.sent_record_bytes += sent_records.iter().map(SentRecord::bytes).sum::<usize>();
+        self.ledger.add_sent_records(source, &keys, sent_records);
         Ok(true)
     }
 }

@@ -18,9 +18,9 @@ use crate::model::{Error, Limits, Position, Result};
 use crate::runtime::workers;
 use crate::storage::LogWriter;
 
-/// Roughly what one page's journal may take in memory. The holdings that are read for it may take as much again.
+/// Roughly what one page's journal may take in memory. The `SentRecord`s that are read for it may take as much again.
 pub(super) const PAGE_BYTES: usize = 16 << 20;
-/// The most records whose holdings are read at once.
+/// The most keys whose `SentRecord`s are read at once.
 pub(super) const MAX_LOOKAHEAD: usize = 1024;
 /// Patterns get one commit's records in the order of their times, so inputs wait for the last page, up to this many.
 const MAX_WAITING_INPUTS: usize = 1_000_000;
@@ -39,9 +39,9 @@ pub struct LogTransaction {
     pub(super) writer: LogWriter,
     summary: CommitSummary,
     last_keep_alive: Instant,
-    /// The memory of the holdings in the ledger.
-    pub(super) holding_bytes: usize,
-    /// How many records the next read of holdings is for. It adapts to their size.
+    /// The memory of the `SentRecord`s in the ledger.
+    pub(super) sent_record_bytes: usize,
+    /// How many keys the next read of `SentRecord`s is for. It adapts to their size.
     pub(super) lookahead: usize,
     /// Set during [`Self::run_blocking`], and cancelled once nobody waits for that work.
     running: Option<CancellationToken>,
@@ -62,7 +62,7 @@ impl LogTransaction {
             writer,
             summary: CommitSummary::default(),
             last_keep_alive: Instant::now(),
-            holding_bytes: 0,
+            sent_record_bytes: 0,
             lookahead: MAX_LOOKAHEAD,
             running: None,
         }
@@ -131,7 +131,7 @@ impl LogTransaction {
         self.write_journal().await?;
         self.journal = self.writer.journal();
         self.ledger.forget_sent_records();
-        self.holding_bytes = 0;
+        self.sent_record_bytes = 0;
         Ok(())
     }
 

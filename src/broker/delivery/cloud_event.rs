@@ -15,7 +15,7 @@ use crate::model::{AccessAttributes, Aspect, Content, Id, Kind, Label, QueuedNot
 /// What a consumer gets: a CloudEvent in JSON.
 #[derive(Default, Serialize, ToSchema)]
 #[schema(as = Notification)]
-pub struct Envelope {
+pub struct CloudEvent {
     #[schema(examples("1.0"))]
     specversion: &'static str,
     /// The same on each retry. Acknowledge with it, and use it to drop duplicates.
@@ -90,7 +90,7 @@ pub fn payload_url(queued: &QueuedNotification, consumer: Option<&Id>, public_ur
     )
 }
 
-impl Envelope {
+impl CloudEvent {
     /// The whole CloudEvent. With `is_exact`, the data is always in base64, so that no byte of it changes.
     pub fn new(
         queued: &Cleared<QueuedNotification>,

@@ -46,7 +46,7 @@ use tokio_util::task::TaskTracker;
 
 use self::active_senders::ActiveSenders;
 pub use self::batch::time_to_fill;
-pub use self::cloud_event::{Envelope, payload_url};
+pub use self::cloud_event::{CloudEvent, payload_url};
 use self::memory_budget::MemoryBudget;
 pub use self::pull::{PullParameters, PulledText};
 pub use self::queue_admin::{CursorPage, QueueStatus};

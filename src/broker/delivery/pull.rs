@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use super::Delivery;
 use super::admission::AdmittedQueue;
-use super::cloud_event::Envelope;
+use super::cloud_event::CloudEvent;
 use super::sink::MessageContext;
 use crate::broker::queues::PullOptions;
 use crate::engine::access::{Cleared, Principal};
@@ -41,7 +41,7 @@ pub struct PulledText {
 
 impl Delivery {
     /// Leases the head of the queue to its owner. An empty queue is waited on, but not beyond the caller's token.
-    pub async fn pull(&self, caller: &Principal, id: &Id, parameters: PullParameters) -> Result<Vec<Envelope>> {
+    pub async fn pull(&self, caller: &Principal, id: &Id, parameters: PullParameters) -> Result<Vec<CloudEvent>> {
         let PullParameters { max_count, wait, lease } = parameters;
         let deadline = Instant::now() + wait.min(caller.time_left());
         loop {
@@ -103,7 +103,7 @@ impl Delivery {
         &self,
         queue: AdmittedQueue,
         notifications: Vec<Cleared<QueuedNotification>>,
-    ) -> Result<Vec<Envelope>> {
+    ) -> Result<Vec<CloudEvent>> {
         self.settings.metrics.count(Count::Pulled, notifications.iter().map(|it| &it.attributes.label));
         let public_url = self.settings.public_url.clone();
         workers::run_unqueued(move || {

@@ -9,7 +9,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 
-use super::cloud_event::Envelope;
+use super::cloud_event::CloudEvent;
 use crate::engine::access::Cleared;
 use crate::engine::routing::{Member, Snapshot};
 use crate::model::{Consumer, DeliveryOptions, Endpoint, Entry, Label, QueuedNotification, Result};
@@ -57,10 +57,10 @@ pub struct MessageContext<'a> {
 
 impl MessageContext<'_> {
     /// A notification as the structured CloudEvent that this consumer gets.
-    pub fn cloud_event(&self, notification: &Cleared<QueuedNotification>) -> Envelope {
+    pub fn cloud_event(&self, notification: &Cleared<QueuedNotification>) -> CloudEvent {
         let Entry { meta, spec } = self.consumer;
         let policy = &self.snapshot.access.policy;
-        Envelope::new(notification, Some(&meta.id), spec.options().original, self.public_url, policy)
+        CloudEvent::new(notification, Some(&meta.id), spec.options().original, self.public_url, policy)
     }
 }
 

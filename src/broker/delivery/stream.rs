@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::Delivery;
-use super::cloud_event::Envelope;
+use super::cloud_event::CloudEvent;
 use super::pull::POLL_INTERVAL;
 use crate::broker::queues::{PullOptions, StreamProgress};
 use crate::engine::access::Principal;
@@ -54,7 +54,7 @@ impl Delivery {
 impl Stream {
     /// Waits for the next notifications. `None` ends the stream, also after an error, which the client meets again
     /// when it reconnects.
-    pub async fn next(&mut self) -> Option<Vec<Envelope>> {
+    pub async fn next(&mut self) -> Option<Vec<CloudEvent>> {
         let delivery = &self.delivery;
         let mut wakeup = delivery.wakeups.listen(self.consumer);
         loop {

@@ -87,7 +87,7 @@ impl Federation {
         let mut sources = BTreeMap::new();
         for event in &events {
             let Some(provenance) = &event.provenance else { continue };
-            let keyed = sources.entry(provenance.whence.clone()).or_insert(None);
+            let keyed = sources.entry(provenance.origin.clone()).or_insert(None);
             if event.subject.is_some() {
                 *keyed = Some(event.vocabulary.clone());
             }

@@ -134,11 +134,11 @@ impl WireEvent {
     ) -> Result<Self> {
         let provenance = event.provenance.as_deref();
         let source = match (provenance, event.kind) {
-            (Some(provenance), _) => provenance.whence.source.to_string(),
+            (Some(provenance), _) => provenance.origin.source.to_string(),
             (None, EventKind::Composite) => format!("composition.{}", event.source).chars().take(128).collect(),
             (None, _) => event.source.to_string(),
         };
-        let node = provenance.map(|it| it.whence.node.clone());
+        let node = provenance.map(|it| it.origin.node.clone());
         let version = provenance.and_then(|it| it.version).unwrap_or(version);
         let common = Self {
             id: event.id.to_string(),
@@ -257,7 +257,7 @@ impl WireEvent {
             attachment: self.payload.map(attachment).transpose()?,
             original,
             provenance: Some(Arc::new(PeerProvenance {
-                whence: origin,
+                origin,
                 via: self.via,
                 version,
                 entailed: self.entailed,

@@ -29,7 +29,7 @@ impl Retention {
             // The store logs a failure, and the next round tries again.
             let has_more = [
                 store.delete_outdated(now(), cutoff(self.events)).await,
-                store.delete_former_records_before(cutoff(self.events.max(MIN_TOMBSTONE_RETENTION))).await,
+                store.delete_tombstones_before(cutoff(self.events.max(MIN_TOMBSTONE_RETENTION))).await,
                 store.delete_arrivals_before(cutoff(self.events.max(MIN_ARRIVAL_RETENTION))).await,
                 store.delete_audit_before(cutoff(self.audit)).await,
                 store.delete_receipts_before(cutoff(self.idempotency_keys)).await,

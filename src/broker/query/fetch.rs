@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::QueryService;
-use crate::broker::delivery::Envelope;
+use crate::broker::delivery::CloudEvent;
 use crate::engine::access::{Cleared, Principal};
 use crate::engine::routing::Snapshot;
 use crate::model::forms::SubscriptionForm;
@@ -11,7 +11,7 @@ use crate::model::{Attachment, Error, ErrorKind, Id, Kind, QueuedNotification, R
 
 impl QueryService {
     /// Returns an event as it would be delivered. Constraints see `consumer`, which must be the caller's.
-    pub async fn fetch_event(&self, caller: &Principal, id: &Id, consumer: Option<&Id>) -> Result<Envelope> {
+    pub async fn fetch_event(&self, caller: &Principal, id: &Id, consumer: Option<&Id>) -> Result<CloudEvent> {
         self.fetch(caller, id, consumer, false)
             .await
             .map(|(queued, snapshot)| self.envelope(&queued, consumer, &snapshot))

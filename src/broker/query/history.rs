@@ -14,7 +14,7 @@ use utoipa::ToSchema;
 
 use super::QueryService;
 use super::matcher::parse_range;
-use crate::broker::delivery::Envelope;
+use crate::broker::delivery::CloudEvent;
 use crate::engine::access::{Cleared, Principal};
 use crate::engine::patterns::PatternMatcher;
 use crate::engine::routing::{HistoryMatcher, HistoryOutcome, RoutedEvent};
@@ -66,7 +66,7 @@ pub struct EventQuery {
 /// One page of a query's answer.
 #[derive(Serialize, ToSchema)]
 pub struct EventPage {
-    items: Vec<Envelope>,
+    items: Vec<CloudEvent>,
     /// The `cursor` of the next page, or null on the last.
     #[schema(required)]
     next: Option<String>,
@@ -132,7 +132,7 @@ impl QueryService {
         let after = query.cursor.as_deref().map(parse_cursor).transpose()?;
         let matcher = self.history_matcher(caller, query.into_subscription(), consumer.clone()).await?;
         let mut scan = PageScan {
-            pattern: matcher.recogniser(),
+            pattern: matcher.pattern_matcher(),
             matcher,
             range,
             is_finished: false,

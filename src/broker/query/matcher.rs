@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::QueryService;
-use crate::broker::delivery::Envelope;
+use crate::broker::delivery::CloudEvent;
 use crate::broker::registry::add_temporary_subscription;
 use crate::engine::access::{Cleared, Principal};
 use crate::engine::routing::{HistoryMatcher, Snapshot};
@@ -66,7 +66,7 @@ impl QueryService {
         queued: &Cleared<QueuedNotification>,
         consumer: Option<&Id>,
         snapshot: &Snapshot,
-    ) -> Envelope {
-        Envelope::new(queued, consumer, false, &self.delivery.settings.public_url, &snapshot.access.policy)
+    ) -> CloudEvent {
+        CloudEvent::new(queued, consumer, false, &self.delivery.settings.public_url, &snapshot.access.policy)
     }
 }

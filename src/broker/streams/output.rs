@@ -38,7 +38,7 @@ pub async fn commit_output(
     runner: &StreamRunner<'_>,
     version: i64,
     processed_on: Arc<Snapshot>,
-    StreamOutput { fates, mut events, mut faults, late_labels }: StreamOutput,
+    StreamOutput { input_states, mut events, mut faults, late_labels }: StreamOutput,
     ended: &[Retirement],
 ) -> Result<bool> {
     runner.replica.history.find_ancestors(&mut events, &processed_on).await?;
@@ -54,7 +54,9 @@ pub async fn commit_output(
     let current = &transaction.before;
     let may_be_relabelled =
         !(current.term_labels.is_empty() || Arc::ptr_eq(&current.knowledge, &processed_on.knowledge));
-    if (may_be_relabelled && !events.is_empty()) || !transaction.log.writer().settle_inputs(version, &fates).await? {
+    if (may_be_relabelled && !events.is_empty())
+        || !transaction.log.writer().settle_inputs(version, &input_states).await?
+    {
         return Ok(false);
     }
     let add = move |log: &mut LogTransaction| {

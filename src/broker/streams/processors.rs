@@ -60,7 +60,7 @@ impl Processors {
         let mut missing = BTreeSet::new();
         if self.version.take() != Some(version) {
             processors.clear();
-            missing.extend(store.readers_with_inputs().await?);
+            missing.extend(store.processors_with_inputs().await?);
         }
         let is_outdated = |key: &Key, processor: &mut StreamProcessor| {
             !definitions.get(*key, &snapshot).is_some_and(|it| processor.adopt_definition(it, &snapshot))

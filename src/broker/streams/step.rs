@@ -39,12 +39,12 @@ impl Step {
     ) {
         let Self { processors, snapshot, limits, public_url, out } = self;
         let dropped = inputs.iter().map(|stored| (stored.position, InputState::Dropped));
-        let Some(processor) = processors.get_mut(&key) else { return out.fates.extend(dropped) };
+        let Some(processor) = processors.get_mut(&key) else { return out.input_states.extend(dropped) };
         let context = StreamContext { snapshot, limits, public_url, deadline: Instant::now() + TIME_SLICE };
         let outcome = catch_unwind(AssertUnwindSafe(|| work(processor, &context, out)));
         if outcome.is_err() {
             processors.remove(&key);
-            out.fates.extend(dropped);
+            out.input_states.extend(dropped);
             out.faults.push(StreamFault::new(
                 key,
                 "it failed inside the gateway, and lost some events",
@@ -63,8 +63,8 @@ impl Step {
         while owned.iter().map(|processor| processor.bytes()).sum::<usize>()
             > limits.window_bytes.saturating_mul(WINDOWS_PER_OWNER)
             && let Some(processor) =
-                owned.iter_mut().max_by_key(|processor| (processor.height(snapshot), processor.bytes()))
-            && let Some(fault) = processor.evict(&context, &mut out.fates)
+                owned.iter_mut().max_by_key(|processor| (processor.eviction_rank(snapshot), processor.bytes()))
+            && let Some(fault) = processor.evict(&context, &mut out.input_states)
         {
             faults.insert(fault.processor, fault);
         }

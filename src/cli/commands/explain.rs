@@ -131,9 +131,9 @@ fn lines(answer: &Value) -> Vec<String> {
     let mut proof = Vec::new();
     items(&answer["proof"]).iter().for_each(|step| draw_proof(step, "", "", &mut proof));
     let consumer = |consumer: &Value| {
-        let fate = if consumer["notified"] == true { "is notified" } else { "is not notified" };
+        let outcome = if consumer["notified"] == true { "is notified" } else { "is not notified" };
         let reason = consumer["reason"].as_str().map(|reason| format!(": {reason}")).unwrap_or_default();
-        format!("{} {fate}{reason}", to_text(&consumer["id"]))
+        format!("{} {outcome}{reason}", to_text(&consumer["id"]))
     };
     let record = |(index, record): (usize, &Value)| {
         let reasons = items(&record["reasons"]).iter().map(|reason| format!("; {}", to_text(reason)));

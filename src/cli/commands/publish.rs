@@ -202,6 +202,7 @@ fn print_summary(stats: &PublishStats, refused: Vec<Value>, out: &Output) -> Res
     stats.warnings.iter().for_each(note);
     let what = stats.event.as_ref().map_or_else(|| count(stats.published, "event"), |id| format!("event {id}"));
     let others = [(stats.unchanged, "unchanged"), (stats.removed, "removed"), (refused.len() as u64, "refused")];
-    let others = others.iter().filter(|(number, _)| *number > 0).map(|(number, fate)| format!(", {number} {fate}"));
+    let others =
+        others.iter().filter(|(number, _)| *number > 0).map(|(number, outcome)| format!(", {number} {outcome}"));
     out.line(format_args!("{what} published{}", others.collect::<String>()))
 }

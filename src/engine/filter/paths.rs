@@ -114,7 +114,7 @@ impl FieldPaths {
     }
 
     /// The RDF properties of the fields that are read, and the class of the records.
-    pub fn terms(&self) -> impl Iterator<Item = &HashedTerm> {
+    pub fn rdf_terms(&self) -> impl Iterator<Item = &HashedTerm> {
         self.rdf_properties().chain([&self.class])
     }
 

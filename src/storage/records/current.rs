@@ -79,7 +79,7 @@ impl LogWriter {
     }
 
     /// Deletes a source's tombstones, and the time of its latest snapshot.
-    pub async fn delete_former_records(&mut self, source: Key) -> Result<()> {
+    pub async fn delete_tombstones(&mut self, source: Key) -> Result<()> {
         for sql in ["DELETE FROM former_records WHERE source = $1", "DELETE FROM snapshot_times WHERE source = $1"] {
             query(sql, values![source]).execute(&mut self.transaction).await?;
         }

@@ -50,7 +50,7 @@ pub(super) async fn read(connection: &mut Connection, source: Key, keys: &[&str]
 
 impl LogWriter {
     /// The sent records of some keys, or `None` if they would take more than `max_bytes` of memory.
-    pub async fn holdings_within(
+    pub async fn sent_records_within(
         &mut self,
         source: Key,
         keys: &[&str],
@@ -70,7 +70,7 @@ impl LogWriter {
     }
 
     /// The sent records of some keys, on the routes of a catch-up.
-    pub async fn holdings_of_routes(
+    pub async fn sent_records_of_routes(
         &mut self,
         source: Key,
         keys: &[&str],
@@ -94,13 +94,13 @@ impl LogWriter {
     }
 
     /// Forgets what a queue was sent, so that the next catch-up sends it all its keyed records again.
-    pub async fn delete_holdings(&mut self, queue: Key) -> Result<()> {
+    pub async fn delete_sent_records(&mut self, queue: Key) -> Result<()> {
         query("DELETE FROM holdings WHERE consumer = $1", values![queue]).execute(&mut self.transaction).await?;
         Ok(())
     }
 
     /// Undoes [`Self::raise_sent_label`] for all sent records.
-    pub async fn reset_holding_labels(&mut self) -> Result<()> {
+    pub async fn reset_sent_record_labels(&mut self) -> Result<()> {
         let sql = "UPDATE holdings SET label = sent_label, sent_label = NULL WHERE sent_label IS NOT NULL";
         query(sql, []).execute(&mut self.transaction).await?;
         Ok(())

@@ -61,7 +61,7 @@ fn decode_input(row: &Row) -> Result<StoredInput> {
         1 => Some(InputState::Held),
         _ => Some(InputState::LookbackOnly),
     };
-    Ok(StoredInput { position: row.position("input")?, input, event: decode_event(row)?.1, fate })
+    Ok(StoredInput { position: row.position("input")?, input, event: decode_event(row)?.1, state: fate })
 }
 
 impl LogWriter {
@@ -150,7 +150,7 @@ impl Store {
         Ok(query(sql, []).fetch_optional(&self.readers).await?.is_some())
     }
 
-    pub async fn readers_with_inputs(&self) -> Result<Vec<Key>> {
+    pub async fn processors_with_inputs(&self) -> Result<Vec<Key>> {
         let rows = query("SELECT DISTINCT reader FROM inputs", []).fetch_all(&self.readers).await?;
         rows.iter().map(|row| row.key("reader")).collect()
     }

@@ -46,8 +46,8 @@ pub fn anonymous_filter(
 /// For a subscription that was made of a peer's interest, it is that whole interest, with the path that it has come by.
 pub fn selectors(Entry { spec, .. }: &SubscriptionEntry, limits: &Limits) -> Option<(Interest, Via)> {
     let extras = spec.extras();
-    if let Some(text) = &extras.tiding {
-        let Declaration { news: DeclarationBody::Interest(interest), via } = Declaration::parse(text)? else {
+    if let Some(text) = &extras.declaration {
+        let Declaration { body: DeclarationBody::Interest(interest), via } = Declaration::parse(text)? else {
             return None;
         };
         return Some((*interest, via));

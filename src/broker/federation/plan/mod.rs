@@ -106,11 +106,11 @@ impl Planner {
         let mut others: Vec<_> = group_by_value(view.declarations_beside_interests(location)).into_values().collect();
         others.sort_by_key(|group| !matches!(group.value, DeclarationBody::Greeting { .. }));
         let others = others.into_iter().flat_map(|Group { value, paths }| {
-            paths.into_iter().map(move |via| Declaration { news: value.clone(), via })
+            paths.into_iter().map(move |via| Declaration { body: value.clone(), via })
         });
         let interests = candidates
             .into_iter()
-            .map(|it| Declaration { news: DeclarationBody::Interest(it.interest.into()), via: it.via });
+            .map(|it| Declaration { body: DeclarationBody::Interest(it.interest.into()), via: it.via });
         Plan::new(others.chain(interests), unadvertised)
     }
 
@@ -120,7 +120,7 @@ impl Planner {
         let advertisements = snapshot
             .declarations_of(node)
             .iter()
-            .filter_map(|it| if let DeclarationBody::Advertisement(it) = &it.news { Some(&**it) } else { None });
+            .filter_map(|it| if let DeclarationBody::Advertisement(it) = &it.body { Some(&**it) } else { None });
         let offers = peer.advertisements.then(|| Offers::new(advertisements, snapshot, limits));
 
         let mut cached = std::mem::take(&mut self.compiled);
@@ -166,7 +166,7 @@ impl Plan {
     fn new(declarations: impl Iterator<Item = Declaration>, unadvertised: BTreeSet<Fingerprint>) -> Self {
         let encode = |declaration: Declaration| {
             let text = Json::new(&declaration);
-            let is_interest = matches!(declaration.news, DeclarationBody::Interest(_));
+            let is_interest = matches!(declaration.body, DeclarationBody::Interest(_));
             (Fingerprint::of(text.text()), PlannedDeclaration { text, is_interest })
         };
         let declarations: IndexMap<_, _> = declarations.map(encode).collect();

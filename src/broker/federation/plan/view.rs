@@ -87,8 +87,8 @@ impl<'a> LinkView<'a> {
 
         let received = snapshot.declarations.iter().flat_map(|from| from.spec.iter().map(|it| (&from.meta.id, it)));
         let passed_on = received
-            .filter(|(_, it)| matches!(it.news, DeclarationBody::Presence(_) | DeclarationBody::Advertisement(_)))
-            .filter_map(|(from, Declaration { news, via })| Some((news.clone(), self.extend_path(from, via)?)));
+            .filter(|(_, it)| matches!(it.body, DeclarationBody::Presence(_) | DeclarationBody::Advertisement(_)))
+            .filter_map(|(from, Declaration { body, via })| Some((body.clone(), self.extend_path(from, via)?)));
 
         let may_cross = |body: &DeclarationBody| match body {
             DeclarationBody::Advertisement(advertisement) => advertises && self.reader.passes(&advertisement.label),

@@ -198,7 +198,7 @@ impl EventBuilder<'_> {
         parameters.derive(
             &source.spec,
             reasoned.record.as_ref(),
-            &snapshot.situation_at_source(source, &reasoned, event.received),
+            &snapshot.eval_context_at_source(source, &reasoned, event.received),
             limits,
         )?;
         parameters.apply(&mut event)?;

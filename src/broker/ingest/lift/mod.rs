@@ -87,7 +87,7 @@ pub fn lift(
     let audience = match (&publication.announcement, &publication.to) {
         (Some(constraint), _) => snapshot
             .visible_to(snapshot.access.entry_reader(&source.meta))
-            .announcement_readership(source, constraint.clone(), limits)?,
+            .announcement_audience(source, constraint.clone(), limits)?,
         (None, to) => to.clone().map_or(Audience::All, Audience::Consumers),
     };
     let mut batch = EventBuilder {

@@ -67,7 +67,7 @@ pub fn check_terms(subscription: &Member<Subscription>, visible: &VisibleRegistr
         .flat_map(|name| knowledge.taxonomy().named(name, knowledge.view()));
     let mut terms = concepts
         .map(|id| knowledge.view().hashed(id))
-        .chain(subscription.paths().into_iter().flat_map(|paths| paths.terms()));
+        .chain(subscription.paths().into_iter().flat_map(|paths| paths.rdf_terms()));
     terms.try_for_each(|term| check_term(term, visible))
 }
 

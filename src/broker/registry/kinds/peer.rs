@@ -27,7 +27,7 @@ fn differences(node: &Id, VisibleRegistry { snapshot, reader }: &VisibleRegistry
     // Each document's fingerprint here, and at the peer.
     let mut sides = BTreeMap::<_, [Option<Fingerprint>; 2]>::new();
     let own = snapshot.catalogue(&link).map(|body| (0, body));
-    for (side, body) in own.chain(snapshot.declarations_of(node).iter().map(|it| (1, it.news.clone()))) {
+    for (side, body) in own.chain(snapshot.declarations_of(node).iter().map(|it| (1, it.body.clone()))) {
         match body {
             DeclarationBody::Knowledge(id, fingerprint) => {
                 sides.entry((Kind::Knowledge, id)).or_default()[side] = Some(fingerprint)

@@ -67,7 +67,7 @@ fn compile_interest(
         consumers: Recipients::of(vec![link_id(node, None)]),
         sources: sources.map(|all| all.into_iter().map(local_source_id).collect()),
         paused: label.is_err(),
-        extras: SubscriptionExtras { tiding: Some(text), ..SubscriptionExtras::default() }.if_any(),
+        extras: SubscriptionExtras { declaration: Some(text), ..SubscriptionExtras::default() }.if_any(),
         ..Subscription::default()
     };
     let [filter, sparql, topic] = [filter, sparql, topic].map(|text| text.map(Box::from));
@@ -112,7 +112,7 @@ impl Registry {
             let mut subscriptions = Vec::new();
             let mut others = Vec::new();
             for text in added {
-                match Declaration::parse(&text).map(|it| it.news) {
+                match Declaration::parse(&text).map(|it| it.body) {
                     Some(DeclarationBody::Interest(interest)) => {
                         subscriptions.push(compile_interest(&peer, &own_node, text, *interest, &snapshot, &limits)?)
                     }
@@ -151,11 +151,11 @@ impl Registry {
             others.into_iter().for_each(|text| new.insert(text));
             // A later time of creation means that the peer has set the link up anew. It has then lost this gateway's
             // records, and does not know which of its own are here.
-            let link_created = new.iter().filter_map(|it| it.news.link_created());
-            if link_created.max() > old.iter().filter_map(|it| it.news.link_created()).max() && old.greeting().is_some()
+            let link_created = new.iter().filter_map(|it| it.body.link_created());
+            if link_created.max() > old.iter().filter_map(|it| it.body.link_created()).max() && old.greeting().is_some()
             {
                 transaction.delete_unreachable_mirrors(node)?;
-                transaction.log.writer().delete_holdings(queue.meta.key).await?;
+                transaction.log.writer().delete_sent_records(queue.meta.key).await?;
                 transaction.catch_up_all_routes = true;
             }
             if new.greeting() != old.greeting() {

@@ -47,7 +47,7 @@ impl Transaction<'_> {
             }
             // A source with another key or vocabulary may load the same records again, so they must not count as seen.
             if new.is_none_or(|new| new.spec.mirrors.is_none() && !new.spec.has_same_record_keys(&old.spec)) {
-                log.writer().delete_former_records(change.meta.key).await?;
+                log.writer().delete_tombstones(change.meta.key).await?;
             }
         }
         let time = now();
@@ -64,7 +64,7 @@ impl Transaction<'_> {
         let mut reviews = after.reviews_due(&before, &changes);
         reviews.extend(term_labels_changed.then_some(ReviewCause::Terms));
         if reviews.contains(&ReviewCause::Terms) {
-            log.writer().reset_holding_labels().await?;
+            log.writer().reset_sent_record_labels().await?;
         }
         let changed: Vec<_> = changes.iter().map(|change| (change.kind, change.meta.clone())).collect();
         let next = Arc::clone(&after);

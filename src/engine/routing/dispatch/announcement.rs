@@ -15,7 +15,7 @@ fn compile_constraint(source: &SourceEntry, profile: Profile, limits: &Limits) -
 
 impl VisibleRegistry<'_> {
     /// The audience of an announcement through a source. It validates the constraint that narrows the audience.
-    pub fn announcement_readership(
+    pub fn announcement_audience(
         &self,
         source: &SourceEntry,
         constraint: Option<String>,

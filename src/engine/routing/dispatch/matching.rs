@@ -241,7 +241,7 @@ impl Snapshot {
 
         // The indexes only approximate areas and filters, and ignore XPath, so those are checked here. A filter's
         // conditions on a party that is not known yet are checked on each route.
-        let mut context = self.situation_at_source(origins[0].source, reasoned, targets.now);
+        let mut context = self.eval_context_at_source(origins[0].source, reasoned, targets.now);
         if event.lineage.is_some() {
             context.parties = [Availability::Pending; 4];
         }

@@ -98,7 +98,7 @@ impl Snapshot {
     }
 
     /// The context for evaluating an expression where the source and its publisher are known, but no recipient is yet.
-    pub fn situation_at_source<'a>(
+    pub fn eval_context_at_source<'a>(
         &'a self,
         source: &'a SourceEntry,
         reasoned: &'a ReasonedContent,

@@ -37,7 +37,7 @@ pub trait MemberDetails: Clone + Serialize + DeserializeOwned + Send + Sync + 's
     }
 
     /// The vocabulary to assume if the member names none: the one that all the events it can see will have.
-    fn assumed<'a>(&self, _: &'a dyn RegistryView) -> Option<&'a Id> {
+    fn default_vocabulary<'a>(&self, _: &'a dyn RegistryView) -> Option<&'a Id> {
         None
     }
 
@@ -187,7 +187,7 @@ impl<S: MemberDetails> Member<S> {
             self = Self::compile(id, profile, self.details, limits)?;
         }
         let terms_before = earlier.map_or(&[][..], |it| &it.terms);
-        let catalogue = CatalogueWithDefault(registry, self.details.assumed(registry));
+        let catalogue = CatalogueWithDefault(registry, self.details.default_vocabulary(registry));
         let terms = self
             .paths()
             .into_iter()
@@ -282,8 +282,8 @@ impl<S: MemberDetails> AnyMember for Member<S> {
     }
 
     fn find_removed_field(&self, before: &dyn RegistryView, after: &dyn RegistryView) -> Option<String> {
-        let old = CatalogueWithDefault(before, self.details.assumed(before));
-        let new = CatalogueWithDefault(after, self.details.assumed(after));
+        let old = CatalogueWithDefault(before, self.details.default_vocabulary(before));
+        let new = CatalogueWithDefault(after, self.details.default_vocabulary(after));
         let of_paths = self.paths().into_iter().find_map(|paths| paths.removed_field(&old, &new));
         of_paths.or_else(|| self.details.find_removed_field(&self.plan, before, after))
     }

@@ -10,16 +10,16 @@ use crate::model::{Error, Limits, ProducerQuery, Result};
 /// A condition on the properties of a source and its publisher. It has an XPath, a SPARQL query or both.
 pub struct ProducerFilter {
     pub xpath: Option<XPath>,
-    pub selector: Option<Arc<CompiledQuery>>,
+    pub sparql: Option<Arc<CompiledQuery>>,
 }
 
 impl ProducerFilter {
     pub fn compile(query: &ProducerQuery, namespaces: &BTreeMap<String, String>, limits: &Limits) -> Result<Self> {
         let xpath = query.xpath.as_deref().map(|text| XPath::compile(text, namespaces, limits));
-        let selector = query.sparql.as_deref().map(|text| CompiledQuery::compile(text, limits).map(Arc::new));
-        if xpath.is_none() && selector.is_none() {
+        let sparql = query.sparql.as_deref().map(|text| CompiledQuery::compile(text, limits).map(Arc::new));
+        if xpath.is_none() && sparql.is_none() {
             return Err(Error::invalid("give `xpath` or `sparql`"));
         }
-        Ok(Self { xpath: xpath.transpose()?, selector: selector.transpose()? })
+        Ok(Self { xpath: xpath.transpose()?, sparql: sparql.transpose()? })
     }
 }

@@ -22,7 +22,7 @@ use crate::model::{Error, Id, Kind, Limits, Result, Subscription, Topics, excerp
 pub struct SubscriptionPlan {
     /// What the index holds for the subscription: its SPARQL query or, if it has none, a query that finds the events
     /// which may pass its filter.
-    pub selector: Option<Arc<CompiledQuery>>,
+    pub query: Option<Arc<CompiledQuery>>,
     /// Present if the subscription wants only records. Without a filter text, it passes every record.
     pub filter: Option<Box<Filter>>,
     pub topics: Option<Box<Topics>>,
@@ -51,10 +51,10 @@ impl Deref for SubscriptionPlan {
 }
 
 /// Finds a field that a SPARQL query names, and that its vocabulary has in `before` but not in `after`. A field that is
-/// named without a vocabulary is taken to belong to `assumed`.
+/// named without a vocabulary is taken to belong to `default_vocabulary`.
 pub(super) fn field_removed_from_query(
     text: &str,
-    assumed: Option<&Id>,
+    default_vocabulary: Option<&Id>,
     before: &dyn RegistryView,
     after: &dyn RegistryView,
 ) -> Option<String> {
@@ -68,7 +68,7 @@ pub(super) fn field_removed_from_query(
         let is_named = |name: &String| query.contains(&record_terms::field(namespace, name).term().to_string());
         old.keys().map(name).find(|name| !kept.contains(name) && is_named(name))
     };
-    record_terms::vocabularies_in(text).find_map(|id| lost(&id, Some(&id))).or_else(|| lost(assumed?, None))
+    record_terms::vocabularies_in(text).find_map(|id| lost(&id, Some(&id))).or_else(|| lost(default_vocabulary?, None))
 }
 
 impl MemberDetails for Subscription {
@@ -103,14 +103,16 @@ impl MemberDetails for Subscription {
         let filter = filter.or_else(|| {
             (self.vocabulary.is_some() || selection.is_some() || pattern.is_some()).then(|| Filter::always(context))
         });
-        let selector = match &self.sparql {
+        let compiled_query = match &self.sparql {
             Some(text) => Some(CompiledQuery::compile(text, context.limits).map_err(|error| error.in_field("sparql"))?),
             None => filter.as_ref().map(CompiledQuery::from_filter),
         };
-        if selection.is_some() && selector.as_ref().is_some_and(CompiledQuery::produces_data) {
+        if selection.is_some() && compiled_query.as_ref().is_some_and(CompiledQuery::produces_data) {
             return Err(Error::invalid("the query says what to deliver already; make it an ASK").in_field("select"));
         }
-        if pattern.is_some() && (selection.is_some() || selector.as_ref().is_some_and(CompiledQuery::produces_data)) {
+        if pattern.is_some()
+            && (selection.is_some() || compiled_query.as_ref().is_some_and(CompiledQuery::produces_data))
+        {
             return Err(Error::invalid(
                 "its MEASURES say what to deliver, so it goes with no `select`, SELECT or CONSTRUCT",
             )
@@ -141,7 +143,7 @@ impl MemberDetails for Subscription {
         let has_optional_parts =
             self.extras.is_some() || optional.selection.is_some() || optional.named_vocabulary.is_some();
         Ok(SubscriptionPlan {
-            selector: selector.map(Arc::new),
+            query: compiled_query.map(Arc::new),
             filter: filter.map(Box::new),
             topics: topics.map(Box::new),
             optional: has_optional_parts.then(|| optional.into()),
@@ -152,7 +154,7 @@ impl MemberDetails for Subscription {
         self.vocabulary.as_ref()
     }
 
-    fn assumed<'a>(&self, registry: &'a dyn RegistryView) -> Option<&'a Id> {
+    fn default_vocabulary<'a>(&self, registry: &'a dyn RegistryView) -> Option<&'a Id> {
         let of_sources = self.sources.iter().flatten().map(|id| registry.source_vocabulary(id));
         of_sources.reduce(|one, other| one.filter(|_| one == other)).flatten()
     }
@@ -169,7 +171,7 @@ impl MemberDetails for Subscription {
     ) -> Option<String> {
         field_removed_from_query(
             self.sparql.as_ref()?,
-            self.vocabulary.as_ref().or(self.assumed(before)),
+            self.vocabulary.as_ref().or(self.default_vocabulary(before)),
             before,
             after,
         )
@@ -192,8 +194,9 @@ impl MemberDetails for Subscription {
     }
 
     fn validate(&self, plan: &SubscriptionPlan, registry: &dyn RegistryView) -> Result<Vec<String>> {
-        let mut warnings = plan.selector.iter().flat_map(|selector| selector.warnings()).cloned().collect::<Vec<_>>();
-        let catalogue = CatalogueWithDefault(registry, self.assumed(registry));
+        let mut warnings =
+            plan.query.iter().flat_map(|compiled_query| compiled_query.warnings()).cloned().collect::<Vec<_>>();
+        let catalogue = CatalogueWithDefault(registry, self.default_vocabulary(registry));
         if let Some(filter) = &plan.filter {
             warnings.extend(filter.check(&catalogue).map_err(|error| error.in_field("filter"))?);
         }

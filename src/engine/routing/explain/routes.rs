@@ -10,7 +10,7 @@ use crate::engine::routing::entries::{AnyMember, ConsumerEntry};
 use crate::engine::routing::routes::{CandidateRoute, FailedCheck, RouteConstraint};
 use crate::engine::routing::snapshot::VisibleRegistry;
 use crate::model::{
-    EntryMetadata, EventKind, Explanation, Fate, Ground, Key, Kind, Label, Obstacle, ProofStep, excerpt,
+    ConsumerVerdict, EntryMetadata, EventKind, Explanation, Ground, Key, Kind, Label, Obstacle, ProofStep, excerpt,
 };
 
 const MAX_CONSUMERS: usize = 100;
@@ -137,7 +137,7 @@ impl<'a> MatchExplainer<'a> {
                 findings.warn(warning);
             }
             let is_real = *self.placeholder_consumer != id;
-            findings.explanation.consumers.extend(is_real.then_some(Fate { id, notified, reason }));
+            findings.explanation.consumers.extend(is_real.then_some(ConsumerVerdict { id, notified, reason }));
             findings.obstacles.append(&mut own.obstacles);
             if index < MAX_SHOWN && (sent.is_empty() || sent.contains(&consumer.meta.key)) {
                 findings.supports.append(&mut own.supports);

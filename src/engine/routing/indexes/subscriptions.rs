@@ -98,7 +98,7 @@ fn scope_of_source(source: &Id) -> EventScope {
 fn indexed_paths(spec: &Member<Subscription>) -> &[TopicPath] {
     let unions = spec.plan.topics.iter().flat_map(|topics| &topics.0);
     unions
-        .filter(|union| union.len() == 1 || spec.plan.selector.is_none())
+        .filter(|union| union.len() == 1 || spec.plan.query.is_none())
         .map(|union| &**union)
         .next()
         .unwrap_or_default()
@@ -107,7 +107,7 @@ fn indexed_paths(spec: &Member<Subscription>) -> &[TopicPath] {
 /// The scopes under which a subscription is indexed.
 fn scopes(spec: &Member<Subscription>) -> Vec<EventScope> {
     let mut scopes: Vec<_> = match (indexed_paths(spec), spec.sources.as_deref()) {
-        ([], Some(sources)) if sources.len() <= MAX_INDEXED_SOURCES || spec.plan.selector.is_none() => {
+        ([], Some(sources)) if sources.len() <= MAX_INDEXED_SOURCES || spec.plan.query.is_none() => {
             sources.iter().map(scope_of_source).collect()
         }
         ([], _) => vec![EventScope::ALL],
@@ -123,38 +123,33 @@ fn scopes(spec: &Member<Subscription>) -> Vec<EventScope> {
 
 /// A subscription's key in `peer_interests`, if it stands for a peer's interest.
 fn peer_interest_key(Entry { meta, spec }: &SubscriptionEntry) -> Option<(Owner, Fingerprint)> {
-    spec.extras().tiding.as_ref().map(|text| (meta.owner.clone(), Fingerprint::of(text.text())))
+    spec.extras().declaration.as_ref().map(|text| (meta.owner.clone(), Fingerprint::of(text.text())))
 }
 
 fn wants_repeats(spec: &Member<Subscription>) -> bool {
-    let of_peer = spec.extras().tiding.as_ref().and_then(Declaration::parse);
+    let of_peer = spec.extras().declaration.as_ref().and_then(Declaration::parse);
     spec.plan.pattern.is_some()
-        || of_peer.is_some_and(|it| matches!(it.news, DeclarationBody::Interest(it) if it.wants_repeats))
+        || of_peer.is_some_and(|it| matches!(it.body, DeclarationBody::Interest(it) if it.wants_repeats))
 }
 
 /// What the query index holds for a subscription. `None` if it has neither a query nor a filter.
 fn index_entry(Entry { meta, spec }: &SubscriptionEntry) -> Option<IndexEntry> {
-    Some(IndexEntry {
-        key: meta.key,
-        owner: meta.owner.clone(),
-        query: spec.plan.selector.clone()?,
-        scopes: scopes(spec),
-    })
+    Some(IndexEntry { key: meta.key, owner: meta.owner.clone(), query: spec.plan.query.clone()?, scopes: scopes(spec) })
 }
 
 /// Says why the indexes cannot narrow down the events on which a subscription is evaluated. `None` if they can.
 pub fn why_scanned(spec: &Member<Subscription>) -> Option<&'static str> {
     let plan = &spec.plan;
     let constraint = spec.party.constraint.as_deref();
-    let selector = plan.selector.as_deref();
+    let query = plan.query.as_deref();
     let filter = plan.filter.as_deref();
     let is_indexed_by_scope =
         !indexed_paths(spec).is_empty() || plan.area.is_some() || filter.is_some_and(|it| it.zone().is_some());
-    Some(if selector.is_some_and(CompiledQuery::is_evaluated_on_every_event) {
+    Some(if query.is_some_and(CompiledQuery::is_evaluated_on_every_event) {
         "the query cannot be indexed, so it is evaluated in full on every event"
-    } else if is_indexed_by_scope || selector.is_some_and(CompiledQuery::is_selective) {
+    } else if is_indexed_by_scope || query.is_some_and(CompiledQuery::is_selective) {
         return None;
-    } else if selector.is_some_and(CompiledQuery::has_residual_conditions) {
+    } else if query.is_some_and(CompiledQuery::has_residual_conditions) {
         "the query has no constant or bound to be indexed by, so it is evaluated on every event that has its predicates"
     } else if filter.is_some_and(Filter::reads_the_event) {
         "the filter has no equality, list or range to be indexed by, so it is evaluated on every record that has its fields"

@@ -71,9 +71,9 @@ impl ProducerFilter {
                 return Ok(false);
             }
         }
-        let Some(selector) = &self.selector else { return Ok(true) };
+        let Some(sparql) = &self.sparql else { return Ok(true) };
         let mut index = QueryIndex::default();
-        index.insert(&IndexEntry::unscoped(Key::default(), owner, Arc::clone(selector)));
+        index.insert(&IndexEntry::unscoped(Key::default(), owner, Arc::clone(sparql)));
 
         for (record, vocabulary) in parties.iter().flat_map(|party| unlabelled_records(snapshot, party.member)) {
             let graph = lift(&record, Some(vocabulary), limits.event_triples).map_err(|error| error.detail)?;

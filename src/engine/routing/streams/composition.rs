@@ -27,20 +27,20 @@ pub(super) fn compose(
     let StreamContext { snapshot, limits, .. } = *context;
     let StoredInput { position, input, event, .. } = stored;
     if let Some(retracted) = input.retracts {
-        window.remove(retracted, &mut output.fates);
-        output.fates.insert(*position, InputState::Dropped);
+        window.remove(retracted, &mut output.input_states);
+        output.input_states.insert(*position, InputState::Dropped);
         return;
     }
     let label = snapshot.stored_event_label(event, limits);
-    let is_new = stored.fate.is_none();
+    let is_new = stored.state.is_none();
     if is_new {
-        window.advance_time(event.received, &mut output.fates);
+        window.advance_time(event.received, &mut output.input_states);
     }
     let has_entered = enter(window, stored, &label, context)
         .inspect_err(|error| output.faults.push(StreamFault::new(entry.meta.key, &error.detail, &label)))
         .unwrap_or(false);
     if is_new || !has_entered {
-        output.fates.insert(*position, if has_entered { InputState::Held } else { InputState::Dropped });
+        output.input_states.insert(*position, if has_entered { InputState::Held } else { InputState::Dropped });
     }
     if !(is_new && has_entered) || fire(window, entry, stored, &label, context, output) {
         return;

@@ -164,7 +164,7 @@ impl HistoryMatcher {
     }
 
     /// A new matcher for the subscription's pattern, if it has one.
-    pub fn recogniser(&self) -> Option<PatternMatcher> {
+    pub fn pattern_matcher(&self) -> Option<PatternMatcher> {
         self.subscription.spec.plan.pattern.clone().map(|nfa| PatternMatcher::new(nfa, &*self.snapshot))
     }
 
@@ -182,8 +182,8 @@ impl HistoryMatcher {
     ) -> Result<Vec<Cleared<QueuedNotification>>> {
         let snapshot = &*self.snapshot;
         let limits = &self.limits;
-        let mut fates = InputStates::new();
-        let mut search = snapshot.search_context(limits, &mut fates);
+        let mut input_states = InputStates::new();
+        let mut search = snapshot.search_context(limits, &mut input_states);
         work(matcher, &mut search);
         if !matcher.overruns.is_empty() || matcher.bytes() > limits.window_bytes {
             return Err(Error::over_limit("it overran its budget (--subscription-budget) or its memory (--max-window-bytes); shorten `within`, or add a `filter`").in_field("pattern"));

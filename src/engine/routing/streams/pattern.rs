@@ -15,12 +15,16 @@ const OVERRUN: &str =
 const LATE: &str = "a record came too late to take its place in the order, and was left out";
 
 impl Snapshot {
-    pub(super) fn search_context<'a>(&'a self, limits: &'a Limits, fates: &'a mut InputStates) -> SearchContext<'a> {
+    pub(super) fn search_context<'a>(
+        &'a self,
+        limits: &'a Limits,
+        input_states: &'a mut InputStates,
+    ) -> SearchContext<'a> {
         SearchContext {
             knowledge: &self.knowledge,
             policy: &self.access.policy,
             limits,
-            input_states: fates,
+            input_states,
             matches: Vec::new(),
         }
     }
@@ -59,7 +63,7 @@ pub(super) fn run_search<T>(
     output: &mut StreamOutput,
     work: impl FnOnce(&mut PatternMatcher, &mut SearchContext<'_>) -> T,
 ) -> T {
-    let mut search = snapshot.search_context(limits, &mut output.fates);
+    let mut search = snapshot.search_context(limits, &mut output.input_states);
     let outcome = work(matcher, &mut search);
     output.faults.extend(overruns(subscription.meta.key, matcher));
     for event in search.matches.into_iter().filter_map(|found| snapshot.event_of_match(found, &subscription.meta)) {
@@ -93,7 +97,7 @@ fn relabelled(
 pub(super) fn recognise(
     subscription: &Arc<SubscriptionEntry>,
     matcher: &mut PatternMatcher,
-    StoredInput { position, input, event, fate }: &StoredInput,
+    StoredInput { position, input, event, state }: &StoredInput,
     context: &StreamContext<'_>,
     output: &mut StreamOutput,
 ) {
@@ -114,9 +118,9 @@ pub(super) fn recognise(
     });
     // Overruns are reported at once, because the next search may be a long time away.
     output.faults.extend(overruns(key, matcher));
-    match (row, fate) {
-        (None, _) => _ = output.fates.insert(*position, InputState::Dropped),
-        (Some(row), Some(fate)) => matcher.restore(row, *fate == InputState::LookbackOnly, &snapshot.access.policy),
+    match (row, state) {
+        (None, _) => _ = output.input_states.insert(*position, InputState::Dropped),
+        (Some(row), Some(state)) => matcher.restore(row, *state == InputState::LookbackOnly, &snapshot.access.policy),
         (Some(row), None) => {
             let clock = row.received.min(if input.is_past { row.time } else { now() });
             let label = row.label.clone();

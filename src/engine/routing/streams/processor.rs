@@ -80,7 +80,7 @@ impl StreamProcessor {
     }
 
     /// The rank of the most secret input that the processor holds. `None` if it holds none.
-    pub fn height(&self, snapshot: &Snapshot) -> Option<LabelRank> {
+    pub fn eviction_rank(&self, snapshot: &Snapshot) -> Option<LabelRank> {
         match &self.state {
             ProcessorState::Window(window) => window.as_ref().ok()?.eviction_rank(&snapshot.access.policy),
             ProcessorState::Pattern(matcher) => matcher.eviction_rank(),
@@ -88,15 +88,16 @@ impl StreamProcessor {
     }
 
     /// Drops one event of a window, or one partition of a pattern, to save memory. `None` if there is nothing to drop.
-    pub fn evict(&mut self, context: &StreamContext<'_>, fates: &mut InputStates) -> Option<StreamFault> {
+    pub fn evict(&mut self, context: &StreamContext<'_>, input_states: &mut InputStates) -> Option<StreamFault> {
         let key = self.definition.meta().key;
         match &mut self.state {
             ProcessorState::Window(window) => {
-                let label = window.as_mut().ok()?.evict(&context.snapshot.access.policy, fates)?;
+                let label = window.as_mut().ok()?.evict(&context.snapshot.access.policy, input_states)?;
                 Some(StreamFault::new(key, WINDOW_OVERFLOW, &label))
             }
             ProcessorState::Pattern(matcher) => {
-                let (consumer, label) = matcher.evict(&mut context.snapshot.search_context(context.limits, fates))?;
+                let (consumer, label) =
+                    matcher.evict(&mut context.snapshot.search_context(context.limits, input_states))?;
                 Some(StreamFault { consumer: Some(consumer), ..StreamFault::new(key, PATTERN_OVERFLOW, &label) })
             }
         }
@@ -121,7 +122,7 @@ impl StreamProcessor {
     /// Drops what has left the window, or handles the pattern's deadlines that have passed.
     pub fn advance_time(&mut self, now: Timestamp, context: &StreamContext<'_>, output: &mut StreamOutput) {
         if let ProcessorState::Window(Ok(window)) = &mut self.state {
-            window.advance_time(now, &mut output.fates);
+            window.advance_time(now, &mut output.input_states);
         }
         self.search(context, output, |matcher, search| matcher.advance_time(now, search));
     }
@@ -168,7 +169,7 @@ impl StreamProcessor {
                     recognise(entry, matcher, stored, context, output)
                 }
                 (state, definition) => {
-                    output.fates.insert(stored.position, InputState::Dropped);
+                    output.input_states.insert(stored.position, InputState::Dropped);
                     if let ProcessorState::Window(Err(reason)) = state {
                         output.faults.push(StreamFault::new(
                             definition.meta().key,
@@ -178,11 +179,11 @@ impl StreamProcessor {
                     }
                 }
             }
-            if stored.fate.is_some() {
+            if stored.state.is_some() {
                 continue;
             }
             let overflow = std::iter::from_fn(|| {
-                (self.bytes() > context.limits.window_bytes).then(|| self.evict(context, &mut output.fates))?
+                (self.bytes() > context.limits.window_bytes).then(|| self.evict(context, &mut output.input_states))?
             });
             output.faults.extend(overflow.last());
             if output.is_full(context) {

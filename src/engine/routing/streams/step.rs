@@ -16,7 +16,7 @@ pub struct StoredInput {
     pub input: StreamInput,
     pub event: Event,
     /// The state in which an earlier step left the input. `None` if the input is new.
-    pub fate: Option<InputState>,
+    pub state: Option<InputState>,
 }
 
 /// What a processor works with during one step.
@@ -34,7 +34,7 @@ pub struct StreamContext<'a> {
 #[derive(Default)]
 pub struct StreamOutput {
     /// The new states of the inputs, by position.
-    pub fates: InputStates,
+    pub input_states: InputStates,
     /// The composites and matches. They have not been routed yet.
     pub events: Vec<RoutedEvent>,
     pub faults: Vec<StreamFault>,

@@ -22,8 +22,8 @@ fn faults(limits: &Limits) -> Vec<StreamFault> {
         StreamProcessor::new(snapshot.stream_definition(input.processor).unwrap(), snapshot, limits).unwrap();
     let mut output = StreamOutput::default();
     let context = StreamContext { snapshot, limits, public_url: "", deadline: Instant::now() };
-    processor.process(&[StoredInput { position, input, event, fate: None }], &context, &mut output);
-    assert_eq!(output.fates[&position], InputState::Dropped);
+    processor.process(&[StoredInput { position, input, event, state: None }], &context, &mut output);
+    assert_eq!(output.input_states[&position], InputState::Dropped);
     output.faults
 }
 

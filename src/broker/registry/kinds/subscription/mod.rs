@@ -169,7 +169,7 @@ impl MemberForm for SubscriptionForm {
                 since,
                 is_replaying,
                 mode: self.mode.unwrap_or_default(),
-                tiding: None,
+                declaration: None,
                 over_quota: previous.and_then(|previous| previous.extras().over_quota).filter(|_| paused),
             }
             .if_any(),
@@ -222,7 +222,7 @@ impl MemberForm for SubscriptionForm {
             since,
             is_replaying,
             mode,
-            tiding: _,
+            declaration: _,
         } = spec.extras().clone();
         let trouble = pattern.as_ref().and_then(|pattern| fault_warning(pattern.trouble.as_ref(), visible));
         let over_quota = over_quota.map(|time| format!("it was paused at {time}, as its owner's backlog was over their quota; resume it when the queues are shorter"));

@@ -73,7 +73,12 @@ pub fn dependent_rewrites(
     // its query may name that vocabulary's fields.
     let changed_ids: Vec<_> = rewrites.iter().map(|rewrite| rewrite.id.clone()).chain([id.clone()]).collect();
     let reads_changed_vocabulary = |member: &Member<Subscription>| {
-        member.party.fields_read.iter().chain(member.details.assumed(visible)).any(|id| changed_ids.contains(id))
+        member
+            .party
+            .fields_read
+            .iter()
+            .chain(member.details.default_vocabulary(visible))
+            .any(|id| changed_ids.contains(id))
     };
     let readers =
         before.subscriptions.table.iter().filter(|it| !it.meta.owner.is_peer() && reads_changed_vocabulary(&it.spec));
