@@ -87,7 +87,7 @@ pub struct RowCache(Cache<Key, Arc<LastBatch>, ByRows>);
 
 impl Default for RowCache {
     fn default() -> Self {
-        // With one shard, a single source may have nearly all the room.
+        // With one shard, a single source may have nearly all the room. A larger batch is not cached.
         let options = OptionsBuilder::new().shards(1).estimated_items_capacity(64).weight_capacity(MAX_ROWS).build();
         let options = options.expect("the options are constants");
         Self(Cache::with_options(options, ByRows, Default::default(), Default::default()))

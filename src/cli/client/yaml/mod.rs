@@ -1,7 +1,7 @@
 //! YAML 1.2 to JSON values and back.
 //!
-//! `serde-saphyr` parses the text, expands aliases and merges, and enforces the limits. `read` turns its nodes into
-//! JSON values, and notes the line of each field. Writing is done here, because the crate's serializer takes numbers
+//! `serde-saphyr` parses the text, expands aliases, and enforces the limits. `read` turns its nodes into JSON values,
+//! includes files, merges `<<`, and notes the line of each field. Writing is done here, because the crate's serializer takes numbers
 //! through `f64`, and so cannot keep their digits. Pure functions, no locks.
 
 mod node;
@@ -50,6 +50,14 @@ mod tests {
         let nested = |depth: usize| format!("{}1{}", "{a: ".repeat(depth), "}".repeat(depth));
         assert!(value(&nested(100)).is_ok());
         assert!(value(&nested(101)).unwrap_err().detail.contains("nesting"));
+    }
+
+    #[test]
+    fn a_merge_takes_mappings_from_anywhere_and_nothing_else() {
+        let documents = read("<<: [!file x, {b: 2, c: 2}]\na: 0\n'<<': 3", &|_| Ok(json!({"a": 1, "b": 1}))).unwrap();
+        assert_eq!(documents[0].value, json!({"a": 0, "<<": 3, "b": 1, "c": 2}));
+        assert!(value("<<:").unwrap_err().detail.contains("merges only mappings"));
+        assert!(value("<<: {a: 1, a: 2}").unwrap_err().detail.contains("`a` stands twice"));
     }
 
     #[test]

@@ -7,8 +7,8 @@ use std::thread;
 use serde_json::{Map, Value};
 use serde_saphyr::budget::BudgetBreach;
 use serde_saphyr::{
-    DuplicateKeyPolicy, Error as YamlError, Location, MessageFormatter, NonFiniteFloatPolicy, Options, Spanned, Tagged,
-    UserMessageFormatter,
+    DuplicateKeyPolicy, Error as YamlError, Location, MergeKeyPolicy, MessageFormatter, NonFiniteFloatPolicy, Options,
+    Spanned, Tagged, UserMessageFormatter,
 };
 
 use super::node::{Node, NodeContent};
@@ -78,6 +78,8 @@ fn options(text: &str) -> Options {
         },
         // `Converter::mapping` refuses them, as it compares keys as text and knows when to suggest `---`.
         duplicate_keys: DuplicateKeyPolicy::PassThrough,
+        // It merges too, because what is merged may come from `!file`.
+        merge_keys: MergeKeyPolicy::AsOrdinary,
         non_finite_float_policy: NonFiniteFloatPolicy::PassThrough,
         strict_booleans: true,
         null_as_string: true,
@@ -112,7 +114,6 @@ fn convert_error(error: YamlError) -> Error {
         YamlError::RecursiveReferencesRequireWeakTypes { .. } => {
             Error::invalid("this alias stands inside its own anchor")
         }
-        YamlError::MergeValueNotMapOrSeqOfMaps { .. } => Error::invalid("`<<` merges only mappings"),
         YamlError::UnsupportedTag { tag, .. } => unknown_tag(tag),
         // A key is the only node that has to be of a certain type.
         YamlError::Unexpected { .. } => Error::invalid("a key must be text"),
@@ -201,15 +202,32 @@ impl<'a> Converter<'a> {
 
     fn mapping(&mut self, entries: Vec<(Spanned<String>, Node)>, parent: &str) -> Result<Value> {
         let mut fields = Map::new();
-        for (Spanned { value: key, referenced, .. }, node) in entries {
-            if fields.contains_key(&key) {
+        let mut merged = Vec::new();
+        for (Spanned { value: key, referenced, defined }, node) in entries {
+            // In quotes it is a key like any other.
+            let is_merge = key == "<<" && self.spelling(defined)? == "<<";
+            if !is_merge && fields.contains_key(&key) {
                 let advice = if parent.is_empty() { "; a line of `---` starts the next document" } else { "" };
                 return Err(at(referenced, Error::invalid(format!("`{}` stands twice{advice}", excerpt(&key, 60)))));
             }
             let name = excerpt(&key, 200);
             let path = if parent.is_empty() { name } else { format!("{parent}.{name}") };
-            fields.insert(key, self.value(node, &path)?);
+            let value = self.value(node, &path)?;
             self.note_line(path, referenced);
+            if !is_merge {
+                fields.insert(key, value);
+                continue;
+            }
+            for other in if let Value::Array(others) = value { others } else { vec![value] } {
+                let Value::Object(other) = other else {
+                    return Err(at(referenced, Error::invalid("`<<` merges only mappings")));
+                };
+                merged.push(other);
+            }
+        }
+        // The mapping's own fields win, and then those that are merged first.
+        for (key, value) in merged.into_iter().flatten() {
+            fields.entry(key).or_insert(value);
         }
         Ok(fields.into())
     }
