@@ -11,9 +11,8 @@
 //!
 //! # Adding a sink
 //!
-//! 1. Give [`Endpoint`](crate::model::Endpoint) a way to ask for it, such as a new `EndpointFormat`.
-//! 2. Implement `Sink` in a new module here.
-//! 3. Add it to the list of sinks in `server`.
+//! Implement `Sink` in a new module here, and add it to `sinks` in `server`. "Add a sink" in `CONTRIBUTING.md` has all the
+//! steps, with the further ones for a protocol that is not HTTP.
 //!
 //! # Inputs
 //!

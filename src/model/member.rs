@@ -25,6 +25,7 @@ pub struct Profile {
     pub constraint: Option<String>,
     /// The consumer that is told of its routes.
     pub notify: Option<Id>,
+    /// For each property that its filters name without a vocabulary, the vocabulary that it was found in.
     pub names: Vec<(String, Id)>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub terms: Vec<BoundTerm>,

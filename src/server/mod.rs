@@ -72,7 +72,7 @@ pub struct Gateway {
     stopping: CancellationToken,
 }
 
-/// The protocols that notifications are pushed by. A new sink is one more line here.
+/// The protocols that notifications are pushed by. An endpoint gets the first sink that handles it.
 fn sinks(outgoing: &Outgoing) -> Result<Vec<Arc<dyn Sink>>> {
     let http = HttpTransport::new(outgoing)?;
     Ok(vec![Arc::new(WebhookSink::new(http.clone())), Arc::new(WsnSink::new(http))])

@@ -32,7 +32,7 @@ impl FromIterator<(String, String)> for QueryParameters {
 }
 
 impl QueryParameters {
-    /// Reads an optional parameter with `parse`. An error names the parameter.
+    /// Parses a query string. It refuses a parameter that is given twice, or is not UTF-8.
     pub fn parse(encoded: &[u8]) -> Result<Self> {
         let mut parameters = IndexMap::new();
         for (name, value) in form_urlencoded::parse(encoded) {
@@ -53,6 +53,7 @@ impl QueryParameters {
         self.0.keys().map(String::as_str)
     }
 
+    /// Reads an optional parameter with `parse`. An error names the parameter.
     pub fn read<T>(&self, name: &str, parse: impl FnOnce(&str) -> Result<T>) -> Result<Option<T>> {
         self.0.get(name).map(|text| parse(text)).transpose().map_err(|error| error.in_field(name))
     }

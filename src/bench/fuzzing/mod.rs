@@ -1,6 +1,6 @@
 //! The ways in for a fuzzer. An input's first line says what the rest is.
 //!
-//! Both panic where a gateway would, or would answer 500. `.ci/fuzz` has their targets and their seeds.
+//! Each panics on an input that would make a gateway panic or answer 500. `.ci/fuzz` has their targets and their seeds.
 
 mod requests;
 mod texts;

@@ -24,8 +24,8 @@ use crate::engine::access::Cleared;
 use crate::model::{Bundle, Error, QueuedNotification, Result};
 use crate::storage::{Backoff, FailedBatch, Settlement};
 
-/// The longest step that a schedule may have.
-const MAX_BACKOFF: Duration = Duration::from_secs(365 * 24 * 3600);
+/// `--retry-schedule` is refused if it has a longer step. This is no cap on a backoff.
+const MAX_SCHEDULE_STEP: Duration = Duration::from_secs(365 * 24 * 3600);
 /// The shortest backoff before a peer is dialled again.
 const MIN_RECONNECT_BACKOFF: Duration = Duration::from_millis(100);
 /// However long an endpoint asks to be left alone, it is tried again within this time.
@@ -69,7 +69,7 @@ impl FromStr for RetrySchedule {
 
     fn from_str(text: &str) -> Result<Self> {
         let pause = |part: &str| {
-            let pause = humantime::parse_duration(part.trim()).ok().filter(|pause| *pause <= MAX_BACKOFF);
+            let pause = humantime::parse_duration(part.trim()).ok().filter(|pause| *pause <= MAX_SCHEDULE_STEP);
             pause.ok_or_else(|| {
                 Error::invalid(format!("`{part}` is not a pause of up to a year, such as 200ms, 1s or 5m"))
             })
@@ -89,7 +89,7 @@ pub enum Decision {
         backoff: Option<Duration>,
     },
     /// The attempt does not count against the notifications, as it is not known which of them is at fault.
-    SplitBatch {
+    SplitBundle {
         backoff: Option<Duration>,
     },
     /// The attempt does not count against the notifications.
@@ -131,7 +131,9 @@ impl RetryState {
                     None => Decision::DeadLetter { backoff: capped(retry_after) },
                 }
             }
-            Outcome::Refused { retry_after } if batch_size > 1 => Decision::SplitBatch { backoff: capped(retry_after) },
+            Outcome::Refused { retry_after } if batch_size > 1 => {
+                Decision::SplitBundle { backoff: capped(retry_after) }
+            }
             Outcome::Refused { retry_after } => Decision::DeadLetter { backoff: capped(retry_after) },
             Outcome::Gone => Decision::DisableEndpoint,
         }
@@ -168,7 +170,7 @@ impl RetryState {
                 settlement.failures = Some(0);
                 settlement.failed = Some(FailedBatch { positions, is_dead: true, reason });
             }
-            Decision::SplitBatch { backoff } => {
+            Decision::SplitBundle { backoff } => {
                 self.suspects = batch.len();
                 settlement.backoff = backoff.map(Backoff::For);
             }
@@ -210,7 +212,7 @@ mod tests {
         assert_eq!(decide(retry, 1, 0), Decision::Retry { backoff: Duration::ZERO });
         assert_eq!(decide(retry, 1, 1), Decision::DeadLetter { backoff: None });
         assert_eq!(decide(refused, 1, 0), Decision::DeadLetter { backoff: None });
-        assert_eq!(decide(refused, 2, 0), Decision::SplitBatch { backoff: None });
+        assert_eq!(decide(refused, 2, 0), Decision::SplitBundle { backoff: None });
         assert_eq!(decide(Outcome::Gone, 1, 0), Decision::DisableEndpoint);
         let for_ever = Outcome::Retry { retry_after: Some(Duration::MAX) };
         assert_eq!(decide(for_ever, 1, 0), Decision::Retry { backoff: MAX_RETRY_AFTER });

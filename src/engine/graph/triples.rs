@@ -178,28 +178,28 @@ impl Triples {
     }
 
     pub fn matching(&self, query: Query) -> Matches<'_> {
-        let none = Matches { triples: self, query, predicates: &[], cursor: Cursor::Done };
+        let none = Matches { triples: self, query, predicates: &[], state: ScanState::Done };
         match query {
-            [_, Some(predicate), _] => Matches { cursor: self.cursor(query, predicate), ..none },
+            [_, Some(predicate), _] => Matches { state: self.start_scan(query, predicate), ..none },
             [Some(subject), None, _] => Matches { predicates: self.subjects.predicates(subject), ..none },
             [None, None, Some(object)] => Matches { predicates: self.objects.predicates(object), ..none },
-            [None, None, None] => Matches { cursor: Cursor::Scan(0), ..none },
+            [None, None, None] => Matches { state: ScanState::Scan(0), ..none },
         }
     }
 
-    fn cursor(&self, [subject, _, object]: Query, predicate: TermId) -> Cursor {
+    fn start_scan(&self, [subject, _, object]: Query, predicate: TermId) -> ScanState {
         match (subject, object) {
-            (Some(s), Some(o)) if self.contains([s, predicate, o]) => Cursor::One([s, predicate, o]),
-            (Some(_), Some(_)) => Cursor::Done,
-            (Some(s), None) => Cursor::List(BY_SUBJECT, self.subjects.list(s, predicate).first),
-            (None, Some(o)) => Cursor::List(BY_OBJECT, self.objects.list(o, predicate).first),
-            (None, None) => Cursor::List(BY_PREDICATE, self.predicates.get(&predicate).map_or(END, |l| l.first)),
+            (Some(s), Some(o)) if self.contains([s, predicate, o]) => ScanState::One([s, predicate, o]),
+            (Some(_), Some(_)) => ScanState::Done,
+            (Some(s), None) => ScanState::List(BY_SUBJECT, self.subjects.list(s, predicate).first),
+            (None, Some(o)) => ScanState::List(BY_OBJECT, self.objects.list(o, predicate).first),
+            (None, None) => ScanState::List(BY_PREDICATE, self.predicates.get(&predicate).map_or(END, |l| l.first)),
         }
     }
 }
 
 /// The position of a look-up within the triples of one predicate, or within a scan of all rows.
-enum Cursor {
+enum ScanState {
     Done,
     One(Triple),
     List(usize, u32),
@@ -212,7 +212,7 @@ pub(super) struct Matches<'a> {
     query: Query,
     /// The predicates still to try, when the query leaves the predicate open.
     predicates: &'a [TermId],
-    cursor: Cursor,
+    state: ScanState,
 }
 
 impl Iterator for Matches<'_> {
@@ -220,22 +220,22 @@ impl Iterator for Matches<'_> {
 
     fn next(&mut self) -> Option<Triple> {
         loop {
-            match self.cursor {
-                Cursor::One(triple) => {
-                    self.cursor = Cursor::Done;
+            match self.state {
+                ScanState::One(triple) => {
+                    self.state = ScanState::Done;
                     return Some(triple);
                 }
-                Cursor::Scan(row) => {
-                    self.cursor = Cursor::Scan(row + 1);
+                ScanState::Scan(row) => {
+                    self.state = ScanState::Scan(row + 1);
                     return self.triples.get(row);
                 }
-                Cursor::Done | Cursor::List(_, END) => {
+                ScanState::Done | ScanState::List(_, END) => {
                     let predicate = self.predicates.split_off_first()?;
-                    self.cursor = self.triples.cursor(self.query, *predicate);
+                    self.state = self.triples.start_scan(self.query, *predicate);
                 }
-                Cursor::List(list, row) => {
+                ScanState::List(list, row) => {
                     let row = &self.triples.rows[row as usize];
-                    self.cursor = Cursor::List(list, row.next[list]);
+                    self.state = ScanState::List(list, row.next[list]);
                     return Some(row.triple);
                 }
             }

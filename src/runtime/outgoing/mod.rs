@@ -98,6 +98,8 @@ pub async fn start_of(response: &mut Response, max_bytes: usize) -> Vec<u8> {
 }
 
 /// A URL's scheme, host and port, which say who gets the secrets that are sent to it.
+///
+/// It is meant for HTTP and HTTPS. For most other schemes, no two origins are equal.
 pub fn origin(url: &str) -> Option<url::Origin> {
     url::Url::parse(url).ok().map(|url| url.origin())
 }

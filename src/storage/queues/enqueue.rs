@@ -23,7 +23,7 @@ impl LogWriter {
         Ok(())
     }
 
-    /// Deletes the undelivered notifications whose place the journal's have taken.
+    /// Deletes the undelivered notifications that newer ones in the journal replace, for the option `latest_only`.
     pub(in crate::storage) async fn delete_superseded(&mut self, journal: &Journal) -> Result<()> {
         let sql = "DELETE FROM notifications WHERE position IN";
         execute_batched(&mut self.transaction, sql, &[], in_list(journal.superseded.iter().copied())).await.map(drop)

@@ -44,7 +44,7 @@ pub fn anonymous_filter(
 /// The part of an interest that depends only on the subscription: what it asks of an event. It is slow to work out.
 ///
 /// For a subscription that was made of a peer's interest, it is that whole interest, with the path that it has come by.
-pub fn selectors(Entry { spec, .. }: &SubscriptionEntry, limits: &Limits) -> Option<(Interest, Via)> {
+pub fn event_conditions(Entry { spec, .. }: &SubscriptionEntry, limits: &Limits) -> Option<(Interest, Via)> {
     let extras = spec.extras();
     if let Some(text) = &extras.declaration {
         let Declaration { body: DeclarationBody::Interest(interest), via } = Declaration::parse(text)? else {
@@ -64,7 +64,7 @@ pub fn selectors(Entry { spec, .. }: &SubscriptionEntry, limits: &Limits) -> Opt
         xpath: extras.xpath.clone(),
         namespaces: extras.xpath.as_ref().map(|_| extras.namespaces.clone()).unwrap_or_default(),
         area: spec.plan.area.as_ref().map(ToString::to_string),
-        // A pattern's `max_age` is of its matches, whose rows may be older.
+        // With a pattern, `max_age` limits the age of a match. Its rows may be older, so the peer must send those too.
         max_age: extras
             .max_age
             .filter(|_| extras.pattern.is_none())
@@ -97,8 +97,8 @@ pub fn cap_claims(claims: &Claims, link: &Claims, policy: &Policy) -> Claims {
     }
 }
 
-/// Completes the [`selectors`] of a local subscription with what depends on other entries: claims, sources and label.
-pub fn complete(
+/// Completes the [`event_conditions`] of a local subscription with what depends on other entries: claims, sources and label.
+pub fn complete_interest(
     interest: &Interest,
     Entry { meta, spec }: &SubscriptionEntry,
     snapshot: &Snapshot,

@@ -63,7 +63,7 @@ pub struct PlannedDeclaration {
 #[derive(Default)]
 pub struct Planner {
     /// The result of [`interests::selectors`], by the subscription's version.
-    selectors: HashMap<Position, Option<Arc<(Interest, Via)>>>,
+    event_conditions: HashMap<Position, Option<Arc<(Interest, Via)>>>,
     /// By the interest's fingerprint. `None` stands for an interest that does not compile.
     compiled: HashMap<Fingerprint, Option<Arc<CompiledInterest>>>,
     /// The fingerprint of the knowledge for which `compiled` holds.
@@ -145,15 +145,15 @@ impl Planner {
     /// The interests of all subscriptions and compositions, as they would cross the link.
     fn interests(&mut self, view: &LinkView<'_>) -> Vec<(Interest, Via)> {
         let LinkView { snapshot, limits, .. } = *view;
-        let mut cached = std::mem::take(&mut self.selectors);
+        let mut cached = std::mem::take(&mut self.event_conditions);
         let mut all = Vec::new();
         let now = now();
         for entry in snapshot.subscriptions.table.iter().filter(|it| it.spec.status(now) == Status::Active) {
             let version = entry.meta.position;
-            let selectors =
-                cached.remove(&version).unwrap_or_else(|| interests::selectors(entry, limits).map(Arc::new));
-            all.extend(selectors.as_ref().and_then(|it| view.subscription_interest(entry, it)));
-            self.selectors.insert(version, selectors);
+            let event_conditions =
+                cached.remove(&version).unwrap_or_else(|| interests::event_conditions(entry, limits).map(Arc::new));
+            all.extend(event_conditions.as_ref().and_then(|it| view.subscription_interest(entry, it)));
+            self.event_conditions.insert(version, event_conditions);
         }
         let of_compositions =
             snapshot.compositions.table.iter().flat_map(|it| interests::of_composition(it, &view.claims, snapshot));

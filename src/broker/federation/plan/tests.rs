@@ -120,7 +120,7 @@ impl Generator {
 fn candidate(registry: &mut Registry, number: usize, subscription: Subscription) -> Candidate {
     registry.add(&number.to_string(), subscription).unwrap();
     let entry = registry.snapshot.subscriptions.table.get(&number.to_string().parse().unwrap()).unwrap();
-    let (interest, via) = interests::selectors(entry, &Limits::DEFAULT).unwrap();
+    let (interest, via) = interests::event_conditions(entry, &Limits::DEFAULT).unwrap();
     Candidate { compiled: Some(CompiledInterest::new(&interest, &Limits::DEFAULT).unwrap().into()), interest, via }
 }
 

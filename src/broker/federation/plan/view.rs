@@ -122,11 +122,14 @@ impl<'a> LinkView<'a> {
     pub(super) fn subscription_interest(
         &self,
         entry: &SubscriptionEntry,
-        (selectors, via): &(Interest, Via),
+        (event_conditions, via): &(Interest, Via),
     ) -> Option<(Interest, Via)> {
         let snapshot = self.snapshot;
         let Some(from) = entry.meta.owner.peer() else {
-            return Some((self.restrict(interests::complete(selectors, entry, snapshot)?).ok()?, Via::new()));
+            return Some((
+                self.restrict(interests::complete_interest(event_conditions, entry, snapshot)?).ok()?,
+                Via::new(),
+            ));
         };
         let via = self.extend_path(&from, via)?.into_iter().filter(|it| self.beyond.contains(it)).collect();
         let inbound = &snapshot.link_queue(&from).ok()?.meta;
@@ -134,8 +137,8 @@ impl<'a> LinkView<'a> {
             return None;
         }
         let inbound_claims = interests::active_claims(inbound, snapshot)?;
-        let claims = interests::cap_claims(&selectors.claims, &inbound_claims, &snapshot.access.policy);
-        let interest = Interest { claims, label: Marking::clone(&entry.meta.label), ..selectors.clone() };
+        let claims = interests::cap_claims(&event_conditions.claims, &inbound_claims, &snapshot.access.policy);
+        let interest = Interest { claims, label: Marking::clone(&entry.meta.label), ..event_conditions.clone() };
         Some((self.restrict(interest).ok()?, via))
     }
 
@@ -143,8 +146,9 @@ impl<'a> LinkView<'a> {
     ///
     /// `unadvertised` is that of the link's plan.
     pub fn obstacle(&self, entry: &SubscriptionEntry, unadvertised: &BTreeSet<Fingerprint>) -> Option<Obstacle> {
-        let (selectors, _) = interests::selectors(entry, self.limits).filter(|_| !entry.meta.owner.is_peer())?;
-        match self.restrict(interests::complete(&selectors, entry, self.snapshot)?) {
+        let (event_conditions, _) =
+            interests::event_conditions(entry, self.limits).filter(|_| !entry.meta.owner.is_peer())?;
+        match self.restrict(interests::complete_interest(&event_conditions, entry, self.snapshot)?) {
             Ok(interest) if unadvertised.contains(&Fingerprint::of_json(&interest)) => Some(Obstacle::Unadvertised),
             Ok(_) => {
                 let paths = entry.spec.paths();

@@ -64,6 +64,8 @@ impl Lifted {
     }
 }
 
+/// Parses a publication into events, and reasons over, labels and routes each. One bad event refuses them all.
+///
 /// Rows that are among the `known` ones are not reasoned over again, and become [`Lifted::repeats`].
 pub fn lift(
     publication: &Publication,
@@ -146,11 +148,12 @@ fn vocabulary_of<'a>(
     };
     let having: Vec<_> = snapshot.vocabularies.iter_after(None).filter(|entry| is_its_own(&entry.spec)).collect();
     let label = snapshot.join_vocabulary_labels(&Label::default(), having.iter().map(|entry| &entry.meta.id));
-    // A keyed source reads all its records alike, and a wrapper's vocabulary is not that of what it holds.
-    let is_free = source.spec.key.is_none() && source.spec.records.is_none();
+    // No vocabulary is chosen for a keyed source, whose records must all be read alike. Nor is one chosen for a source
+    // with a `records` path, where the root element is only a wrapper round the records.
+    let may_choose = source.spec.key.is_none() && source.spec.records.is_none();
     let visible = having
         .into_iter()
-        .filter(|entry| is_free && snapshot.access.entry_reader(&source.meta).passes(&entry.meta.label));
+        .filter(|entry| may_choose && snapshot.access.entry_reader(&source.meta).passes(&entry.meta.label));
     (visible.min_by_key(|entry| entry.meta.key).map(|entry| &*entry.spec), label)
 }
 
