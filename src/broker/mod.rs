@@ -7,8 +7,8 @@
 //! | [`query`] | Answers requests that only read |
 //! | [`registry`] | Writes entries: sources, consumers, subscriptions, vocabularies and knowledge |
 //! | [`ingest`] | Takes a publication from its arrival to its commit |
-//! | [`delivery`] | Gets notifications from their queues to consumers: leases, retries, dead letters, and the trait `Sink` |
-//! | [`queues`] | Reads a queue, past what its reader may not see |
+//! | [`delivery`] | Sends queued notifications to consumers: leases, retries, dead letters, and the trait `Sink` |
+//! | [`queues`] | Reads a queue, and skips what its reader may not see |
 //! | [`commit`] | The one way to write to the log |
 //! | [`replica`] | This gateway's copy of the registry |
 //! | [`quotas`] | How much each principal has used |

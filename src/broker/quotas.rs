@@ -1,7 +1,8 @@
 //! Enforces each principal's quotas on publishing.
 //!
 //! Rates are leaky buckets in this gateway's memory, under one short lock, so each gateway allows the whole rate.
-//! Backlogs are counted in the background by the registry, which leaves here the owners that are over theirs.
+//! Backlogs are counted in the background by the registry, which stores here the owners who are over their backlog
+//! quota.
 
 use std::num::NonZeroU64;
 use std::sync::{Mutex, PoisonError};
@@ -15,6 +16,7 @@ use crate::model::{Error, ErrorKind, Owner, Quota, Result};
 /// The `Retry-After` for a quota that time alone does not free.
 const RETRY_AFTER_SECONDS: u32 = 30;
 
+/// What each principal has used of their quotas, as this gateway knows it.
 #[derive(Default)]
 pub struct Quotas {
     buckets: Mutex<HashMap<(Owner, Rate), Bucket>>,
@@ -35,8 +37,8 @@ struct Bucket {
 }
 
 impl Bucket {
-    /// Gives the seconds to wait if there is no room. More than a second's worth goes into an empty bucket, so that a
-    /// large batch is slow and not impossible.
+    /// Fails with the seconds to wait if there is no room. An empty bucket accepts more than a second's worth, so that
+    /// a large batch is only delayed and can still get through.
     fn check_room(&mut self, amount: f64, rate: f64, now: Instant) -> Result<(), u32> {
         self.level = (self.level - rate * now.duration_since(self.at).as_secs_f64()).max(0.0);
         self.at = now;

@@ -1,7 +1,7 @@
 //! This gateway's copy of the registry, kept in step with the log.
 //!
-//! The database is the truth, and the copy is an immutable [`Snapshot`] of it. To catch up, the replica reads the changes
-//! after the snapshot's position, compiles them on worker threads, applies them to a clone, and swaps that in.
+//! The database is the truth, and the copy is an immutable [`Snapshot`] of it. To catch up, the replica reads the
+//! changes after the snapshot's position, compiles them on worker threads, applies them to a clone, and swaps that in.
 //!
 //! Any task may take the current snapshot, and never waits for it. Only one task at a time makes the next.
 
@@ -58,7 +58,7 @@ impl Replica {
         if snapshot.position >= position {
             return Ok(snapshot);
         }
-        // In a task of its own, so that callers who give up do not make each other start again.
+        // This runs in a task of its own, so that the work is not lost to other callers if this one gives up.
         let replica = Arc::clone(self);
         tokio::spawn(async move { replica.catch_up(position).await }).await.map_err(Error::internal)?
     }
@@ -75,7 +75,7 @@ impl Replica {
             let work = workers::run_unqueued(move || {
                 rows.iter().map(|row| compile_change(row.decode()?, &limits)).collect::<Result<Vec<_>>>()
             });
-            // In a task of its own, it goes on while the part before it is applied.
+            // Each part is compiled in a task of its own, so that it goes on while the part before it is applied.
             tokio::spawn(work).map(|joined| joined.map_err(Error::internal)?)
         };
         let mut parts = pin!(self.store.changes_after(snapshot.position).map_ok(compile).try_buffered(threads + 1));
@@ -101,7 +101,7 @@ impl Replica {
         Ok(next)
     }
 
-    /// Awaits the commit of registry changes, and then puts `next`, which has them, in force.
+    /// Awaits the commit of registry changes, and then makes `next`, which includes them, the current snapshot.
     pub(super) async fn advance(&self, next: Arc<Snapshot>, commit: impl Future<Output = Result<()>>) -> Result<()> {
         let _advancing = self.advancing.lock().await;
         commit.await?;

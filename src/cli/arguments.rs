@@ -30,7 +30,7 @@ pub fn duration(given: &str) -> Result<Duration> {
     time_or_duration(given)?.parse::<Period>()?.length()
 }
 
-/// Parses a media type, or a file ending such as `csv` that stands for one.
+/// Parses a media type, or a file ending such as `csv` as a short name for one.
 pub fn media_type(given: &str) -> Result<String> {
     let (name, parameters) = given.split_at(given.find(';').unwrap_or(given.len()));
     match media_type_of_file(if name == "turtle" { "ttl" } else { name }) {

@@ -1,6 +1,7 @@
 //! What the commands print, and their exit codes.
 //!
-//! All output passes through here, so that no user's text reaches a terminal with its control characters.
+//! The commands that call a gateway print through here, so that no user's text reaches a terminal with its control
+//! characters.
 
 use std::borrow::Cow;
 use std::cell::Cell;

@@ -12,7 +12,8 @@ use crate::engine::routing::{CatchUp, KeySummary, Reconciler, SentRecord, Snapsh
 use crate::model::{Key, Limits, Result};
 
 impl LogTransaction {
-    /// Goes through the records in the order of their arrival. `snapshot` has the change. Call it in [`Self::run_blocking`].
+    /// Reconciles the routes of `catch_up` with the current records, in the order of the records' arrival. `snapshot`
+    /// is the registry after the change. Call this inside [`Self::run_blocking`].
     pub fn catch_up(&mut self, catch_up: &CatchUp, snapshot: &Snapshot, limits: &Limits) -> Result<()> {
         if !catch_up.includes_all_routes && catch_up.routes.is_empty() {
             return Ok(());

@@ -1,8 +1,8 @@
 //! Adds routed events to a transaction, whether they come from a publisher, a peer or a stream.
 //!
 //! Events are routed before the lock is taken, so the registry may have changed since. Each is first routed for the
-//! entries that have changed. A plain event then goes straight into the journal. A keyed record goes through the ledger,
-//! which decides whether it is news, and what each route must be told.
+//! entries that have changed. A plain event then goes straight into the journal. A keyed record goes through the
+//! ledger, which decides whether it changes the source's state, and what each route must be sent.
 
 use std::sync::Arc;
 
@@ -25,12 +25,13 @@ pub struct EventBatch<'a> {
 /// Which events of a batch are keyed records.
 pub enum RecordKeys<'a> {
     None,
-    /// All are records of this source. `snapshot` is set if they are all that the source now holds.
+    /// All events are records of this source. `snapshot` is set if the batch is the source's complete state.
     OfSource {
         source: Key,
         snapshot: Option<&'a SnapshotAge>,
     },
-    /// Those with a subject are, each of the source that it names. One without content removes its record.
+    /// Each event with a subject is a record of the source that the event names. If it has no content, it removes that
+    /// record.
     BySubject,
 }
 
@@ -48,7 +49,8 @@ impl RecordKeys<'_> {
 }
 
 impl LogTransaction {
-    /// Adds the events in their order, and gives the ids of those that are news. A keyed record that is not adds nothing.
+    /// Adds the events in order, and returns the ids of those that were added. A keyed record that changes nothing,
+    /// such as a repeat or an older version, adds no event.
     ///
     /// A batch with keyed records needs [`Self::read_records`] first, and must be added in [`Self::run_blocking`].
     pub fn add_events(&mut self, batch: EventBatch<'_>) -> Result<Vec<Id>> {

@@ -11,7 +11,8 @@
 //!    have grown. Dropping a transaction writes nothing.
 //!
 //! The lock is a row lock on Postgres and the write lock on SQLite, so there is one transaction at a time across all
-//! gateways. Do slow work, such as parsing and matching, before `begin`. Never call `begin` while holding a transaction.
+//! gateways. Do slow work, such as parsing and matching, before `begin`. Never call `begin` while holding a
+//! transaction.
 
 mod catch_up;
 mod events;
@@ -30,7 +31,7 @@ use crate::engine::routing::Snapshot;
 use crate::model::{Error, Key, Kind, Result};
 use crate::runtime::metrics::Metrics;
 
-/// Is told of each commit that adds to queues. Delivery implements it, so that this module need not know delivery.
+/// Is called after each commit that adds to queues. Delivery implements it, so that this module need not know delivery.
 pub trait QueueObserver: Send + Sync {
     /// The queues of `consumers` have new notifications. `snapshot` is the registry as of that commit.
     fn queues_grew(self: Arc<Self>, snapshot: &Snapshot, consumers: HashSet<Key>);

@@ -11,7 +11,8 @@ use crate::engine::routing::{Journal, KeyLedger, KeysToLoad, Member, SentRecord}
 use crate::model::{Entry, Key, Result, Source};
 
 impl LogTransaction {
-    /// Reads the state of some records of a source, and to whom the changing ones were sent, if that is little.
+    /// Reads the state of some records of a source. It also reads the `SentRecord`s of the changing ones, if they fit
+    /// in the current page.
     pub async fn read_records(&mut self, source: Key, keys: &KeysToLoad) -> Result<()> {
         self.writer.read_records(&mut self.ledger, source, keys).await?;
         let changing = keys.changing.iter().map(String::as_str).collect();
@@ -23,7 +24,7 @@ impl LogTransaction {
         self.writer.read_snapshot_time(&mut self.ledger, source).await
     }
 
-    /// Takes out records that their publisher says are gone, and counts those that were there.
+    /// Deletes records that their publisher says are gone, and returns how many of them existed.
     pub fn delete_records(&mut self, source: &Entry<Member<Source>>, keys: Vec<String>) -> Result<usize> {
         let registry = Arc::clone(&self.snapshot);
         let limits = self.limits();
@@ -39,7 +40,8 @@ impl LogTransaction {
         Ok(deleted)
     }
 
-    /// Takes out records that may come again as they were: their lifetime has ended, or their source is emptied.
+    /// Removes records that may later be published again unchanged: their lifetime has ended, or their source is being
+    /// emptied.
     pub fn remove_records(&mut self, source: &Entry<Member<Source>>, keys: Vec<String>) -> Result<()> {
         let registry = Arc::clone(&self.snapshot);
         let limits = self.limits();
@@ -53,7 +55,7 @@ impl LogTransaction {
         )
     }
 
-    /// Takes out every record of a source that is being deleted, so that all who hold one are told.
+    /// Removes every record of a source that is being deleted, so that each route that holds one is sent a removal.
     pub fn remove_all_records(&mut self, source: &Entry<Member<Source>>) -> Result<()> {
         block_on(self.read_records(source.meta.key, &KeysToLoad { load_all: true, ..KeysToLoad::default() }))?;
         self.remove_records(source, self.ledger.current_keys(source.meta.key))
@@ -105,7 +107,8 @@ impl LogTransaction {
         }
     }
 
-    /// Says whether the rows fit in `max_bytes`. If they do not, it reads none.
+    /// Reads the `SentRecord`s of `keys` into the ledger. If they do not fit in `max_bytes`, it reads none and returns
+    /// false.
     async fn try_read_sent_records(&mut self, source: Key, keys: Vec<&str>, max_bytes: usize) -> Result<bool> {
         let Some(sent_records) = self.writer.sent_records_within(source, &keys, max_bytes).await? else {
             return Ok(false);

@@ -10,7 +10,7 @@ use crate::runtime::metrics::{Count, Metrics};
 pub(super) struct CommitSummary {
     /// The consumers whose queues grow.
     pub(super) consumers: HashSet<Key>,
-    /// By the JSON of a label, because a caller sees only the metrics whose labels they pass.
+    /// The totals are kept per label, keyed by its JSON, because a caller sees only the metrics whose labels they pass.
     totals: HashMap<String, Totals>,
 }
 

@@ -22,7 +22,8 @@ use crate::storage::LogWriter;
 pub(super) const PAGE_BYTES: usize = 16 << 20;
 /// The most keys whose `SentRecord`s are read at once.
 pub(super) const MAX_LOOKAHEAD: usize = 1024;
-/// Patterns get one commit's records in the order of their times, so inputs wait for the last page, up to this many.
+/// Patterns must get one commit's records in the order of their times. So stream inputs are held back until the last
+/// page, up to this many.
 const MAX_WAITING_INPUTS: usize = 1_000_000;
 /// How long work may go without a statement. Postgres ends a transaction that is idle for 25 seconds.
 const MAX_IDLE: Duration = Duration::from_secs(2);
@@ -72,7 +73,8 @@ impl LogTransaction {
         self.log.replica.limits
     }
 
-    /// For the statements that must be atomic with the journal. They do not see a page until it is [written](Self::flush).
+    /// The writer for statements that must be atomic with the journal. They do not see a page until it is
+    /// [written](Self::flush).
     pub fn writer(&mut self) -> &mut LogWriter {
         &mut self.writer
     }
@@ -96,7 +98,8 @@ impl LogTransaction {
         .await
     }
 
-    /// Also keeps the database transaction alive. Outside [`Self::run_blocking`] it does nothing, as it must not block there.
+    /// Writes the page if it is full, and keeps the database transaction alive. Outside [`Self::run_blocking`] it does
+    /// nothing, as it must not block there.
     pub(super) fn write_page_if_full(&mut self) -> Result<()> {
         let Some(running) = &self.running else { return Ok(()) };
         if running.is_cancelled() {
@@ -146,7 +149,8 @@ impl LogTransaction {
         self.finish(None).await
     }
 
-    /// As [`Self::commit`], for a transaction that has written registry changes. `next` has them, and comes into force.
+    /// As [`Self::commit`], for a transaction that has written registry changes. `next` is the registry with those
+    /// changes, and becomes the current snapshot.
     pub async fn commit_registry(self, next: Arc<Snapshot>) -> Result<()> {
         self.finish(Some(next)).await
     }

@@ -18,22 +18,26 @@ use crate::model::{AccessAttributes, Aspect, Content, Id, Kind, Label, QueuedNot
 pub struct CloudEvent {
     #[schema(examples("1.0"))]
     specversion: &'static str,
-    /// The same on each retry. Acknowledge with it, and use it to drop duplicates.
+    /// The notification's id, which is the same on each retry. Use it to acknowledge the notification, and to drop
+    /// duplicates.
     pub id: String,
     /// `infod.event`, `infod.route.added`, `infod.route.changed`, `infod.route.removed`, `infod.registry.changed`,
     /// `infod.demand.added`, `infod.demand.changed`, `infod.demand.removed`, `infod.vocabulary.found`,
-    /// `infod.queue.dropped`, `infod.claims.lapsing`, `infod.composition.trouble`, `infod.pattern.trouble` or `infod.ping`.
+    /// `infod.queue.dropped`, `infod.claims.lapsing`, `infod.composition.trouble`, `infod.pattern.trouble` or
+    /// `infod.ping`.
     #[schema(examples("infod.event"))]
     r#type: &'static str,
-    /// The URL of the data source, or of the composition, subscription, standing query or consumer that it comes from.
+    /// The URL of the data source, composition, subscription, standing query or consumer that the notification comes
+    /// from.
     source: String,
-    /// When it happened, as its publisher says.
+    /// When the event happened, as stated by its publisher.
     #[schema(format = DateTime)]
     time: String,
-    /// Absent where no subscription sent it.
+    /// The subscription that matched. It is absent if the notification does not come from a subscription.
     #[serde(skip_serializing_if = "Option::is_none")]
     subscription: Option<Id>,
-    /// Whom it is for, as one endpoint may serve many. Absent in the answer to a query that names none.
+    /// The consumer that the notification is for, since one endpoint may serve many. It is absent in the answer to a
+    /// query that names no consumer.
     #[serde(skip_serializing_if = "Option::is_none")]
     consumer: Option<Id>,
     /// A keyed record's key.
@@ -44,7 +48,8 @@ pub struct CloudEvent {
     /// For a keyed record: `added`, `changed` or `removed`.
     #[serde(skip_serializing_if = "Option::is_none")]
     change: Option<&'static str>,
-    /// This and the next three are numbers as text, where the publisher states them.
+    /// The event's precision. `precision`, `accuracy`, `importance` and `trust` are numbers written as text, and are
+    /// present only if the publisher states them.
     #[serde(skip_serializing_if = "Option::is_none")]
     precision: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -53,21 +58,23 @@ pub struct CloudEvent {
     importance: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     trust: Option<String>,
-    /// The id that the publisher was given.
+    /// The event's id, as it was returned to the publisher.
     #[schema(value_type = Id)]
     eventid: String,
     classification: String,
     /// The whole label, as JSON text.
     label: String,
     datacontenttype: String,
-    /// A record as an object, RDF as it was published, SPARQL JSON results from a SELECT, or Turtle from a CONSTRUCT.
+    /// The content: a record as an object, RDF as it was published, SPARQL JSON results from a SELECT, or Turtle from a
+    /// CONSTRUCT.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<serde_json::Value>)]
     data: Option<Box<RawValue>>,
-    /// In place of `data`, for a payload that is not text, and for a consumer that asks for original bytes.
+    /// The content in base64. It replaces `data` for a payload that is not text, and for a consumer that asks for
+    /// original bytes.
     #[serde(skip_serializing_if = "Option::is_none")]
     data_base64: Option<String>,
-    /// Where an information object's payload is fetched, with a token that passes its label.
+    /// The URL of an information object's payload. Fetching it needs a token that passes the event's label.
     #[serde(skip_serializing_if = "Option::is_none")]
     payloadurl: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -13,17 +13,19 @@ use crate::broker::queues::DeadLetterSelection;
 use crate::engine::access::{Cleared, Principal};
 use crate::model::{Attempt, DeadLetter, Error, Id, Kind, Position, Result, Timestamp, now};
 
-/// How a consumer's queue stands, without what is held back from the caller.
+/// The state of a consumer's queue. Notifications that are held back from the caller are not counted.
 #[derive(Serialize, ToSchema)]
 pub struct QueueStatus {
-    /// `pulled` without an endpoint. Else `posting`, `waiting` for `next_attempt`, or `disabled` by a 410.
+    /// `pulled` if the consumer has no endpoint. Otherwise `posting`, `waiting` (until `next_attempt`), or `disabled`
+    /// (after the endpoint answered 410).
     state: &'static str,
     backlog: u64,
-    /// When the oldest of the backlog was queued.
+    /// When the oldest notification in the backlog was queued.
     #[schema(value_type = Option<String>, format = DateTime)]
     oldest: Option<Timestamp>,
     dead_letters: u64,
-    /// How many have been dropped in all: by the backlog's bound, or as old dead letters.
+    /// How many notifications have been dropped in total, because the backlog was over its limit or because they were
+    /// old dead letters.
     dropped: u64,
     #[schema(value_type = Option<String>, format = DateTime)]
     next_attempt: Option<Timestamp>,

@@ -1,4 +1,4 @@
-//! The seam between delivery and the protocols that it sends by.
+//! The interface between delivery and the protocols that notifications are sent by.
 //!
 //! A [`Sink`] knows one protocol. It turns notifications into a [`Message`], sends that once, and says what came of it.
 //! Everything else is the broker's, and the same for all sinks: access checks, order, batching, leases, backoff, dead

@@ -1,8 +1,9 @@
 //! Brings the set of declarations that a peer holds in line with its plan.
 //!
-//! Each receipt has the fingerprint of the set that the peer holds. This end remembers the last few sets that it has
-//! led the peer to, so the fingerprint usually tells it the set, and the next parcel carries the difference from the
-//! plan. If the fingerprint is unknown, as after a restart, the parcel asks the peer to list what it holds.
+//! Each receipt has the fingerprint of the set that the peer holds. This gateway remembers the last few sets that its
+//! deltas should have produced, so the fingerprint usually identifies the set, and the next parcel carries the
+//! difference from the plan. If the fingerprint is unknown, as after a restart, the parcel asks the peer to list what
+//! it holds.
 //!
 //! This is plain data. Each link keeps it behind a mutex.
 
@@ -36,7 +37,7 @@ impl DeltaTracker {
         self.0.truncate(MAX_KNOWN_SETS);
     }
 
-    /// The set that a receipt speaks of, if it is remembered, listed in the receipt, or empty.
+    /// The set that a receipt's fingerprint identifies, if it is remembered, listed in the receipt, or empty.
     fn held_set(&self, receipt: &Receipt) -> Option<Arc<BTreeSet<Fingerprint>>> {
         if let Some(known) = self.0.iter().find(|set| set.fingerprint == receipt.holds) {
             return Some(Arc::clone(&known.members));

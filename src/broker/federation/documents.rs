@@ -16,7 +16,7 @@ use crate::engine::json;
 use crate::model::forms::VocabularyForm;
 use crate::model::{Content, Error, Id, Kind, Result};
 
-/// One of the `differences` of a peer.
+/// The knowledge document or vocabulary to import. A peer's `differences` list the candidates.
 #[derive(Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase", expecting = "an object with either `knowledge` or `vocabulary`")]
 pub enum Import {

@@ -51,7 +51,7 @@ fn decode_events(
 }
 
 impl Federation {
-    /// Everything in the parcel that is not refused is committed before this returns its receipt.
+    /// Applies a parcel, and returns its receipt. Everything that is not refused is committed before this returns.
     pub(super) async fn accept_parcel(
         &self,
         link: &Link,
@@ -83,7 +83,7 @@ impl Federation {
         }
         let decode = move || Ok(decode_events(events, &sender, &own_node, &snapshot, &limits));
         let DecodedEvents { events, numbers, mut refused } = self.workers.run(decode).await?;
-        // Each source needs a mirror here. A keyed one is given with the vocabulary of its records.
+        // Each source needs a mirror here. For a keyed source, the map also holds the vocabulary of its records.
         let mut sources = BTreeMap::new();
         for event in &events {
             let Some(provenance) = &event.provenance else { continue };

@@ -49,7 +49,7 @@ impl Federation {
             dialers.leased = store.lease_links(&self.delivery.settings.lease_holder).await?;
             dialers.last_renewal = Some(LeaseRenewal { time: Instant::now(), peers: keys });
         }
-        // Another gateway of the database may have been told of a new location.
+        // An administrator may have set a new location through another gateway on this database.
         if !snapshot.peers.is_empty() {
             self.location.store(store.node_row().await?.location.map(Arc::new));
         }

@@ -13,14 +13,16 @@ use crate::engine::access::Principal;
 use crate::engine::scalar::Place;
 use crate::model::{EntryMetadata, Id, Kind, Result};
 
-/// This gateway among its peers.
+/// This gateway as a node in a network of peers.
 #[derive(Serialize, ToSchema)]
 pub struct Node {
-    /// Its peers' entries for it have this id, and the tokens that it shows them this `sub`.
+    /// This gateway's node id. Its peers use it as the id of their entry for this gateway, and it is the `sub` of the
+    /// tokens that this gateway presents to them.
     id: Id,
-    /// It is told to `mobile` peers, who hand over what they carry for this place.
+    /// Where this gateway is. The location is sent to `mobile` peers, which then hand over the events that they carry
+    /// for this place.
     location: Option<String>,
-    /// Those that do not yet hold all that it has to tell them, such as a new subscription.
+    /// The peers that have not yet received everything that this gateway declares to them, such as a new subscription.
     peers_behind: Vec<Id>,
 }
 
@@ -41,7 +43,7 @@ impl Federation {
         Ok(Node { id: self.own_node().clone(), location: store.node_row().await?.location, peers_behind })
     }
 
-    /// Sets where this gateway is, or clears that. Its mobile peers are told with the next parcel.
+    /// Sets where this gateway is, or clears that. Its mobile peers get the change with the next parcel.
     pub async fn set_location(&self, caller: &Principal, place: Option<&Value>) -> Result<Node> {
         caller.require_role_for(Kind::Peer)?;
         let location = place.map(Place::parse_strict).transpose()?.map(|place| place.to_string());

@@ -66,7 +66,7 @@ struct EncodedBatch {
     out_of_area: Vec<Position>,
 }
 
-/// An idle link is heard from three times within the shorter of the two ends' leases.
+/// How often an idle link sends an empty parcel: three times within the shorter of the two ends' leases.
 fn heartbeat_interval(peer: &Peer, declared: &DeclarationSet) -> Duration {
     let theirs = declared.greeting().map_or(Duration::MAX, |it| Duration::from_millis(it.lease_millis));
     (peer.lease().min(theirs) / 3).clamp(Duration::from_secs(1), MAX_HEARTBEAT_INTERVAL)

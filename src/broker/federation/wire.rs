@@ -1,8 +1,8 @@
 //! The messages between two gateways, in JSON.
 //!
 //! Unknown fields are ignored, so that gateways of different versions can be linked. The names of the fields are the
-//! wire format, and the doc comments of the types with `ToSchema` are part of the OpenAPI document. There, declarations
-//! are called "tidings", and a declaration's "name" is its fingerprint.
+//! wire format, and the doc comments of the types with `ToSchema` are part of the OpenAPI document. In the fields
+//! `names` and `asks_for_names`, a declaration's "name" is its fingerprint.
 
 use std::collections::BTreeSet;
 
@@ -16,20 +16,23 @@ use crate::engine::formats::coding::gzip;
 use crate::engine::json;
 use crate::model::{Error, Fingerprint, Json, Limits, Result, is_default};
 
-/// Tidings and events, from one gateway to another.
+/// One message from a gateway to a peer. It carries events, and changes to the sender's declarations, such as its
+/// subscriptions.
 #[derive(Default, Serialize, Deserialize, ToSchema)]
 #[serde(default)]
 pub struct Parcel {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<Object>)]
     pub(super) delta: Option<Delta>,
-    /// The sender does not know which tidings the receiver holds.
+    /// The sender does not know which of its declarations the receiver holds, and asks for their fingerprints in the
+    /// receipt's `names`.
     #[serde(skip_serializing_if = "is_default")]
     pub(super) asks_for_names: bool,
-    /// The sender has just begun to dial, and may have lost the receiver's tidings since its last receipt.
+    /// The sender has just begun to dial, and may have lost the receiver's declarations since its last receipt.
     #[serde(skip_serializing_if = "is_default")]
     pub(super) is_first: bool,
-    /// Each with its number. They are read one by one, so that one can be refused alone.
+    /// The events, each as a pair of its number and the event. They are read one by one, so that one can be refused
+    /// without the others.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schema(value_type = Vec<Vec<serde_json::Value>>)]
     pub(super) events: Vec<(i64, Box<RawValue>)>,
@@ -46,34 +49,34 @@ pub struct Delta {
     pub drop: Vec<Fingerprint>,
 }
 
-/// What has become of a parcel.
+/// The receiver's answer to a parcel.
 #[derive(Default, Serialize, Deserialize, ToSchema)]
 pub struct Receipt {
-    /// The fingerprint of the set of the sender's tidings that the receiver now holds.
+    /// The fingerprint of the set of the sender's declarations that the receiver holds after this parcel.
     #[schema(value_type = String)]
     pub(super) holds: Fingerprint,
-    /// That set, if it was asked for.
+    /// The fingerprint of each declaration in that set, if the parcel had `asks_for_names`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<Vec<String>>)]
     pub(super) names: Option<BTreeSet<Fingerprint>>,
-    /// The numbers of the events that are committed, or had come before.
+    /// The numbers of the events that are committed, or had already been received.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) taken: Vec<i64>,
-    /// The others, each with the reason.
+    /// The events that were refused, each as a pair of its number and the reason.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schema(value_type = Vec<Vec<serde_json::Value>>)]
     pub(super) refused: Vec<(i64, String)>,
-    /// The receiver cannot dial, so the sender is to pull.
+    /// The receiver cannot dial the sender, so the sender must pull the receiver's parcels.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) wants_pulls: bool,
 }
 
-/// Asks for the next parcel.
+/// A request for the peer's next parcel.
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct Pull {
-    /// For the last.
+    /// The receipt for the previous parcel.
     pub(super) receipt: Receipt,
-    /// How large it may be, unless its first event is larger.
+    /// How many bytes the next parcel may have, unless its first event alone is larger.
     pub(super) bytes: usize,
 }
 

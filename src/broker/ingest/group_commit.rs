@@ -1,7 +1,7 @@
 //! Group commit: one task writes all that publishers have proposed since its last commit.
 //!
-//! A commit costs a sync to disk, whatever its size. While one is under way, new proposals wait in a channel, and the next
-//! commit takes them all. So a lone request waits for nothing, and under load many requests share one sync.
+//! A commit costs a sync to disk, whatever its size. While one is under way, new proposals wait in a channel, and the
+//! next commit takes them all. So a lone request waits for nothing, and under load many requests share one sync.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -33,10 +33,11 @@ pub struct Proposal {
     pub publication: Arc<Publication>,
 }
 
+/// What the commit did with one proposal.
 pub enum Outcome {
     Committed(Accepted),
     /// Nothing was written, and the request must be lifted again: its [`ReasoningBasis`] has changed, or a row that was
-    /// skipped as unchanged is news after all.
+    /// skipped as unchanged has to be published after all.
     Outdated,
 }
 
@@ -84,7 +85,8 @@ impl Proposal {
         source.spec.key.is_some().then_some(source.meta.key)
     }
 
-    /// Calls `add_to`, unless `receipts` has an answer for the request's idempotency key. A new answer is added to them.
+    /// Calls `add_to`, unless `receipts` has an answer for the request's idempotency key. A new answer is added to
+    /// them.
     ///
     /// The inner error refuses this request alone, and the outer one fails its whole group.
     fn add_once(
@@ -106,7 +108,7 @@ impl Proposal {
         Ok(Ok(outcome))
     }
 
-    /// Adds its events to the transaction, unless the registry has changed in a way that they must be read again for.
+    /// Adds its events to the transaction, unless a registry change means that they must be lifted again.
     fn add_to(self, log: &mut LogTransaction) -> Result<Outcome> {
         let routed_at = self.admitted.snapshot.position;
         let source = &self.admitted.source;

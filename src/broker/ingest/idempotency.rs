@@ -16,7 +16,7 @@ pub struct Idempotency {
 }
 
 impl Idempotency {
-    /// `parts` are all that makes the request what it is.
+    /// Parses the header's value. `parts` are everything that identifies the request, such as its body and parameters.
     pub fn new<'a>(header: &[u8], parts: impl IntoIterator<Item = &'a [u8]>) -> Result<Self> {
         let text = std::str::from_utf8(header).unwrap_or_default().trim();
         // The IETF's draft has it in quotes, and most clients send it bare.

@@ -4,9 +4,9 @@
 //! 2. **Lift.** The body is parsed into events, and each is reasoned over, labelled, matched and authorised ([`lift`]).
 //! 3. **Commit.** The events of all waiting requests are written in one transaction ([`group_commit`]).
 //!
-//! Admitting and lifting work on an immutable snapshot of the registry, outside any lock, for as many requests at once as
-//! there are workers. The registry may change meanwhile. The commit then routes the events for the entries that changed,
-//! or, if the change bears on how they were read ([`basis`]), has the request lifted again.
+//! Admitting and lifting work on an immutable snapshot of the registry, outside any lock, for as many requests at once
+//! as there are workers. The registry may change meanwhile. The commit then routes the events for the entries that
+//! changed, or, if the change bears on how they were read ([`basis`]), has the request lifted again.
 
 mod basis;
 mod embedded_labels;
@@ -56,17 +56,20 @@ pub struct Ingest {
     row_cache: RowCache,
 }
 
+/// The answer to a publication, once its events are committed.
 #[derive(Default, Serialize, Deserialize, ToSchema)]
 pub struct Accepted {
-    /// One for each event that was made. It comes to consumers as `eventid`.
+    /// The id of each event that was created. Consumers see it as `eventid`.
     ids: Vec<Id>,
-    /// How many records of a keyed source made no event, as they equal the current one, or are older, superseded or removed since.
+    /// How many records of a keyed source created no event, because they equal the current record, are older than it,
+    /// or have since been superseded or removed.
     #[serde(default, skip_serializing_if = "is_zero")]
     unchanged: usize,
-    /// How many records a snapshot lacked, and so removed.
+    /// How many records were removed because the snapshot did not contain them.
     #[serde(default, skip_serializing_if = "is_zero")]
     removed: usize,
-    /// Parts of a wrapper in which the source's `records` found nothing, and records that a snapshot was too old to remove.
+    /// Warnings, for example about parts of a wrapper document in which the source's `records` path found nothing, or
+    /// about records that a snapshot was too old to remove.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     warnings: Vec<String>,
 }
@@ -97,7 +100,8 @@ impl Admitted {
         Self::new(self.caller, &self.source.meta.id, snapshot)
     }
 
-    /// Withholds the reason for a refusal from a publisher who may no longer see the source's vocabulary, as it names fields.
+    /// Withholds the reason for a refusal from a publisher who may no longer see the source's vocabulary, as it names
+    /// fields.
     fn redacted(&self, error: Error) -> Error {
         let visible = self.snapshot.visible_to(self.snapshot.access.caller_reader(&self.caller));
         match &self.source.spec.vocabulary {
@@ -175,7 +179,8 @@ impl Ingest {
         }
     }
 
-    /// Checks that the caller may publish through a source. It is a step of its own, so that a refused body is never read.
+    /// Checks that the caller may publish through a source. It is a step of its own, so that a refused body is never
+    /// read.
     pub async fn admit(&self, caller: Principal, source: &Id) -> Result<Admitted> {
         let admit = |snapshot| {
             let admitted = Admitted::new(caller.clone(), source, snapshot)?;
@@ -183,7 +188,8 @@ impl Ingest {
             self.spend(&admitted, Rate::Bytes, 0)?;
             Ok(admitted)
         };
-        // What is accepted on an outdated snapshot is checked again when it commits.
+        // The cached snapshot may be outdated. A request that it admits is checked again at the commit, and one that it
+        // refuses is tried on a fresh snapshot.
         match admit(self.replica.cached()) {
             Err(_) => admit(self.replica.fresh().await?),
             admitted => admitted,
@@ -196,7 +202,8 @@ impl Ingest {
 
     /// Answers once the events and all their notifications are committed.
     pub async fn publish(&self, mut admitted: Admitted, publication: Publication) -> Result<Accepted> {
-        // A repeat is answered before any other check, because the first answer holds even if the request would now be refused.
+        // A repeat is answered before any other check, because the first answer holds even if the request would now be
+        // refused.
         if let Some(idempotency) = &publication.idempotency {
             admitted = admitted.readmit(self.replica.fresh().await?)?;
             if let Some(first) = self.replica.store.receipt(&idempotency.name(admitted.source.meta.key)).await? {
@@ -236,7 +243,7 @@ impl Ingest {
             }
             let has_repeats = !proposal.lifted.repeats.is_empty();
             let mut known_rows = std::mem::take(&mut proposal.lifted.known_rows);
-            // A peer may have to be told of the new lifetime, which takes the whole record.
+            // A new lifetime may have to be sent to a peer, which needs the whole record. So such rows are not cached.
             if !admitted.snapshot.peers.is_empty() {
                 known_rows.retain(|_, known_row| !known_row.renews_lifetime());
             }

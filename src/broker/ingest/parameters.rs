@@ -24,6 +24,7 @@ pub struct Parameters {
     pub labels: Vec<Marking>,
 }
 
+/// How long an event may still be delivered.
 #[derive(Debug, Clone, Copy)]
 pub enum Lifetime {
     /// Counted from the event's time.
@@ -41,7 +42,8 @@ impl Lifetime {
 }
 
 impl Parameters {
-    /// Computes those that the request leaves open, by the source's `derive` expressions. Labels are always added.
+    /// Computes the parameters that the request leaves open, from the source's `derive` expressions. Labels are always
+    /// added.
     pub fn derive(
         &mut self,
         source: &Member<Source>,
@@ -86,7 +88,8 @@ impl Parameters {
         }
     }
 
-    /// Of several values, the event takes the earliest time, the latest end, the highest priority and the lowest quality.
+    /// Of several values, the event takes the earliest time, the latest end, the highest priority and the lowest
+    /// quality.
     fn fill(&mut self, parameter: DerivedParameter, mut values: Vec<Scalar>) -> Result<()> {
         values.retain(|value| !matches!(value, Scalar::Text(text) if text.trim().is_empty()));
         fn each<T>(values: &[Scalar], what: &str, read: impl Fn(&Scalar) -> Option<T>) -> Result<Vec<T>> {

@@ -1,4 +1,4 @@
-//! What a publisher has sent, in a form that is the same for every door.
+//! What a publisher has sent, in a form that is the same for every protocol.
 
 use std::sync::Arc;
 
@@ -15,15 +15,15 @@ pub struct Publication {
     /// The attributes of a CloudEvent in binary mode.
     pub cloud_event: Option<Record>,
     pub parameters: Parameters,
-    /// Named consumers, which get it in place of those of the matching subscriptions.
+    /// The consumers that get the events directly, in place of the consumers of matching subscriptions.
     pub to: Option<Arc<[Id]>>,
     /// Set for an announcement, which goes to all consumers in its area. The inner value is a constraint on them.
     pub announcement: Option<Option<String>>,
-    /// The batch is all that the keyed source now holds.
+    /// Whether the batch is the complete state of the keyed source.
     pub is_snapshot: bool,
     pub mode: Mode,
     pub idempotency: Option<Idempotency>,
-    /// The events, where `content` is a SOAP envelope.
+    /// The events, if `content` is a SOAP envelope.
     pub messages: Arc<[NotifyMessage]>,
     /// The payload of an information object, whose metadata is `content`.
     pub attachment: Option<Box<Attachment>>,
@@ -33,6 +33,6 @@ pub struct Publication {
 pub struct NotifyMessage {
     pub payload: EventPayload,
     pub topic: Option<Topic>,
-    /// The namespace and the name of its root.
+    /// The namespace and the name of the payload's root element.
     pub root: (String, String),
 }

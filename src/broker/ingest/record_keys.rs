@@ -36,7 +36,7 @@ fn join_key(values: &[impl AsRef<str>], fields: &[Vec<String>]) -> String {
         return only.as_ref().to_owned();
     }
     let part = |(value, path): (&str, &Vec<String>)| match parse_time(value) {
-        // A reference may spell the time otherwise than its record does.
+        // A reference may write the same time in a different format from its record.
         Ok(time) if cap_part(path) == Some(CAP_SENT) => time.to_string(),
         _ => value.replace('\\', "\\\\").replace(',', "\\,"),
     };
@@ -96,7 +96,7 @@ struct References<'a> {
 }
 
 impl References<'_> {
-    /// An item of a list is one reference, which may have spaces. Any other text is split at them.
+    /// An item of a list is one reference, which may have spaces. Any other text is split at spaces.
     fn gather(&mut self, value: &Value, path: &[String], is_item: bool) -> Result<()> {
         match (value, path) {
             (Value::Null, _) => Ok(()),
@@ -138,7 +138,8 @@ impl References<'_> {
         Ok(())
     }
 
-    /// Fields with CAP's names take those parts. Others take the parts in their order, and a single one the identifier.
+    /// Adds the key for a reference in CAP's form. Key fields with CAP's names take the parts of those names. Other
+    /// fields take the parts in order, and a single field takes the identifier.
     fn add_cap_form(&mut self, parts: &[String]) {
         let named = self.fields.iter().map(|path| parts.get(cap_part(path)?)).collect::<Option<Vec<_>>>();
         let first = usize::from(self.fields.len() == 1);
@@ -178,7 +179,8 @@ pub fn replaced_by(record: &Value, path: &[String], key: &[Vec<String>]) -> Resu
     }
 }
 
-/// A digest that is equal for two events that say the same. It covers the label, as a relabelled record has other readers.
+/// A digest that is equal for two events that say the same. It covers the label, as a relabelled record has other
+/// readers.
 pub fn version_of(record: &Value, event: &Event) -> String {
     let attached = event.attachment.as_ref().and_then(|it| it.bytes.as_ref()).map(|bytes| hex(&Sha256::digest(bytes)));
     let quality = (!event.quality.is_empty()).then(|| serde_json::json!(event.quality).to_string());
@@ -209,8 +211,8 @@ pub fn check_empty_snapshot(content: &Content, format: Format, csv: CsvOptions, 
     Err(Error::invalid(format!("the snapshot has {problem}; to remove every record, publish `[]` as application/json")))
 }
 
-/// Of a snapshot's records with one key, keeps the latest that is not dated in the future. Otherwise each poll of the same
-/// snapshot would send all the versions again.
+/// Of a snapshot's records with one key, keeps the latest that is not dated in the future. Otherwise each poll of the
+/// same snapshot would send all the versions again.
 pub fn keep_latest(events: &mut Vec<RoutedEvent>) {
     let mut latest = HashMap::new();
     for (index, routed) in events.iter().enumerate() {

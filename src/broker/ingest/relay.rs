@@ -36,7 +36,8 @@ fn route(events: &[Event], snapshot: &Snapshot, limits: &Limits) -> (EventBatch<
 }
 
 impl Ingest {
-    /// Commits the events that have not come before, in their order, and says which are refused. Their sources must exist.
+    /// Commits events from a peer in order, and skips duplicates. Returns the index and the reason for each event that
+    /// is refused. The events' sources must exist.
     pub async fn relay(&self, events: Vec<Event>) -> Result<Vec<(usize, Error)>> {
         if events.is_empty() {
             return Ok(Vec::new());
@@ -54,7 +55,8 @@ impl Ingest {
         }
     }
 
-    /// Says whether it has committed. It has not if the events would now be read otherwise than on `routed_on`.
+    /// Returns whether it committed. It does not if a registry change since `routed_on` affects how the events are
+    /// read.
     async fn commit_relayed(&self, mut batch: EventBatch<'static>, routed_on: &Snapshot) -> Result<bool> {
         let mut log = self.log.begin().await?;
         let mut keys = BTreeMap::<Key, KeysToLoad>::new();
@@ -73,7 +75,8 @@ impl Ingest {
         for (source, keys) in &keys {
             log.read_records(*source, keys).await?;
         }
-        // Duplicates are told by id. A keyed record is told by its version, and may rightly come again after its removal.
+        // A plain event's duplicates are recognised by id. A keyed record's are recognised by version, because the same
+        // record may validly arrive again after its removal.
         let plain = batch.events.iter().filter(|it| it.event.subject.is_none()).map(|it| it.event.id.clone());
         let mut new = log.writer().record_arrivals(plain.collect()).await?;
         batch.events.retain(|it| it.event.subject.is_some() || new.remove(&it.event.id));

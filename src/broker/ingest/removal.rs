@@ -10,7 +10,7 @@ use crate::engine::routing::KeysToLoad;
 use crate::model::{Error, ErrorKind, Id, Key, Result, excerpt, now};
 
 impl Ingest {
-    /// Deletes one record for its publisher. All who hold it are sent a removal.
+    /// Deletes one record for its publisher. Each route that holds it is sent a removal.
     pub async fn remove_record(&self, caller: Principal, source: &Id, key: String) -> Result<()> {
         let mut log = self.log.begin().await?;
         let source = Admitted::new(caller, source, Arc::clone(&log.snapshot))?.source;

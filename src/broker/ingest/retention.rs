@@ -5,7 +5,8 @@ use std::time::Duration;
 use crate::model::{Timestamp, now};
 use crate::storage::Store;
 
-/// A tombstone keeps a polled feed from bringing back a superseded record. It is kept this long, however soon events go.
+/// A tombstone keeps a polled feed from bringing back a superseded record. It is kept this long, even if events are
+/// kept for less.
 const MIN_TOMBSTONE_RETENTION: Duration = Duration::from_hours(24);
 
 /// The ids of peers' events are kept this long, to recognise a duplicate that comes by a link that was down.
@@ -14,14 +15,14 @@ const MIN_ARRIVAL_RETENTION: Duration = Duration::from_hours(30 * 24);
 /// How long each thing is kept.
 #[derive(Clone, Copy)]
 pub struct Retention {
-    /// Counted from their arrival. A current record, or an event that is in a queue, stays longer.
+    /// How long events are kept after their arrival. A current record, or an event that is in a queue, stays longer.
     pub events: Duration,
     pub audit: Duration,
     pub idempotency_keys: Duration,
 }
 
 impl Retention {
-    /// Deletes what is past its time, until it is dropped.
+    /// Deletes whatever is past its retention, in a loop that runs until it is dropped.
     pub async fn enforce(self, store: Store) {
         let shortest = self.events.min(self.audit).min(self.idempotency_keys);
         let cutoff = |length| now().checked_sub(length).unwrap_or(Timestamp::MIN);

@@ -1,7 +1,9 @@
-//! Remembers the rows of each keyed source's last batch, so that a polled feed's unchanged rows skip reasoning and matching.
+//! Remembers the rows of each keyed source's last batch, so that a polled feed's unchanged rows skip reasoning and
+//! matching.
 //!
-//! A hit is only a guess that a row is no news. The ledger decides under the log's lock, and if it disagrees the batch is
-//! read in full. So an entry may be lost or outdated at any time, and requests use the cache without coordination.
+//! A hit is only a guess that a row is unchanged. The ledger decides under the log's lock, and if it disagrees the
+//! batch is read in full. So an entry may be lost or outdated at any time, and requests use the cache without
+//! coordination.
 
 use std::sync::Arc;
 
@@ -16,10 +18,10 @@ use crate::engine::formats::records::{Row, RowFormat};
 use crate::engine::routing::IncomingRecord;
 use crate::model::{Error, Key, Result, Timestamp, now};
 
-/// The rows of all sources together. Each takes about 300 bytes.
+/// The most rows that are cached, for all sources together. Each takes about 300 bytes.
 const MAX_ROWS: u64 = 250_000;
 
-/// A digest of a row as it came, with all else in the request that bears on its event.
+/// A digest of a row as it came, with everything else in the request that affects its event.
 pub type RowDigest = [u8; 32];
 pub type KnownRows = HashMap<RowDigest, Arc<KnownRow>>;
 
@@ -33,7 +35,7 @@ pub struct KnownRow {
 }
 
 impl KnownRow {
-    /// Whether each time that the record comes gives it a later end.
+    /// Whether each arrival of the record moves the end of its lifetime.
     pub fn renews_lifetime(&self) -> bool {
         self.time.is_none() && matches!(self.lifetime, Some(Lifetime::For(_)))
     }
@@ -82,7 +84,7 @@ impl Weighter<Key, Arc<LastBatch>> for ByRows {
     }
 }
 
-/// By the sources' keys.
+/// The last batch of each keyed source, by the source's key.
 pub struct RowCache(Cache<Key, Arc<LastBatch>, ByRows>);
 
 impl Default for RowCache {

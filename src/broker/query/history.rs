@@ -28,17 +28,20 @@ use crate::storage::{EventRange, Page};
 const MAX_PAGE_TIME: Duration = Duration::from_secs(10);
 const MAX_PAGE_BYTES: usize = 16 << 20;
 
-/// The selectors are those of a subscription. With neither `since` nor `until`, it asks for the current records of keyed sources.
+/// A search for events. It takes the same conditions as a subscription. With neither `since` nor `until`, it searches
+/// the current records of keyed sources.
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 #[schema(as = Query)]
 pub struct EventQuery {
-    /// Events that happened then or later: an RFC 3339 time, or an ISO 8601 duration ago.
+    /// Only events that happened at or after this time. Give an RFC 3339 time, or an ISO 8601 duration that is counted
+    /// back from the present.
     #[schema(examples("PT1H"))]
     since: Option<String>,
-    /// Likewise, then or earlier.
+    /// Only events that happened at or before this time. It takes the same forms as `since`.
     until: Option<String>,
-    /// The one of the caller's that constraints see. Without it, all that they ask of a consumer is unknown.
+    /// One of the caller's consumers, against which constraints are evaluated. Without it, anything that a constraint
+    /// asks about the consumer is unknown.
     consumer: Option<Id>,
     subscriber: Option<Id>,
     sources: Option<Vec<Id>>,
@@ -57,7 +60,7 @@ pub struct EventQuery {
     area: Option<serde_json::Value>,
     max_age: Option<Period>,
     up_to: Option<String>,
-    /// This and the next may also stand in the URL.
+    /// The most events on a page. `limit` and `cursor` may also be given in the URL.
     #[schema(minimum = 1, maximum = 1000)]
     pub limit: Option<usize>,
     pub cursor: Option<String>,
@@ -70,7 +73,7 @@ pub struct EventPage {
     /// The `cursor` of the next page, or null on the last.
     #[schema(required)]
     next: Option<String>,
-    /// Events that might have matched, and are left out as they can no longer be reasoned over.
+    /// Names the events that might have matched, but are left out because the gateway cannot reason over them any more.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     warnings: Vec<String>,
 }

@@ -19,9 +19,10 @@ pub struct LookupRequest {
     name: Option<String>,
     #[serde(default)]
     fields: Vec<String>,
-    /// From 0 to 1. For a standing lookup it is 0.3 by default.
+    /// The lowest score to return, from 0 to 1. For a standing lookup, the default is 0.3.
     min_score: Option<f64>,
-    /// One of the caller's consumers. With it the lookup stands, and that gets `infod.vocabulary.found` for each new one that fits.
+    /// One of the caller's consumers. If it is given, the lookup becomes a standing lookup, and this consumer gets
+    /// `infod.vocabulary.found` for each new vocabulary that fits.
     notify: Option<Id>,
     /// When the standing lookup ends: an RFC 3339 time, or an ISO 8601 duration from now.
     expires: Option<String>,
@@ -30,7 +31,7 @@ pub struct LookupRequest {
 #[derive(Serialize, ToSchema)]
 #[schema(as = Found)]
 pub struct LookupResult {
-    /// Up to a hundred, the best first.
+    /// Up to 100 vocabularies, with the best match first.
     items: Vec<Likeness>,
     /// The id of the standing lookup, under `/v1/registry/queries`.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -29,26 +29,28 @@ const MAX_VALUES: usize = 1_000_000;
 #[serde(deny_unknown_fields)]
 #[schema(as = Mining)]
 pub struct MiningRequest {
-    /// From the lowest term to the highest. With them, that many terms are sought.
+    /// The names of the terms, from the lowest to the highest. If they are given, the gateway looks for exactly that
+    /// many terms.
     #[schema(examples(json!(["cheap", "fair", "dear"])))]
     names: Option<Vec<String>>,
-    /// Only events from then on: an RFC 3339 time, or an ISO 8601 duration ago.
+    /// Only events from this time on. Give an RFC 3339 time, or an ISO 8601 duration that is counted back from the
+    /// present.
     since: Option<String>,
 }
 
 #[derive(Serialize, ToSchema)]
 #[schema(as = Mined)]
 pub struct MinedTerms {
-    /// From the lowest to the highest. It is empty if the data has no such structure.
+    /// The proposed terms, from the lowest to the highest. It is empty if the values do not fall into such clusters.
     #[schema(value_type = std::collections::BTreeMap<String, [f64; 4]>)]
     terms: Terms,
-    /// How many of the values each term has.
+    /// How many of the values belong to each term.
     #[schema(value_type = std::collections::BTreeMap<String, usize>)]
     counts: indexmap::IndexMap<String, usize>,
-    /// How many values came from events, and how many from subscriptions.
+    /// How many values came from events. `from_subscriptions` counts those that came from subscriptions.
     from_events: usize,
     from_subscriptions: usize,
-    /// Why there are no terms, or that not all was read.
+    /// Says why there are no terms, or that not all events were read.
     warnings: Vec<String>,
 }
 
@@ -71,7 +73,8 @@ fn default_names(count: usize) -> Vec<String> {
     names.iter().map(|name| (*name).to_owned()).collect()
 }
 
-/// The number that stands for a value. Clustering squares the numbers, so one that would overflow is left out.
+/// The single number by which a value is clustered. Clustering squares the numbers, so one that would overflow is left
+/// out.
 fn typical_value(value: &serde_json::Value) -> Option<f64> {
     Some(Scalar::of_json(value)?.to_uncertain()?.typical()).filter(|number| number.abs() < 1e150)
 }

@@ -7,9 +7,9 @@
 //! | `routes` | What would flow from which source to which consumer? |
 //! | `topics` | Which topics are there, and what is the last message on one? |
 //! | `sparql` | A SPARQL query over the knowledge or the registry |
-//! | `lookup`, `proposal`, `mining` | Which vocabulary is like this? Which would fit these records? Which fuzzy terms? |
+//! | `lookup`, `proposal`, `mining` | Which vocabulary is like this, or fits these records? Which fuzzy terms? |
 //!
-//! Plain reads of an entry are the [`registry`](super::registry)'s.
+//! Plain reads of an entry are in [`registry`](super::registry).
 //!
 //! Each request takes the current snapshot, checks access as its caller, and computes on a worker. Any number may run
 //! at once, and none takes the log's lock. The one exception is a lookup with `notify`, which has the registry create a

@@ -30,7 +30,7 @@ impl EventHistory {
         self.prepare(self.store.stored_events_in(range).await?, snapshot).await
     }
 
-    /// The next page of the events that a replay owes.
+    /// The next page of the events that a replay has still to send.
     pub async fn events_after(
         &self,
         cursor: ReplayCursor,
@@ -71,7 +71,8 @@ impl EventHistory {
         Ok(())
     }
 
-    /// Raises the labels of derived events by those that their ancestors' terms have got since the given positions.
+    /// Raises each derived event's label by the labels that its ancestors' terms have gained since the event's
+    /// position.
     pub async fn relabel_derived(&self, events: Vec<(Position, &mut Event)>, snapshot: &Snapshot) -> Result<()> {
         if snapshot.term_labels.is_empty() {
             return Ok(());

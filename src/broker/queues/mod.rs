@@ -12,7 +12,7 @@
 //! A withheld notification is also not counted, and cannot be acknowledged or replayed. [`Queues`] owns storage's only
 //! handle on queued notifications, so no other code can skip these steps.
 //!
-//! [`EventHistory`] does the like for past events that are queried or replayed: it brings their labels up to date.
+//! [`EventHistory`] does the same job for past events that are queried or replayed: it brings their labels up to date.
 //!
 //! # Concurrency
 //!
@@ -65,7 +65,8 @@ impl Queues {
         self.reviewer.review(&self.raw, release).await
     }
 
-    /// Reads the head of a queue, and leaves it there. It is for the one sender that holds the queue's lease.
+    /// Reads the head of a queue, and leaves it there. It is for a consumer's sender and for a link's outbox, which
+    /// delete what they have sent once it is accepted.
     pub async fn peek(
         &self,
         release: ReleaseCheck<'_>,

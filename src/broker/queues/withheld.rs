@@ -1,4 +1,4 @@
-//! Reading a queue past the notifications that are withheld from its reader.
+//! Reading a queue while skipping the notifications that are withheld from its reader.
 //!
 //! Nothing in the database marks a notification as withheld, because the answer depends on the reader's token and
 //! changes with the registry. But each row has a class, and the rows of a class are all withheld or all released. So a

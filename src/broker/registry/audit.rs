@@ -21,7 +21,7 @@ const MAX_DISTINCT_REFUSALS: usize = 100;
 /// How long a refused request waits for its line to be written.
 const WRITE_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// The refusals since the last flush. Each one's `count` is that of its repeats that are not written yet.
+/// The refusals since the last flush. Each one's `count` is the number of its repeats that are not written yet.
 #[derive(Default)]
 pub(super) struct RecentRefusals(Mutex<HashMap<RefusalKey, AuditRecord>>);
 
@@ -40,23 +40,23 @@ impl RefusalKey {
     }
 }
 
-/// A change of the registry or of the policy, or a refusal.
+/// One line of the audit log: a change of the registry or of the policy, or a refused request.
 #[derive(Serialize, ToSchema)]
 pub struct AuditLine {
     #[schema(format = DateTime)]
     time: String,
-    /// Null for the gateway itself, and for a caller without a valid token.
+    /// Who acted. It is null for the gateway itself, and for a caller without a valid token.
     who: Option<Owner>,
     /// `created`, `replaced`, `deleted`, `refused` or `configured`.
     action: &'static str,
-    /// The resource's path. That of a refusal follows the request's method.
+    /// The resource's path. For a refusal, the request's method comes before the path.
     target: String,
-    /// Of a refusal.
+    /// The HTTP status of a refusal.
     #[serde(skip_serializing_if = "Option::is_none")]
     status: Option<u16>,
-    /// Null if the reader does not pass the entry's label.
+    /// The reason for the change or the refusal. It is null if the reader does not pass the entry's label.
     why: Option<String>,
-    /// How many like refusals the line stands for.
+    /// How many identical refusals this line represents.
     count: u64,
 }
 

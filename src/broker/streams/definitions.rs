@@ -1,7 +1,8 @@
 //! The definition that each processor runs under.
 //!
-//! When a composition or a subscription is replaced or deleted, its old definition is [retired](RetiredDefinition): kept
-//! until the inputs that were accepted before the change are processed. The earliest retired one comes before the registry's.
+//! When a composition or a subscription is replaced or deleted, its old definition is [retired](RetiredDefinition):
+//! kept until the inputs that were accepted before the change are processed. A processor runs under its earliest
+//! retired definition if it has one, and otherwise under the one in the registry.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

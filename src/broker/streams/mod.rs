@@ -1,14 +1,15 @@
 //! Runs the stream processors, which read events after their commit: compositions and patterns ([`processors`]), and
 //! subscriptions that start in the past ([`replay`]).
 //!
-//! When an event commits, it is queued as an *input* for each processor that wants it. A step reads some waiting inputs,
-//! gives them to the processors in memory, and commits the events that they make together with the new state of those
-//! inputs. Windows and partial matches are never stored: after a restart they are rebuilt from the inputs still held.
-//! An input is always processed under the definition that its processor had when the event was accepted ([`definitions`]).
+//! When an event commits, it is queued as an *input* for each processor that wants it. A step reads some waiting
+//! inputs, gives them to the processors in memory, and commits the events that they make together with the new state of
+//! those inputs. Windows and partial matches are never stored: after a restart they are rebuilt from the inputs still
+//! held. An input is always processed under the definition that its processor had when the event was accepted
+//! ([`definitions`]).
 //!
-//! One gateway runs this at a time, under a lease, in one task. The lease only avoids wasted work. What makes it safe is
-//! a version number that each step's commit raises: a step commits only if the version is still the one that it read. So
-//! no input is missed, and nothing fires twice.
+//! One gateway runs this at a time, under a lease, in one task. The lease only avoids wasted work. What makes it safe
+//! is a version number that each step's commit raises: a step commits only if the version is still the one that it
+//! read. So no input is missed, and nothing fires twice.
 
 mod definitions;
 mod output;
@@ -85,7 +86,7 @@ impl<'a> StreamRunner<'a> {
 
     async fn renew_lease(&self, length: Duration) {
         if self.holds_lease.load(Ordering::Relaxed) {
-            // The store logs a failure, and the next step finds out who holds it.
+            // The store logs a failure, and the next step finds out who holds the lease.
             let _ = self.replica.store.acquire_stream_lease(&self.delivery.settings.lease_holder, length).await;
         }
     }

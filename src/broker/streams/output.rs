@@ -10,7 +10,8 @@ use crate::model::{Error, EventKind, Limits, Result};
 use crate::runtime::metrics::Count;
 use crate::runtime::workers;
 
-/// Routes what the processors have made. One that cannot be routed is left out, and its processor's owner is told.
+/// Routes what the processors have made. An event that cannot be routed is left out, and a fault is reported to its
+/// processor's owner.
 fn route(events: &mut Vec<RoutedEvent>, snapshot: &Snapshot, limits: &Limits, faults: &mut Vec<StreamFault>) {
     let mut count = 0;
     events.retain_mut(|routed| {
@@ -32,8 +33,9 @@ fn route(events: &mut Vec<RoutedEvent>, snapshot: &Snapshot, limits: &Limits, fa
     });
 }
 
-/// Says whether it has committed. It has not if another gateway has moved the state on from `version`, or if the knowledge
-/// has changed since `processed_on`, so that the events' labels may be wrong. `ended` are the retired definitions that are done.
+/// Commits one step's output, and returns whether it did. It does not if another gateway has moved the state on from
+/// `version`, or if the knowledge has changed since `processed_on`, so that the events' labels may be wrong. `ended`
+/// are the retired definitions that are done.
 pub async fn commit_output(
     runner: &StreamRunner<'_>,
     version: i64,
@@ -84,7 +86,7 @@ pub async fn commit_output(
         transaction.log.writer().delete_retired(retirement, is_deleted).await?;
     }
     let troubles: Vec<_> = faults.iter().map(|fault| fault.label.clone()).collect();
-    // An owner is told only of each processor's first fault.
+    // Only each processor's first fault is reported to its owner.
     let mut reported = BTreeSet::new();
     for fault in faults.into_iter().filter(|fault| reported.insert(fault.processor)) {
         transaction.report_fault(fault)?;

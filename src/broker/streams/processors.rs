@@ -14,7 +14,8 @@ use crate::storage::Page;
 /// An event may have arrived and not be committed yet, so windows are closed by a clock that is this much behind.
 const CLOCK_LAG: Duration = Duration::from_millis(250);
 
-/// A cache of the stored inputs' effect. It is thrown away whenever a step fails to commit, and rebuilt from the database.
+/// The processors in memory. They are only a cache of the stored inputs' effect, which is thrown away whenever a step
+/// fails to commit, and rebuilt from the database.
 #[derive(Default)]
 pub struct Processors {
     processors: BTreeMap<Key, StreamProcessor>,
@@ -25,14 +26,16 @@ pub struct Processors {
 }
 
 impl Processors {
-    /// Frees the processors whose definitions have changed, while no step runs. The next step checks those that are left.
+    /// Frees the processors whose definitions have changed, while no step runs. The next step checks those that are
+    /// left.
     pub fn drop_outdated(&mut self, snapshot: &Snapshot) {
         self.processors.retain(|key, processor| {
             snapshot.stream_definition(*key).is_some_and(|it| processor.adopt_definition(it, snapshot))
         });
     }
 
-    /// Processes some waiting inputs and the windows that are due, and commits the result. Says whether there may be more.
+    /// Processes some waiting inputs and the windows that are due, and commits the result. Says whether there may be
+    /// more.
     pub async fn step(
         &mut self,
         runner: &StreamRunner<'_>,

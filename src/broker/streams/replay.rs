@@ -1,8 +1,8 @@
 //! Sends a subscription with `since` the past events, a page at a time, and then hands it over to live routing.
 //!
-//! While a subscription replays, live routing skips it, and a stored cursor says how far it has come. The last page is read
-//! under the log's lock, in the transaction that ends the replay. A publication that was routed before that transaction
-//! is routed to the subscription when it commits. So the handover has no gap and no duplicate.
+//! While a subscription replays, live routing skips it, and a stored cursor says how far it has come. The last page is
+//! read under the log's lock, in the transaction that ends the replay. A publication that was routed before that
+//! transaction is routed to the subscription when it commits. So the handover has no gap and no duplicate.
 //!
 //! If the subscription changes meanwhile, its retired definition replays up to the position of that change.
 
@@ -19,7 +19,7 @@ use crate::model::{Entry, Key, Kind, Position, Result};
 use crate::runtime::workers;
 use crate::storage::{Page, ReplayCursor};
 
-/// Few enough that compositions and patterns do not wait long.
+/// How many replays get a page in one step. It is small so that compositions and patterns do not wait long.
 const MAX_REPLAYS_PER_STEP: usize = 4;
 
 /// One definition of a subscription that is owed past events.
@@ -30,7 +30,8 @@ struct Replay {
 }
 
 impl Replay {
-    /// The replay that a subscription is due a page of. It waits while paused, or while its owner or all its consumers are inactive.
+    /// The subscription's replay, if its next page is due. A replay waits while the subscription is paused, or while
+    /// its owner or all its consumers are inactive.
     fn due(key: Key, definitions: &Definitions, snapshot: &Snapshot) -> Option<Self> {
         let current = snapshot.subscriptions.table.by_key(key);
         let replay = match definitions.retired(key) {
@@ -59,7 +60,7 @@ impl Replay {
         HistoryMatcher::new(snapshot.into(), self.subscription.meta.key, runner.replica.limits)
     }
 
-    /// The next events that it is owed, and whether there may be more.
+    /// The next events to replay, and whether there may be more.
     async fn page(
         &self,
         runner: &StreamRunner<'_>,
@@ -139,7 +140,8 @@ impl StreamRunner<'_> {
         let is_outdated = transaction.before.position != snapshot.position;
         let snapshot = Arc::clone(&transaction.before);
         let Some(current) = replay.matcher(self, &snapshot) else { return Ok(()) };
-        // What has come since the page was read. It is worth the lock's time only if it may be the end.
+        // Read the events that were committed since the page was read. That is worth doing under the lock only if it
+        // may finish the replay.
         let Page { items: mut remaining, has_more } = match may_finish {
             true => {
                 replay

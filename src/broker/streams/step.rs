@@ -53,8 +53,8 @@ impl Step {
         }
     }
 
-    /// Evicts from an owner's processors until they fit the owner's memory. The most highly labelled data goes first, and
-    /// among equals that of the largest processor, so that secret events cannot crowd out those of lower readers.
+    /// Evicts from an owner's processors until they fit the owner's memory. The most highly labelled data goes first,
+    /// and among equals that of the largest processor, so that secret events cannot crowd out those of lower readers.
     fn enforce_owner_memory(&mut self, owner: &Owner) {
         let Self { processors, snapshot, limits, public_url, out } = self;
         let context = StreamContext { snapshot, limits, public_url, deadline: Instant::now() };

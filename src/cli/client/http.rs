@@ -17,7 +17,7 @@ use crate::runtime::outgoing::{causes, cryptography, read_file};
 /// Each request gets a token of its own, so a token need only outlast a pull that waits.
 const TOKEN_LIFETIME: Duration = Duration::from_secs(120);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// This is long because reasoning over a large knowledge document takes minutes.
+/// This timeout is long because reasoning over a large knowledge document takes minutes.
 const RESPONSE_TIMEOUT: Duration = Duration::from_secs(15 * 60);
 const INITIAL_BACKOFF: Duration = Duration::from_millis(250);
 const MAX_BACKOFF: Duration = Duration::from_secs(300);

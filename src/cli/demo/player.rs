@@ -31,7 +31,7 @@ pub struct Player<'a> {
     receiver: WebhookReceiver,
     /// Each consumer's secret, to verify signatures with.
     secrets: BTreeMap<String, WebhookSecret>,
-    /// For each consumer, how many notifications it got of each thing.
+    /// For each consumer, how many notifications it got, by the name of the published file or the kind of message.
     received: BTreeMap<String, IndexMap<String, usize>>,
     /// The items of the last answer that had some.
     listed: Vec<Value>,

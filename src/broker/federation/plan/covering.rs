@@ -23,7 +23,7 @@ use crate::engine::scalar::Place;
 use crate::model::collections::hash;
 use crate::model::{Interest, Limits, PropertyVocabularies, Result, Topic, Topics};
 
-/// The budget of one question about one or two interests.
+/// The budget of one computation on one or two interests, such as a covering test.
 const MAX_STEPS: u64 = 20_000;
 /// Roughly how many pairs are tested in all. Each interest still gets from 16 to 4,096 tests in each bucket of the
 /// index.
@@ -60,7 +60,8 @@ pub struct CoverChecker<'a> {
     pub limits: &'a Limits,
 }
 
-/// Runs one question under its budget. An overrun gives the type's default, which always means that nothing is covered.
+/// Runs one computation under its budget. An overrun gives the type's default, which always means that nothing is
+/// covered.
 pub fn within_budget<T: Default>(work: impl FnOnce() -> T) -> T {
     budget::run(&mut { MAX_STEPS }, work).unwrap_or_default()
 }

@@ -97,7 +97,8 @@ pub fn cap_claims(claims: &Claims, link: &Claims, policy: &Policy) -> Claims {
     }
 }
 
-/// Completes the [`event_conditions`] of a local subscription with what depends on other entries: claims, sources and label.
+/// Completes the [`event_conditions`] of a local subscription with what depends on other entries: claims, sources and
+/// label.
 pub fn complete_interest(
     interest: &Interest,
     Entry { meta, spec }: &SubscriptionEntry,

@@ -1,8 +1,8 @@
 //! Merges interests that differ only in one class into a single interest in a common ancestor of those classes.
 //!
 //! For example, interests in `:Truck` and in `:Tank` go as one in `:Vehicle`. That saves subscriptions at the peer, and
-//! may cost events that nobody wants. The wider interest is made by replacing text, so it is only a guess: it stands in
-//! for just those that the covering test confirms.
+//! may cost events that nobody wants. The wider interest is made by replacing text, so it is only a guess: it replaces
+//! only the interests that the covering test confirms.
 //!
 //! There is no I/O here, and no locks.
 

@@ -62,9 +62,9 @@ pub struct PlannedDeclaration {
 /// Makes one link's plans, and caches what was slow to work out for the last one.
 #[derive(Default)]
 pub struct Planner {
-    /// The result of [`interests::selectors`], by the subscription's version.
+    /// The result of [`interests::event_conditions`], by the subscription's version.
     event_conditions: HashMap<Position, Option<Arc<(Interest, Via)>>>,
-    /// By the interest's fingerprint. `None` stands for an interest that does not compile.
+    /// The compiled interests, by fingerprint. `None` means that the interest does not compile.
     compiled: HashMap<Fingerprint, Option<Arc<CompiledInterest>>>,
     /// The fingerprint of the knowledge for which `compiled` holds.
     knowledge: Fingerprint,
@@ -85,7 +85,7 @@ struct Group<T> {
 }
 
 impl Planner {
-    /// `location` is where this gateway is.
+    /// Makes the plan for one link. `location` is where this gateway is.
     pub fn plan(&mut self, view: &LinkView<'_>, location: Option<&str>) -> Plan {
         let LinkView { snapshot, limits, peer, node, .. } = *view;
         let knowledge = snapshot.knowledge_fingerprint();

@@ -58,7 +58,8 @@ impl<'a> LinkView<'a> {
         })
     }
 
-    /// Adds the peer `from` to the path of a declaration of its. Returns `None` if it would then go round a cycle.
+    /// Adds the peer `from` to the path of a declaration that came from it. Returns `None` if it would then go round a
+    /// cycle.
     fn extend_path(&self, from: &Id, via: &Via) -> Option<Via> {
         (from != self.node && !via.contains(self.node) && !via.contains(self.own_node))
             .then(|| via.iter().chain([from]).cloned().collect())
@@ -105,7 +106,7 @@ impl<'a> LinkView<'a> {
         match &sources {
             _ if !interest.mode.includes(self.peer.mode) => Err(Obstacle::Mode),
             _ if !self.reader.passes(&interest.label) => Err(Obstacle::Label),
-            // Covering depends on the peer's knowledge, which its presence tells.
+            // Covering depends on the peer's knowledge, whose fingerprint comes with its presence.
             _ if !self.beyond.contains(self.node) => Err(Obstacle::PeerUnheard),
             Some(sources) if sources.is_empty() => Err(Obstacle::Sources),
             _ => Ok(Interest {
@@ -142,9 +143,10 @@ impl<'a> LinkView<'a> {
         Some((self.restrict(interest).ok()?, via))
     }
 
-    /// What keeps one of this gateway's subscriptions from getting events over the link. Being covered does not.
+    /// What keeps one of this gateway's subscriptions from getting events over the link. Being covered by another
+    /// interest is not an obstacle.
     ///
-    /// `unadvertised` is that of the link's plan.
+    /// `unadvertised` is the field of that name in the link's plan.
     pub fn obstacle(&self, entry: &SubscriptionEntry, unadvertised: &BTreeSet<Fingerprint>) -> Option<Obstacle> {
         let (event_conditions, _) =
             interests::event_conditions(entry, self.limits).filter(|_| !entry.meta.owner.is_peer())?;

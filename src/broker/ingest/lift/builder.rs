@@ -77,7 +77,7 @@ impl EventBuilder<'_> {
         }
         if format == Format::Csv && self.lifted.warnings.is_empty() {
             let vocabulary = self.vocabulary.as_ref().and_then(|id| self.snapshot.vocabulary(id));
-            // A warning tells of the vocabulary's fields, which its publisher may no longer see.
+            // A warning names the vocabulary's fields, and the publisher may have lost the right to see those.
             let is_visible = self.vocabulary.iter().all(|id| {
                 self.snapshot
                     .visible_to(self.snapshot.access.entry_reader(&self.source.meta))
@@ -134,7 +134,8 @@ impl EventBuilder<'_> {
         })
     }
 
-    /// A digest of all in the request that bears on a row's event. `None` if equal rows may give different events.
+    /// A digest of everything in the request that affects a row's event. `None` if equal rows may give different
+    /// events.
     fn request_digest(&self, payload: &EventPayload, format: Format, label: &Label) -> Option<Sha256> {
         let Parameters { time, area, lifetime, quality, .. } = &self.publication.parameters;
         let is_timeless = self.source.spec.plan.derive.iter().all(|(_, expression)| !expression.paths.uses_now());

@@ -1,9 +1,10 @@
 //! Turns a publication into routed events.
 //!
-//! [`lift`] unwraps any CloudEvents or SOAP messages, and works out the label and the audience that all its events share.
-//! The [`builder`] then takes each payload through parsing, validation, reasoning, labelling and matching.
+//! [`lift`] unwraps any CloudEvents or SOAP messages, and works out the label and the audience that all its events
+//! share. The [`builder`] then takes each payload through parsing, validation, reasoning, labelling and matching.
 //!
-//! It is a pure function of the publication and a snapshot, with no I/O and no lock. `explain` and the benchmarks use it too.
+//! It is a pure function of the publication and a snapshot, with no I/O and no lock. `explain` and the benchmarks use
+//! it too.
 
 mod builder;
 
@@ -55,7 +56,8 @@ impl Lifted {
             .chain(self.repeats.iter().map(|it| &it.key))
     }
 
-    /// Keeps rows that share a key out of the cache. Only one of them can be current, so the guess would always be wrong.
+    /// Keeps rows that share a key out of the cache. Only one of them can be current, so a hit on the others would
+    /// always be wrong.
     fn forget_shared_keys(&mut self) {
         let mut keys = HashSet::new();
         let shared: HashSet<_> = self.keys().filter(|key| !keys.insert(*key)).cloned().collect();
@@ -131,8 +133,8 @@ pub fn lift(
     Ok(batch.lifted)
 }
 
-/// The vocabulary of a SOAP message: the source's, or else the oldest with this root element that the source's owner may see.
-/// The label is the join of those of all vocabularies with this root.
+/// The vocabulary of a SOAP message: the source's, or else the oldest with this root element that the source's owner
+/// may see. The label is the join of those of all vocabularies with this root.
 fn vocabulary_of<'a>(
     root: (&str, &str),
     source: &'a Entry<Member<Source>>,
@@ -142,7 +144,7 @@ fn vocabulary_of<'a>(
         return (snapshot.vocabulary(id), Label::default());
     }
     let has_it = |vocabulary: &Vocabulary| vocabulary.spec.kind == VocabularyKind::Data && vocabulary.has_root(root);
-    // One that imports another has its roots too.
+    // A vocabulary also has the root elements of those that it imports. Only the one that declares the root counts.
     let is_its_own = |vocabulary: &Vocabulary| {
         has_it(vocabulary) && !vocabulary.spec.imports.keys().filter_map(|id| snapshot.vocabulary(id)).any(has_it)
     };
@@ -157,8 +159,8 @@ fn vocabulary_of<'a>(
     (visible.min_by_key(|entry| entry.meta.key).map(|entry| &*entry.spec), label)
 }
 
-/// Refuses a source whose `derive` reads an entry that its owner may no longer see, as the result would reveal that entry.
-/// Skipping the expression instead could leave the event without a label.
+/// Refuses a source whose `derive` reads an entry that its owner may no longer see, as the result would reveal that
+/// entry. Skipping the expression instead could leave the event without a label.
 fn check_derive_visibility(source: &Entry<Member<Source>>, snapshot: &Snapshot) -> Result<()> {
     let visible = snapshot.visible_to(snapshot.access.entry_reader(&source.meta));
     for (parameter, expression) in &source.spec.plan.derive {

@@ -28,7 +28,7 @@ const LOST_SECRET_WARNING: &str =
 #[schema(as = Rotated)]
 pub struct RotatedSecret {
     secret: String,
-    /// Until then, each request is signed with the old one too.
+    /// Until this time, each request is also signed with the old secret.
     #[schema(value_type = String, format = DateTime)]
     overlap_until: Timestamp,
 }

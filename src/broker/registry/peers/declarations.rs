@@ -94,7 +94,7 @@ fn compile_interest(
 }
 
 impl Registry {
-    /// Applies a delta to the declarations that are held of the peer `node`, in one transaction.
+    /// Applies a delta to the declarations that this gateway holds from the peer `node`, in one transaction.
     ///
     /// It does nothing unless `base` is the fingerprint of the set that is held.
     pub async fn apply_declarations(

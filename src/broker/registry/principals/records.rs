@@ -14,7 +14,8 @@ use crate::engine::routing::{EntryContent, Snapshot};
 use crate::model::forms::PrincipalForm;
 use crate::model::{Entry, Error, ErrorKind, Kind, Owner, PrincipalRecord, Quota, Result};
 
-/// The caller, as the gateway sees them: their token, within their issuer's ceiling and their principal record.
+/// The caller as the gateway sees them: the claims of their token, limited by their issuer's ceiling and their
+/// principal record.
 #[derive(Serialize, ToSchema)]
 pub struct Whoami {
     sub: Owner,
@@ -23,7 +24,7 @@ pub struct Whoami {
     affiliations: Vec<String>,
     compartments: Vec<String>,
     quota: Quota,
-    /// All that there are, from the lowest up.
+    /// All classification levels of this gateway, from the lowest to the highest.
     levels: Vec<String>,
 }
 

@@ -35,7 +35,7 @@ pub struct Listed<T> {
     /// The `cursor` of the next page, or null on the last.
     #[schema(required)]
     pub next: Option<String>,
-    /// With `count=true`: how many there are on all pages.
+    /// The number of items on all pages. It is present with `count=true`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub total: Option<usize>,
 }

@@ -12,7 +12,7 @@ const MAX_EXPIRED_PER_TRANSACTION: usize = 100;
 impl Registry {
     /// Marks expired subscriptions, which ends their routes, and deletes those that are transient.
     ///
-    /// A subscription stops matching at its time of expiry, whenever this runs.
+    /// A subscription stops matching at its time of expiry, however late this runs.
     pub async fn expire_subscriptions(&self) -> Result<()> {
         while self.replica.cached().subscriptions.due_to_lapse(now()).next().is_some() {
             let mut transaction = self.begin(None).await?;

@@ -85,7 +85,8 @@ impl Registry {
 
     /// Returns a query's sorted solutions, each as JSON, and their label.
     ///
-    /// For a lookup, the solutions are the vocabularies found. They have no common label, as each notice gets its own.
+    /// For a lookup, the solutions are the vocabularies found, in the order of their scores. They have no common label,
+    /// as each notice gets its own.
     async fn evaluate(
         &self,
         snapshot: Arc<Snapshot>,

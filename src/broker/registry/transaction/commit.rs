@@ -83,7 +83,7 @@ impl Transaction<'_> {
         }
         log.commit_registry(Arc::clone(&after)).await?;
 
-        // A replaced consumer may have a backlog, and at last an endpoint to send it to.
+        // A replaced consumer may have a backlog that its new endpoint can take.
         let replaced = changes.iter().filter(|change| change.kind == Kind::Consumer && !change.meta.is_first_version());
         delivery.resume_queues(&after, replaced.map(|change| change.meta.key));
         Ok(after)

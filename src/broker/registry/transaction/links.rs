@@ -11,7 +11,7 @@ use crate::model::{
     Claims, EntryMetadata, Error, Fingerprint, Id, Kind, Label, Owner, Result, Source, StoredClaims, link_id,
 };
 
-/// The id of the subscription that stands for one interest of the peer `node`.
+/// The id of the subscription that is made from one interest of the peer `node`.
 pub fn interest_id(node: &Id, fingerprint: Fingerprint) -> Id {
     link_id(node, Some(&fingerprint.to_string()))
 }
@@ -60,7 +60,8 @@ impl Transaction<'_> {
         self.delete_unreachable_mirrors(node)
     }
 
-    /// Deletes the keyed mirrors, and so their records, of the gateways that no link but the one to `node` leads to.
+    /// Deletes the keyed mirrors, with their records, of each gateway that no link other than the one to `node` leads
+    /// to.
     pub fn delete_unreachable_mirrors(&mut self, node: &Id) -> Result<()> {
         let remaining = self.after.clone();
         let others = remaining.declarations.iter_after(None).filter(|it| it.meta.id != *node);

@@ -1,8 +1,8 @@
 //! YAML 1.2 to JSON values and back.
 //!
 //! `serde-saphyr` parses the text, expands aliases, and enforces the limits. `read` turns its nodes into JSON values,
-//! includes files, merges `<<`, and notes the line of each field. Writing is done here, because the crate's serializer takes numbers
-//! through `f64`, and so cannot keep their digits. Pure functions, no locks.
+//! includes files, merges `<<`, and notes the line of each field. Writing is done here, because the crate's serializer
+//! takes numbers through `f64`, and so cannot keep their digits. Pure functions, no locks.
 
 mod node;
 mod read;

@@ -8,7 +8,7 @@ use serde_saphyr::{Spanned, Tagged};
 /// A node with its position and its tag. The box keeps the deserializer's stack frames small.
 pub type Node = Spanned<Box<Tagged<NodeContent>>>;
 
-/// What a node holds, after aliases and merges are expanded.
+/// What a node holds, after aliases are expanded. A merge key (`<<`) is still an ordinary key here.
 pub enum NodeContent {
     Text(String),
     /// An unquoted scalar that YAML takes for a number or a boolean. Its value is read again from the source

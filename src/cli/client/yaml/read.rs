@@ -76,9 +76,9 @@ fn options(text: &str) -> Options {
             max_merge_keys: usize::MAX,
             enforce_alias_anchor_ratio: false,
         },
-        // `Converter::mapping` refuses them, as it compares keys as text and knows when to suggest `---`.
+        // `Converter::mapping` refuses duplicate keys, as it compares keys as text and knows when to suggest `---`.
         duplicate_keys: DuplicateKeyPolicy::PassThrough,
-        // It merges too, because what is merged may come from `!file`.
+        // `Converter::mapping` also does the merging, because what is merged may come from `!file`.
         merge_keys: MergeKeyPolicy::AsOrdinary,
         non_finite_float_policy: NonFiniteFloatPolicy::PassThrough,
         strict_booleans: true,
@@ -204,7 +204,7 @@ impl<'a> Converter<'a> {
         let mut fields = Map::new();
         let mut merged = Vec::new();
         for (Spanned { value: key, referenced, defined }, node) in entries {
-            // In quotes it is a key like any other.
+            // In quotes, `<<` is a key like any other.
             let is_merge = key == "<<" && self.spelling(defined)? == "<<";
             if !is_merge && fields.contains_key(&key) {
                 let advice = if parent.is_empty() { "; a line of `---` starts the next document" } else { "" };

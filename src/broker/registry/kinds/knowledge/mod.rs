@@ -20,20 +20,21 @@ use crate::engine::reasoning::{Document, Knowledge};
 use crate::engine::routing::{EntryContent, Snapshot};
 use crate::model::{Content, Entry, Error, Id, Kind, Owner, Result};
 
-/// What the gateway made of a knowledge document.
+/// A report on a knowledge document, as the gateway has read it.
 #[derive(Serialize, ToSchema)]
 pub struct KnowledgeReport {
     id: Id,
     owner: Owner,
     media_type: String,
-    /// How many the document states.
+    /// How many triples the document states.
     triples: usize,
     rules: usize,
-    /// How many all knowledge has, with its entailments.
+    /// How many triples the whole knowledge has, including its entailments.
     total_triples: usize,
-    /// Of all knowledge together. Inconsistent knowledge is kept and used all the same.
+    /// The inconsistencies in the whole knowledge, not only in this document. Inconsistent knowledge is still kept and
+    /// used.
     inconsistencies: Vec<String>,
-    /// What of this document is not acted on, such as axioms outside OWL 2 RL.
+    /// The parts of this document that the gateway does not act on, such as axioms outside OWL 2 RL.
     warnings: Vec<String>,
 }
 
@@ -58,7 +59,7 @@ struct CheckedChange {
     next: Arc<Snapshot>,
     /// Whether some events may get a higher label from their terms than before.
     may_raise_labels: bool,
-    /// Whether some may get another label at all, higher or lower.
+    /// Whether some events may get a different label at all, higher or lower.
     term_labels_changed: bool,
 }
 

@@ -259,7 +259,8 @@ impl MemberForm for SubscriptionForm {
             since: since.map(|since| since.to_string()),
             replaying: since.map(|_| is_replaying),
             expires: expires.map(|end| end.to_string()),
-            // A peer's subscription has none, as a link's queue does not record which subscription an event matched.
+            // A peer's subscription has no `activity`, as a link's queue does not record which subscription an event
+            // matched.
             activity: (is_owner_or_admin && !meta.owner.is_peer()).then(Activity::default),
             status: Some(if spec.is_catching_up() { Status::Active } else { spec.status(now()) }),
             warnings: unshared
