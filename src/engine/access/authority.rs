@@ -33,7 +33,9 @@ impl Authority {
         self.records.get(name).map(|entry| &entry.spec)
     }
 
-    /// The record that caps someone's claims. Claims that a record vouched for fall to the lowest once it is deleted.
+    /// The record that caps someone's claims. Vouched claims come from a principal record, so once that record is
+    /// deleted they are capped at the lowest clearance, with no affiliations or compartments and only the parties'
+    /// roles.
     fn capping_record(&self, name: &Owner, is_vouched: bool) -> Option<&PrincipalRecord> {
         static LOWEST: LazyLock<PrincipalRecord> = LazyLock::new(|| PrincipalRecord {
             // A name that is not a level counts as the lowest.
@@ -131,8 +133,8 @@ impl Authority {
 
     /// Whether the owner of a deleted subscription, which once passed a label, may still receive what has that label.
     ///
-    /// The subscription's claims went with it. So this assumes claims that just pass, and applies the owner's record
-    /// and calls to those.
+    /// The subscription's stored claims were deleted with it. So this makes claims from the label that are enough to
+    /// pass it, and applies the owner's principal record and any lapse to those.
     pub fn still_passes(&self, name: &Owner, label: &Label) -> bool {
         let enough = Claims {
             clearance: label.classification.clone(),
@@ -175,9 +177,9 @@ pub struct Reader<'a> {
     pub(super) record: Option<&'a PrincipalRecord>,
     /// For a stored entry, the role that its kind needs.
     pub(super) role: Option<Role>,
-    /// Whether its claims came from the principal record, and not from a token.
+    /// Whether the reader's claims came from the principal record, and not from a token.
     pub(super) is_vouched: bool,
-    /// Why it passes no label at all, if that is so.
+    /// Why the reader passes no label at all. `None` for an active reader.
     pub(super) inactive: Option<Denial<'static>>,
 }
 

@@ -66,7 +66,8 @@ impl Scheme {
 impl Policy {
     /// Checks a label against the scheme's rules. The empty label breaks none.
     ///
-    /// It must be the whole label of an event or an entry, as one part may bring what another requires.
+    /// `label` must be the whole label of an event or an entry, because one part of a label may supply a category that
+    /// another part requires.
     pub fn check_rules(&self, label: &Marking) -> Result<()> {
         let Some(scheme) = self.scheme.as_ref().filter(|it| !it.rules.is_empty() && *label != Marking::default())
         else {

@@ -22,7 +22,8 @@ impl<T> Deref for Cleared<T> {
 
 /// Whether `sender`'s subscriptions and sources may deliver to the consumer.
 ///
-/// That a consumer is `shared` is itself under its label, so it is open only to those who pass that.
+/// A consumer's label also hides the fact that it is `shared`, so a shared consumer is open only to senders who pass
+/// its label.
 pub fn is_open_to(consumer: &Entry<impl Deref<Target = Consumer>>, sender: &Reader<'_>) -> bool {
     let label = &consumer.meta.label;
     consumer.meta.owner == *sender.name || (consumer.spec.shared && (label.is_empty() || sender.passes(label)))
@@ -44,9 +45,9 @@ pub fn clear_route(
 
 /// Addresses a pattern's match to the consumer that each of its rows was cleared for when it was accepted.
 ///
-/// A change since then only withholds the match, as it would a notification that was queued then: the decision is made
-/// again as it leaves the queue. That decision cannot consult a deleted subscription, so a subscription of another
-/// owner must pass now, by its stored claims.
+/// If labels or claims have changed since then, the match is still queued. Like any queued notification, it is withheld
+/// by the decision that is made as it leaves the queue. That decision cannot consult a deleted subscription, so if the
+/// subscription and the consumer have different owners, the subscription's stored claims must pass the label here.
 pub fn clear_match(
     notification: Notification,
     subscription: &EntryMetadata,
@@ -60,7 +61,8 @@ pub fn clear_match(
     })
 }
 
-/// Decides whether an item may leave a queue, which every one of `readers` must allow. Lapsed claims do not count here.
+/// Decides whether an item may leave a queue, which every one of `readers` must allow. Claims that have lapsed pass
+/// nothing here.
 pub fn clear<T>(item: T, label: &Label, readers: &[Reader<'_>]) -> Option<Cleared<T>> {
     (!readers.is_empty() && readers.iter().all(|reader| reader.may_receive(label))).then_some(Cleared(item))
 }

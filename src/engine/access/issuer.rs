@@ -20,7 +20,8 @@ const MIN_RSA_BYTES: usize = 256;
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Issuer {
-    /// Its users are `NAME:SUB` here, so that it cannot pass one off as another issuer's.
+    /// The issuer's name. Its users are called `NAME:SUB` at this gateway, so that it cannot impersonate another
+    /// issuer's users.
     pub name: Id,
     /// The `iss` of its tokens, and the base of its discovery document.
     pub url: String,
@@ -33,7 +34,7 @@ pub struct Issuer {
     ceiling: Grants,
     #[serde(default)]
     claims: Paths,
-    /// What values of its claims stand for, such as a group's id for a role.
+    /// Maps values in its tokens' claims to this gateway's names, such as a group's id to a role.
     #[serde(default)]
     rename: BTreeMap<String, String>,
 }

@@ -7,7 +7,8 @@ use super::policy::{Policy, validate_names};
 use crate::model::{Category, CategoryKind, Choices, Error, Label, Marking, Result, excerpt, suggestion};
 
 const MAX_MARK_BYTES: usize = 1024;
-/// This bounds the cost of a decision, as labels are compared name by name on every delivery.
+/// The most names that one label may have. This bounds the cost of a decision, as labels are compared name by name on
+/// every delivery.
 const MAX_NAMES: usize = 1024;
 
 fn validate_mark(mark: &str) -> Result<String> {
@@ -29,8 +30,8 @@ fn check_size(label: &Marking) -> Result<()> {
 }
 
 impl Policy {
-    /// Parses the parts of a label, and joins them. Under a scheme, a part without a level is checked at that of the
-    /// others.
+    /// Parses the parts of a label, and joins them. Under a scheme, a part without a level is checked at the highest
+    /// level of the other parts.
     pub fn parse_label_parts<'a>(&self, stated: impl IntoIterator<Item = &'a Marking>) -> Result<Label> {
         let (with_level, others): (Vec<_>, Vec<_>) =
             stated.into_iter().partition(|it| self.scheme.is_none() || it.classification.is_some());

@@ -1,4 +1,4 @@
-//! Stored claims lapse unless their owner goes on showing them.
+//! Stored claims lapse unless their owner goes on calling with a token that has them.
 //!
 //! An identity provider does not say when it withdraws a claim; its tokens just stop having it. So the registry keeps
 //! each principal's [`LastCall`] with each set of claims. When a call has grown old, its owner is first warned, and it
@@ -29,7 +29,7 @@ pub enum Lapse {
     Past,
 }
 
-/// How long before a lapse its warning comes: two days of seven.
+/// How long before a lapse its warning comes: two sevenths of the lifetime, which is two days by default.
 fn notice_period(lifetime: Duration) -> Duration {
     lifetime / 7 * 2
 }
@@ -48,8 +48,8 @@ impl Authority {
         self.calls.get(name).map_or(&[], |entry| &entry.spec)
     }
 
-    /// How long a principal's stored claims last, or `None` if they do not lapse. Those from a provider that has been
-    /// removed from the settings still do.
+    /// How long a principal's stored claims last, or `None` if they do not lapse. Claims from a provider that has been
+    /// removed from the settings still lapse.
     fn claims_lifetime(&self, name: &Owner) -> Option<Duration> {
         let is_of_provider = || self.is_of_provider(name) || self.calls_of(name).iter().any(|call| call.is_of_provider);
         self.policy.claims_lifetime.or_else(|| is_of_provider().then_some(DEFAULT_LIFETIME))
@@ -78,7 +78,8 @@ impl Authority {
         Some([latest].into_iter().chain(others).take(MAX_CALLS.max(calls.len())).collect())
     }
 
-    /// Whether an entry's claims can lapse but have no call on record, as it was written before they had a lifetime.
+    /// Whether an entry's claims can lapse but have no call on record. That happens if the entry was written before
+    /// claims were given a lifetime.
     pub fn lacks_call(&self, entry: &EntryMetadata) -> bool {
         let is_on_record = |call: &LastCall| self.policy.holds_all(&call.claims, &entry.stored_claims.claims);
         !entry.stored_claims.is_vouched
@@ -88,9 +89,9 @@ impl Authority {
 
     /// The calls of the owner of `entries`, as if they had called now with the claims of each.
     ///
-    /// `last_change` is the last change to their calls. An entry that is older than that once had a call, which an
-    /// earlier release deleted when it lapsed. That release let built-in roles live on, so only those are recorded for
-    /// it.
+    /// `last_change` is the last change to their calls. An entry that is older than that change once had a call, which
+    /// an earlier release of infod deleted when it lapsed. In that release built-in roles did not lapse, so only the
+    /// built-in roles are recorded for such an entry, and only if its owner has no calls on record.
     pub fn backfill_calls(
         &self,
         name: &Owner,
@@ -135,7 +136,8 @@ impl Authority {
         })
     }
 
-    /// `None` if the entry's claims do not lapse, or a call that has them all has had no warning yet.
+    /// Whether an entry's stored claims have lapsed, or when they will. `None` if they do not lapse, or if a call that
+    /// has them all has had no warning yet.
     pub fn lapse_of(&self, entry: &EntryMetadata) -> Option<Lapse> {
         let reader = self.entry_reader(entry);
         let calls = reader.live_calls()?;
@@ -162,7 +164,7 @@ impl<'a> Reader<'a> {
         Some(calls.spec.iter().filter(move |call| !call.has_lapsed && role.is_among(&call.claims.roles)))
     }
 
-    /// Whether it passes a label by claims that have not lapsed, and so may be sent what has that label.
+    /// Whether the reader passes a label by claims that have not lapsed, and so may be sent what has that label.
     pub fn may_receive(&self, label: &Label) -> bool {
         self.passes(label)
             && self

@@ -31,7 +31,8 @@ impl Default for Policy {
     }
 }
 
-/// Removes duplicates from a list of names, and refuses a name that no token could be meant to hold.
+/// Removes duplicates from a list of names, and refuses a name that is empty or too long, has a comma or a control
+/// character, or has white space at either end.
 pub fn validate_names(names: &[String]) -> Result<Vec<String>> {
     let mut distinct = indexmap::IndexSet::new();
     for name in names {
@@ -48,7 +49,7 @@ pub fn validate_names(names: &[String]) -> Result<Vec<String>> {
 }
 
 impl Policy {
-    /// The tag under which STANAG 4774, which has no roles, carries them.
+    /// The name of the category that carries a label's roles in STANAG 4774, which has no roles of its own.
     pub const ROLES_TAG: &str = "infod roles";
 
     pub fn with_levels(levels: &[String]) -> Result<Self> {

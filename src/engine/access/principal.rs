@@ -77,8 +77,8 @@ pub struct Principal {
     claims: Arc<Claims>,
     /// When its token expires.
     pub expires: Timestamp,
-    /// Whether it has shown a password that an administrator gave it, and no token. It then acts only through entries
-    /// that were not written with a token.
+    /// Whether the caller authenticated with a password that an administrator set, rather than a token. The caller then
+    /// acts only through entries that were not written with a token.
     pub is_vouched: bool,
 }
 
@@ -147,12 +147,13 @@ impl Principal {
         Err(Error::forbidden("only `admin` may name an owner other than the caller").in_field("owner"))
     }
 
-    /// Changing an entry is for its owner or an administrator.
+    /// Requires the caller to be the entry's owner or an administrator, as changing an entry does.
     pub fn require_owner_or_admin(&self, kind: Kind, entry: &EntryMetadata) -> Result<()> {
         if self.has_role(Role::Admin) { Ok(()) } else { self.require_owner(kind, entry) }
     }
 
-    /// Publishing through a source and reading a queue are for the owner alone.
+    /// Requires the caller to own the entry and to have the role for its kind. Publishing through a source and reading
+    /// a queue need this, even of an administrator.
     pub fn require_owner(&self, kind: Kind, entry: &EntryMetadata) -> Result<()> {
         self.require_role_for(kind)?;
         if self.owns(entry) {

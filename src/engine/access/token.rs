@@ -15,10 +15,10 @@ use crate::model::{Claims, Error, ErrorKind, Owner, Result, Timestamp, listing, 
 /// Both the issuer and the audience of the gateway's own tokens.
 const NAME: &str = "infod";
 const MIN_SECRET_BYTES: usize = 32;
-/// This allows for clocks that differ between the machine that made a token and this one.
+/// The leeway on a token's `exp` and `nbf`, for clocks that differ between the machine that made it and this one.
 const LEEWAY_SECONDS: u64 = 5;
 
-/// A 401, whose message goes on from "the token".
+/// A 401 error, whose message is "the token" followed by `why`.
 pub(super) fn token_error(why: impl std::fmt::Display) -> Error {
     Error::new(ErrorKind::Unauthenticated, format!("the token {why}"))
 }

@@ -13,7 +13,7 @@ const LOGOUT_EVENT: &str = "http://schemas.openid.net/event/backchannel-logout";
 
 /// The claims in which providers state the kind: Keycloak's, Cognito's, and those of some others.
 const KIND_CLAIMS: [&str; 5] = ["typ", "token_use", "token_type", "token_usage", "tokenName"];
-/// An ID token has none of these.
+/// The claims that mark an access token. An ID token has none of them.
 const ACCESS_CLAIMS: [&str; 5] = ["scope", "scp", "cid", "appid", "azpacr"];
 
 /// What a header or a claim says of a token's kind.
@@ -47,7 +47,7 @@ fn statements<'a>(typ: Option<&'a str>, claims: &'a Value) -> impl Iterator<Item
     typ.map(|typ| ("typ", typ)).into_iter().chain(of_claims).map(|(name, text)| (name, stated_kind(text)))
 }
 
-/// What a token is in place of a bearer access token, and the claim or header that shows it.
+/// What kind of token was given instead of a bearer access token, and the claim or header that shows it.
 pub(super) struct WrongKind {
     pub what: &'static str,
     pub shown_by: &'static str,

@@ -7,7 +7,7 @@
 use super::Format;
 use super::expansion::max_expanded_bytes;
 
-/// A byte is held in the body, in its decoded text, and in the copies that go to the database.
+/// How many copies of each byte are held: in the body, in its decoded text, and in the copies that go to the database.
 const COPIES_OF_A_BYTE: usize = 6;
 const COPIES_OF_AN_EXPANDED_BYTE: usize = 3;
 const BYTES_PER_VALUE: usize = 200;

@@ -52,7 +52,7 @@ pub enum Format {
 /// The names under which a format arrives.
 struct KnownFormat {
     format: Format,
-    /// The first is the one that a file with one of the `extensions` is given.
+    /// The format's media types. A file with one of the `extensions` is given the first.
     media_types: &'static [&'static str],
     extensions: &'static [&'static str],
 }

@@ -72,8 +72,8 @@ pub fn write_turtle<'a>(triples: impl IntoIterator<Item = &'a Triple>) -> Result
     Ok(Content::new("text/turtle", serializer.finish().map_err(Error::internal)?))
 }
 
-/// Adds entailed triples, in N-Triples, to an event's own. Blank nodes keep their labels, by which they refer to the
-/// event's.
+/// Adds entailed triples, in N-Triples, to an event's own. Blank nodes keep their labels, so that they still refer to
+/// the event's own blank nodes.
 pub fn read_entailments(text: &str, event: &mut Statements, max_triples: usize) -> Result<()> {
     RdfParser::from_format(RdfFormat::NTriples).for_slice(text).try_for_each(|quad| {
         let Triple { subject, predicate, object } =
@@ -105,9 +105,9 @@ fn check_brackets(turtle: &str, nesting: usize) -> Result<()> {
     Ok(())
 }
 
-/// Gives a namespace to each attribute that lacks one. The parser requires that, and RSS 1.0 does without. Five names
-/// [stand for RDF's own](https://www.w3.org/TR/rdf-syntax-grammar/#eventterm-attribute-URI), and any other gets the
-/// namespace of its element.
+/// Gives a namespace to each attribute that lacks one. The parser requires a namespace, but RSS 1.0 leaves it out. Five
+/// names [stand for RDF's own](https://www.w3.org/TR/rdf-syntax-grammar/#eventterm-attribute-URI), and any other gets
+/// the namespace of its element.
 fn with_qualified_attributes(text: &str) -> Result<String> {
     const RDF: &str = "http://www.w3.org/1999/02/22-rdf-syntax-ns#";
     let document = xml::parse(text)?;

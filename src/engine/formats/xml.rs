@@ -20,9 +20,10 @@ static ENTITY_DECLARATION: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r#"<!ENTITY\s*%?\s*(\S+)\s+(?:"([^"]*)"|'([^']*)'|(SYSTEM|PUBLIC))"#).expect("a valid pattern")
 });
 
-/// Parsers compare each of an element's attributes with all the others, which takes quadratic time.
+/// The most attributes on one element. Parsers compare each of an element's attributes with all the others, which takes
+/// quadratic time.
 const MAX_ATTRIBUTES: usize = 1024;
-/// Parsers search all the namespaces in scope for each name.
+/// The most namespaces in scope at one element. Parsers search all of them for each name.
 const MAX_NAMESPACES: usize = 512;
 
 /// Checks that a document is safe to parse. Returns it with its line ends normalized as XML prescribes, and with its

@@ -16,11 +16,11 @@ use crate::model::Trapezoid;
 pub const MAX_CLUSTERS: usize = 8;
 /// Callers should not look for clusters in fewer numbers than this.
 pub const MIN_CLUSTER_SAMPLES: usize = 30;
-/// A larger sample would make every ripple in the density significant.
+/// The most numbers that are sampled. A larger sample would make every ripple in the density significant.
 const MAX_SAMPLE_SIZE: usize = 1000;
 /// The smallest share of the numbers that a component may have.
 const MIN_SHARE: f64 = 0.02;
-/// The density in a valley is at most this share of that at the lower of its two peaks.
+/// The density in a valley is at most this share of the density at the lower of its two peaks.
 const MAX_VALLEY_RATIO: f64 = 0.75;
 /// The numbers near a valley must be fewer than those near its peaks by so many standard errors.
 const SIGNIFICANCE: f64 = 2.5;

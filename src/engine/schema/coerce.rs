@@ -259,8 +259,8 @@ impl Coercer<'_> {
     }
 }
 
-/// Converts a value to an XSD datatype. JSON and XML have one spelling for each type, so unlike a filter it accepts no
-/// other.
+/// Converts a value to an XSD datatype. Unlike a filter, it accepts only the standard spellings of JSON and XML, and
+/// none that depends on a locale.
 fn convert(value: &Value, datatype: &str) -> Option<Value> {
     let text = Scalar::of_json(value).filter(|_| !value.is_object())?.to_string();
     Some(match (Type::of_xsd(datatype), text.trim()) {

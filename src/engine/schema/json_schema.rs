@@ -44,7 +44,7 @@ pub(super) fn validate(validator: &Validator, record: Record) -> Result<Record> 
     Ok(value.as_object_mut().map(std::mem::take).unwrap_or_default())
 }
 
-/// Describes a validation error, and blames its field. `separator` joins the steps of the field's path.
+/// Describes a validation error, and names the field that it is in. `separator` joins the steps of the field's path.
 fn to_error(error: &ValidationError<'_>, separator: &str) -> Error {
     let value = excerpt(&error.instance().to_string(), 60);
     let invalid = Error::invalid(excerpt(&error.masked_with(value).to_string(), 400));

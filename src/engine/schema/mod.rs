@@ -60,8 +60,8 @@ enum Validator {
 pub type RecordValidator<'a> = dyn Fn(Row) -> Result<Record> + 'a;
 
 impl Vocabulary {
-    /// Compiles a vocabulary. `spec.imports` comes with all the schemas that it may import, and keeps only those that
-    /// it does.
+    /// Compiles a vocabulary. On entry, `spec.imports` holds all the schemas that the vocabulary may import. In the
+    /// result, it holds only those that were imported.
     pub fn compile(id: Id, mut spec: VocabularySpec) -> Result<Self> {
         let imports = ImportResolver::new(std::mem::take(&mut spec.imports));
         let (validator, outline) = match (spec.language, &*spec.schema) {

@@ -13,7 +13,7 @@ use crate::engine::scalar::{Scalar, Type};
 /// The fields of a vocabulary's records, at any depth.
 #[derive(Debug)]
 pub struct Outline {
-    /// The first is the shape of the record itself.
+    /// One shape for each kind of object. The first is the shape of the record itself.
     pub(super) shapes: Vec<Shape>,
 }
 
@@ -26,7 +26,8 @@ pub struct Shape {
     pub(super) other_fields: Option<Field>,
     /// The types that `xsi:type` may name in place of this one, each with the index of its shape.
     pub(super) derived: Vec<(String, usize)>,
-    /// Only in the record's shape of an XSD, which is the union of its global elements: the indexes of their shapes.
+    /// The indexes of the shapes of an XSD's global elements. Only the record's own shape, which is the union of those
+    /// shapes, has any.
     pub(super) roots: Vec<usize>,
 }
 
@@ -81,8 +82,7 @@ impl Outline {
         if let FieldContent::Object(index) = field.content { self.shapes.get(index) } else { None }
     }
 
-    /// The shape of an object that is declared as `declared`: that of the derived type which its `xsi:type` names, if
-    /// any.
+    /// The shape of the derived type that an object's `xsi:type` names, or else the `declared` shape.
     pub(super) fn stated_shape<'a>(&'a self, object: &Record, declared: &'a Shape) -> &'a Shape {
         let stated =
             declared.derived.iter().find(|(name, _)| object.get(XSI_TYPE).is_some_and(|stated| stated == name));

@@ -221,8 +221,8 @@ fn misspelt_label_attribute(name: &str) -> Option<&'static str> {
     LABEL_ATTRIBUTES.into_iter().find(is_near)
 }
 
-/// Refuses an object or a list in an event without `data`. No attribute may have such a value, so it is the data under
-/// a wrong name.
+/// Refuses an object or a list in an event without `data`. No attribute may have such a value, so it must be the
+/// event's data under a wrong name.
 fn refuse_stray_data(event: &Record) -> Result<()> {
     let Some((name, _)) = event.iter().find(|(_, value)| value.is_object() || value.is_array()) else { return Ok(()) };
     Err(Error::invalid(format!("the CloudEvent has no `data`, and `{}` can be no attribute", excerpt(name, 60))))

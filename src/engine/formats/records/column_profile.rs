@@ -23,8 +23,8 @@ pub struct ColumnProfile {
     counts: CellCounts,
     /// How many of the numbers a spreadsheet would show as dates from 1954 to 2064.
     day_numbers: u32,
-    /// Whether the source states a decimal comma, or a cell has one. Points between groups of three digits do not show
-    /// it, as codes have those too.
+    /// Whether the source states a decimal comma, or a cell has one. Points between groups of three digits are no
+    /// evidence for a decimal comma, as codes have such points too.
     has_decimal_comma: bool,
     has_ambiguous_number: bool,
     has_ambiguous_date: bool,
@@ -161,7 +161,8 @@ impl ColumnProfile {
         self.has_ambiguous_date && self.is_date_column()
     }
 
-    /// Whether [`Self::normalize_untyped`] leaves a cell as it is that looks like a number or a date, and that filters cannot read.
+    /// Whether some cell looks like a number or a date, but stays text that filters cannot read, because
+    /// [`Self::normalize_untyped`] does not rewrite it.
     pub fn has_unread_cells(&self) -> bool {
         let Self { options, counts, decimal_marks, date_orders, .. } = *self;
         if self.is_verbatim {

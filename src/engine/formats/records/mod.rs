@@ -148,7 +148,8 @@ fn row_place(number: usize) -> String {
     format!("row {number}")
 }
 
-/// Collects rows up to the limit on a batch. `place` words a row's number, for the row and for any error in it.
+/// Collects rows up to the limit on a batch. `place` turns a row's number into text such as `row 3`, which is stored in
+/// the row and prefixed to any error in it.
 fn collect_batch(
     rows: impl Iterator<Item = Result<Row>>,
     place: impl Fn(usize) -> String,

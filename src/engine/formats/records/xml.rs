@@ -119,7 +119,8 @@ fn fields_of(element: Node<'_, '_>, is_within_prose: bool) -> Record {
         let inner = fields_of(child, holds_prose);
         let is_empty = !inner.contains_key(TEXT) && child.first_element_child().is_none();
         if is_empty && matches!(child.attribute((XSI, "nil")).map(str::trim), Some("true" | "1")) {
-            // Null has no fields, so attributes such as GML's `nilReason` stand beside it.
+            // Null has no fields, so attributes such as GML's `nilReason` become sibling fields, named
+            // `NAME@ATTRIBUTE`.
             add(&mut record, name.clone(), Value::Null);
             let name = excerpt(&name, MAX_QUALIFIER_CHARS);
             inner.into_iter().for_each(|(attribute, value)| add(&mut record, format!("{name}@{attribute}"), value));

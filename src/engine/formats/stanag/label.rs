@@ -45,7 +45,8 @@ pub fn read_label(text: &str, nesting: usize) -> Result<Vec<Marking>> {
 }
 
 /// Finds the labels anywhere below a node. An alternative or a successor label applies beside the originator's if it is
-/// under the same policy. Under another policy it is skipped, because it says the same in words that mean nothing here.
+/// under the same policy. Under another policy it is skipped, because it only restates the originator's label in terms
+/// that this gateway does not know.
 pub fn labels_in(node: Node<'_, '_>) -> Result<Vec<Marking>> {
     let is_stanag =
         |node: &Node<'_, '_>| node.tag_name().namespace().is_some_and(|name| name.starts_with(NAMESPACE_FAMILY));

@@ -18,17 +18,19 @@ use crate::engine::routing::routes::{CandidateRoute, RouteConstraint};
 use crate::engine::routing::snapshot::{Snapshot, VisibleRegistry};
 use crate::model::{EventKind, Id, Json, Key, Label, Limits, Period, RemoteSource, Result, Status, now};
 
-/// A page ends after this many subscriptions, even if it is short.
+/// A page ends after this many subscriptions, even if it has fewer demands than its limit.
 const MAX_TRIED_PER_PAGE: usize = 100_000;
 
-/// One subscription's wish for a source's events.
+/// The part of a data source's offer that one subscription wants.
 #[derive(PartialEq, Serialize, ToSchema)]
 pub struct Demand {
     source: Id,
     subscription: Id,
-    /// By field: the offer, as far as the filter and the constraints on the way let it through.
+    /// The values that are wanted, by field: the source's offer, narrowed by the subscription's filter and by the
+    /// constraints on its routes.
     wants: BTreeMap<String, Extent>,
-    /// This and the next four are the subscription's.
+    /// The subscription's `qos`. The fields `area`, `max_age`, `topic` and `filter` are also copied from the
+    /// subscription.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<Object>)]
     qos: Option<Value>,
@@ -40,7 +42,7 @@ pub struct Demand {
     topic: Option<Box<str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     filter: Option<Box<str>>,
-    /// For the source's owner, the URLs of those of its consumers that are `direct`.
+    /// The URLs of the subscription's consumers that are `direct`. Only the source's owner sees them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     addresses: Vec<String>,
     #[serde(skip)]
@@ -141,8 +143,8 @@ impl VisibleRegistry<'_> {
 }
 
 impl Snapshot {
-    /// Writes a notice if one subscription's demand on a source differs from that in `before`. It goes to the `notify`
-    /// consumers of the source and of its publisher. A source without an offer has no demand.
+    /// Writes a notice if one subscription's demand on a source differs between `before` and this snapshot. The notice
+    /// goes to the `notify` consumers of the source and of its publisher. A source without an offer has no demand.
     pub(super) fn write_demand_notices(
         &self,
         before: &Self,

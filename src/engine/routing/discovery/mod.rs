@@ -8,7 +8,7 @@
 //! - [`rdf`] answers SPARQL queries about the registry.
 //! - [`vocabulary_lookup`] ranks vocabularies by their likeness to a name and some fields.
 //!
-//! Every answer is limited to what its reader may see. All of it only reads snapshots, and takes no locks. Notices go
+//! Every answer is limited to what its reader may see. These modules only read snapshots, and take no locks. Notices go
 //! into the journal of the commit that changes the registry.
 
 mod demand;

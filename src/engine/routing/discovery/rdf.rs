@@ -25,14 +25,14 @@ use crate::engine::sparql::{self, pattern_mut};
 use crate::model::{Content, EntryMetadata, Error, Id, Kind, Label, Limits, Recipients, Result, now};
 
 const NAMESPACE: &str = "urn:infod:";
-/// What building one triple costs of the query's budget.
+/// How many steps of the query's budget it costs to build one triple.
 const STEPS_PER_TRIPLE: u64 = 10;
 
 impl VisibleRegistry<'_> {
     /// Answers a query, in a format that `accept` allows. Entries are named by their URLs below `base`. With
     /// `all_routes`, the graph includes the routes in which the reader has no part.
     ///
-    /// The label that it returns is the join of the labels of all that the query could read.
+    /// The label that it returns is the join of the labels of every entry that the query could read.
     pub fn answer_sparql(
         &self,
         text: &str,
@@ -107,7 +107,7 @@ impl QueriedTerms {
 /// Builds the graph for one query.
 struct GraphBuilder<'a> {
     visible: VisibleRegistry<'a>,
-    /// The join of the labels of all that has been added.
+    /// The join of the labels of everything that has been added to the graph.
     label: Label,
     base: &'a str,
     queried: QueriedTerms,

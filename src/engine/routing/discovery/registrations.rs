@@ -10,7 +10,7 @@ impl Snapshot {
         self.created_over_soap.iter().filter(move |(kind, _)| *kind == wanted).map(|(_, id)| id)
     }
 
-    /// The sources that stand for a publisher's registration.
+    /// The sources that were created by a publisher's registration over SOAP, each with that registration.
     pub fn registrations(&self) -> impl Iterator<Item = (&SourceEntry, &Registration)> {
         let sources = self.created_over_soap(Kind::Source).filter_map(|id| self.sources.get(id));
         sources.filter_map(|source| Some((&**source, source.spec.registration.as_deref()?)))

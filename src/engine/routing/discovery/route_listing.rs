@@ -15,13 +15,14 @@ use crate::engine::routing::routes::CandidateRoute;
 use crate::engine::routing::snapshot::VisibleRegistry;
 use crate::model::{EntryMetadata, Error, Id, Json, Kind, Label, Limits, Owner, Result, Status, now};
 
-/// A page ends after this many candidates even if it is short. So a listing takes a bounded time, however few of the
-/// candidates are routes.
+/// A page ends after this many candidates even if it has fewer routes than its limit. So a listing takes a bounded
+/// time, however few of the candidates are routes.
 const MAX_CANDIDATES_PER_PAGE: usize = 1_000_000;
-/// What trying one candidate costs of the budget of a SPARQL query that reads routes.
+/// How many steps of its budget a SPARQL query that reads routes pays for each candidate that is tried.
 const STEPS_PER_CANDIDATE: u64 = 20;
 
-/// A source, a subscription and a consumer whose vocabularies and constraints allow a flow.
+/// A source, a subscription and a consumer whose vocabularies and constraints allow events to flow from the source to
+/// the consumer.
 #[derive(PartialEq, Serialize, ToSchema)]
 pub struct Route {
     pub subscription: Id,
@@ -31,7 +32,8 @@ pub struct Route {
     publisher: Option<Id>,
     #[serde(skip_serializing_if = "Option::is_none")]
     subscriber: Option<Id>,
-    /// This and the next seven are the subscription's.
+    /// The subscription's `vocabulary`. The fields `filter`, `sparql`, `topic`, `xpath`, `namespaces`, `select` and
+    /// `area` are also copied from the subscription.
     #[serde(skip_serializing_if = "Option::is_none")]
     vocabulary: Option<Id>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -48,10 +50,10 @@ pub struct Route {
     select: Option<Vec<String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     area: Option<Value>,
-    /// Those on the way that each event must still pass.
+    /// The constraints of the route's entries that depend on the event, and that each event must therefore still pass.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     constraints: Vec<String>,
-    /// The consumer's URL. The source's owner sees it if the consumer is `direct`.
+    /// The consumer's URL. Only the source's owner sees it, and only if the consumer is `direct`.
     #[serde(skip_serializing_if = "Option::is_none")]
     address: Option<String>,
     #[serde(skip)]

@@ -1,8 +1,8 @@
 //! Finding the routes that a change of the registry adds, changes or removes, and writing the notices about them.
 //!
 //! Routes are not stored, so the candidates are checked in the snapshots before and after the change, and the results
-//! are compared. Only the candidates that go through a changed entry are tried. Of those, only the ones are checked
-//! that have a `notify` consumer or a keyed source.
+//! are compared. Only the candidates that go through a changed entry are tried. Among those, a candidate is checked
+//! only if it has a `notify` consumer or a keyed source.
 //!
 //! The broker calls this under the log's lock, with the journal of the change.
 
@@ -78,7 +78,8 @@ impl Snapshot {
         let demands: BTreeSet<_> =
             routes.keys().filter(|key| has_offer(key.source)).map(|key| (key.source, key.subscription)).collect();
         for (key, is_found) in routes {
-            // It may also be a route in the other snapshot, where it needed no tracking and so was not checked.
+            // A route that was found in only one snapshot may be a route in the other too, if it needed no tracking
+            // there and so was not checked.
             let [old, new] = [(before, is_found[0]), (self, is_found[1])].map(|(snapshot, is_found)| {
                 snapshot.candidate_route_by_key(key).filter(|candidate| is_found || candidate.is_route(&mut budgets))
             });
@@ -92,7 +93,8 @@ impl Snapshot {
                     catch_up.routes.insert(key, true);
                 }
                 (Some(old), Some(new)) if may_match_differently(&old, &new) => _ = catch_up.routes.insert(key, false),
-                // A peer passes its copies on to others, so it is told at once of those that it may no longer have.
+                // A peer passes its copies on to others, so the records that it may no longer have are withdrawn from
+                // it at once.
                 (Some(old), None) if old.source.spec.key.is_some() && old.consumer.meta.owner.is_peer() => {
                     catch_up.routes.insert(key.as_link_route(), false);
                 }
@@ -242,7 +244,7 @@ fn route_visible_to(candidate: Option<&CandidateRoute<'_>>, listener: &ConsumerE
         .filter(|route| candidate.snapshot.access.entry_reader(&listener_then.meta).passes(&route.label))
 }
 
-/// Whether a route that remains may now let other records through, or make something else of them.
+/// Whether a route that remains may let other records through after the change, or deliver different data for them.
 fn may_match_differently(old: &CandidateRoute<'_>, new: &CandidateRoute<'_>) -> bool {
     let access = |candidate: &CandidateRoute<'_>| {
         let stored_claims: Vec<_> = candidate.members().map(|(meta, _)| Arc::clone(&meta.stored_claims)).collect();

@@ -26,12 +26,14 @@ const SYNONYM_LIKENESS: f64 = 0.9;
 const MIN_LIKENESS: f64 = 0.3;
 const MAX_WORDS: usize = 12;
 
+/// How closely one vocabulary matches the name and the fields of a lookup.
 #[derive(Serialize, ToSchema)]
 pub struct Likeness {
     pub id: Id,
-    /// From 0 to 1.
+    /// How well the vocabulary matches the lookup, from 0 to 1.
     pub score: f64,
-    /// For each field that was asked for, the vocabulary's that is most like it. None is used twice.
+    /// For each field that was asked for, the path of the vocabulary's field that is most like it. No path is used
+    /// twice.
     #[schema(value_type = std::collections::BTreeMap<String, String>)]
     mapping: IndexMap<String, String>,
 }
@@ -114,7 +116,7 @@ impl SearchName {
     }
 }
 
-/// One of the fields asked for, set against one field of a vocabulary.
+/// One of the fields asked for, paired with one field of a vocabulary.
 struct FieldPair<'a> {
     likeness: f64,
     /// The index among the fields asked for.

@@ -132,8 +132,8 @@ impl Snapshot {
 
     /// The notifications of a pattern's match.
     ///
-    /// Each of its rows has passed all the constraints already. Those of the producers that still exist are checked
-    /// again, because a row may have waited for a long time.
+    /// Each of its rows has passed all the constraints already. The constraints of the sources and publishers that
+    /// still exist are checked again, because a row may have waited for a long time.
     pub(super) fn notifications_of_match(
         &self,
         RoutedEvent { event, ancestors, matched_subscription, .. }: &RoutedEvent,

@@ -14,7 +14,7 @@ use crate::engine::routing::snapshot::Snapshot;
 use crate::model::{Error, ErrorKind, Key, Limits, Notification, Position, Result, StreamInput};
 
 const MAX_BYTES: usize = 256 << 20;
-/// One batch must leave memory for the others.
+/// One request may reserve only half of the limit, so that memory is left for the others.
 const MAX_BYTES_PER_REQUEST: usize = MAX_BYTES / 2;
 /// Each request may use this much without counting towards the limit.
 const UNCOUNTED_BYTES_PER_REQUEST: usize = 64 << 10;

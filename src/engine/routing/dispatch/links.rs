@@ -27,7 +27,7 @@ impl Snapshot {
     }
 
     /// The links to mobile peers, which take an event even if nobody is known to want it, to carry it within its area
-    /// and lifetime. The event must have both, and must not be a keyed record.
+    /// and lifetime. There are none unless the event has both an area and a lifetime, and is not a keyed record.
     pub(super) fn carrier_links(&self, event: &Event) -> Vec<&ConsumerEntry> {
         if event.area.is_none() || event.expires.is_none() || event.subject.is_some() {
             return Vec::new();

@@ -34,8 +34,8 @@ pub struct DispatchTargets<'a> {
     /// Gives the consumers to try for a subscription.
     pub consumers: &'a dyn Fn(&SubscriptionEntry) -> Vec<&'a ConsumerEntry>,
     pub now: Timestamp,
-    /// Whether the event is tried as part of the past. Subscriptions that are replaying then take it, and carrier links
-    /// do not.
+    /// Whether the event is tried as a past event, as in a replay. Subscriptions that are replaying then take it, and
+    /// the [carrier links](Snapshot::carrier_links) to mobile peers do not.
     pub is_past: bool,
 }
 
@@ -57,7 +57,7 @@ impl DispatchTargets<'_> {
     }
 }
 
-/// The reasons why a subscription does not get an event, of those that do not depend on the event's content.
+/// The reasons why a subscription does not get an event. It checks only what does not depend on the event's content.
 pub fn obstacles_to(
     Entry { meta, spec }: &SubscriptionEntry,
     event: &Event,
@@ -66,7 +66,7 @@ pub fn obstacles_to(
     let is_on_topic = |wanted: &Topics| event.topic.as_ref().is_some_and(|topic| wanted.matches(topic));
     let is_of_its_sources =
         if event.lineage.is_some() { spec.sources.is_none() } else { spec.listens_to(&event.source) };
-    // A pattern's rows may be older than its matches.
+    // For a pattern, `max_age` limits the age of its matches, and not the age of the rows that they are made from.
     let is_fresh = spec.too_old_at(event).is_none_or(|end| end > now) || spec.plan.pattern.is_some();
     let checks = [
         (Obstacle::Subscription, spec.status(now) == Status::Active),
@@ -185,8 +185,8 @@ impl Snapshot {
         letters
     }
 
-    /// Adds the targets that the indexes find to the event's index matches, and makes the notifications for all of
-    /// those.
+    /// Looks the event up in the targets' indexes, and adds the subscriptions found to its `index_matches`. It then
+    /// makes the notifications for every subscription in that list, including those from an earlier lookup.
     fn dispatch(&self, routed: &mut RoutedEvent, targets: &DispatchTargets<'_>, limits: &Limits) -> Result<()> {
         let RoutedEvent { event, notifications, follow_ups, ancestors, reasoned, index_matches, candidates, .. } =
             routed;

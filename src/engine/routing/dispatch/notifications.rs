@@ -21,7 +21,7 @@ pub struct NotificationBuilder<'a> {
     pub event: &'a Event,
     pub reasoned: &'a ReasonedContent,
     pub now: Timestamp,
-    /// Whether a filter's conditions on the parties are checked.
+    /// Whether the subscription's filter is checked on each route, if it reads a party.
     pub is_filtered: bool,
     /// For each link that the event is sent over so far, the index of its notification.
     pub links: Vec<(Key, usize)>,

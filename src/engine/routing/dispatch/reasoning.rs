@@ -24,6 +24,7 @@ pub struct ReasonedContent {
     pub record: Option<Value>,
 }
 
+/// The event's `area` as a place. `None` if it has none, or if that cannot be parsed.
 pub fn area_of(event: &Event) -> Option<Place> {
     event.area.as_deref()?.parse().ok()
 }

@@ -13,7 +13,7 @@ use crate::model::{Event, Key, Notification, StreamInput};
 pub struct RoutedEvent {
     pub event: Event,
     pub notifications: Vec<Cleared<Notification>>,
-    /// Whether the publisher or the record gave the event's time. If not, that is its time of arrival.
+    /// Whether the publisher or the record gave the event's time. If not, the event's time is its time of arrival.
     pub is_time_stated: bool,
     /// A digest that is the same for equal records. It is empty unless the source is keyed.
     pub digest: String,

@@ -68,7 +68,8 @@ impl DerivedParameter {
             if paths.mentions(PathRoot::Subscriber) || paths.mentions(PathRoot::Consumer) {
                 return Err(Error::invalid("it is the same for every subscriber and consumer, so it cannot read them"));
             }
-            // If a label could read a party, an administrator could lower it by changing that party.
+            // If a label's expression could read a party, an administrator could lower the label by changing that
+            // party.
             if self.is_label_part() && paths.mentions_a_party() {
                 return Err(Error::invalid(
                     "it reads only the record; what holds of all events goes in the source's `label`",

@@ -13,7 +13,7 @@ fn condition(statement: String, holds: bool, otherwise: impl FnOnce() -> String)
 }
 
 impl MatchExplainer<'_> {
-    /// Checks all that does not depend on the event's content.
+    /// Checks the conditions that do not depend on the event's content, such as its source, topic and age.
     pub(super) fn check_envelope(&self, event: &Event, findings: &mut Findings) {
         let Entry { meta, spec } = self.subscription;
         if event.kind == EventKind::Match && event.source == meta.id {
@@ -144,7 +144,7 @@ impl MatchExplainer<'_> {
         Ok(())
     }
 
-    /// Gives its wording to the step that says whether the event is a record of the right vocabulary.
+    /// Adds a reason in words to the proof step that says whether the event is a record of the right vocabulary.
     fn with_vocabulary_reason(&self, class: ProofStep, event: &Event) -> ProofStep {
         let reason = match (&self.subscription.spec.vocabulary, &event.vocabulary) {
             (Some(wanted), _) if class.holds => format!("it is a record of the vocabulary `{wanted}`"),

@@ -190,7 +190,7 @@ impl<'a> MatchExplainer<'a> {
     }
 
     /// Explains a batch of events without publishing them. It shows the first that matches, or else the first. If their
-    /// source is keyed, `state` has the source's key and the state of their record keys.
+    /// source is keyed, `state` has the source's internal key, and a ledger loaded with the events' record keys.
     pub fn explain_new_events(
         &self,
         events: Vec<RoutedEvent>,

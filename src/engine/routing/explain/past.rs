@@ -50,7 +50,7 @@ impl MatchExplainer<'_> {
         }
     }
 
-    /// Warnings about why what happened to the event at the time may differ from the verdict.
+    /// Warns of the changes since the event arrived that may make the verdict differ from what happened at the time.
     fn changes_since(&self, position: Position, event: &Event) -> Vec<String> {
         let meta = &self.subscription.meta;
         let documents = &self.snapshot().documents;

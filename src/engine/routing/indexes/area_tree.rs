@@ -15,7 +15,7 @@ use rstar::{AABB, RTree};
 
 use crate::engine::scalar::Place;
 
-/// Each tree is more than this many times as large as the next.
+/// Each tree is more than this many times as large as the one after it in the list.
 const SIZE_RATIO: usize = 8;
 
 /// One bounding box of an item. An area may have several.
@@ -24,7 +24,8 @@ type IndexedBox<T> = GeomWithData<Rectangle<[f64; 2]>, BoxTag<T>>;
 #[derive(Clone, Copy)]
 struct BoxTag<T> {
     item: T,
-    /// The number of the insertion that made the box. It tells the box from those of an earlier, removed insertion.
+    /// The number of the insertion that made the box. It tells the box apart from the boxes that an earlier, removed
+    /// insertion of the same item left behind.
     insertion: u64,
 }
 

@@ -1,6 +1,6 @@
 //! All subscriptions, with an index for each kind of lookup.
 //!
-//! For routing, a subscription is indexed under *scopes*. A scope is a hash that stands for a set of events: all of
+//! For routing, a subscription is indexed under *scopes*. A scope is a hash that identifies a set of events: all of
 //! them, those of one source or those on one topic path, and perhaps only within one area. An event is looked up under
 //! each scope that it is in. Within a scope, the [`QueryIndex`] finds the queries and filters that may match. So an
 //! event on the topic `site7/wind` is never tried on a filter for `site8/*`.
@@ -46,8 +46,8 @@ pub struct Subscriptions {
     scanned: SmallOrdMap<Key, ()>,
     /// How many subscriptions have a pattern.
     pattern_count: usize,
-    /// The subscriptions that also need unchanged keyed records: those with a pattern, and those that stand for a
-    /// peer's pattern.
+    /// The subscriptions that also need unchanged keyed records: those with a pattern, and those that a peer has
+    /// declared on behalf of a pattern.
     wanting_repeats: SmallOrdMap<Key, ()>,
     replaying: SmallOrdMap<Key, ()>,
     /// The subscriptions whose `consumers` is `"*"`, by owner.
@@ -59,7 +59,7 @@ pub struct Subscriptions {
     recent_after: Position,
     /// How many subscriptions each owner has.
     counts: PersistentMap<Owner, u64>,
-    /// The subscriptions that stand for peers' interests, by owner and by the fingerprint of the declaration.
+    /// The subscriptions that were made from peers' interests, by owner and by the fingerprint of the declaration.
     peer_interests: OrdMap<(Owner, Fingerprint), Key>,
 }
 
@@ -121,7 +121,7 @@ fn scopes(spec: &Member<Subscription>) -> Vec<EventScope> {
     scopes
 }
 
-/// A subscription's key in `peer_interests`, if it stands for a peer's interest.
+/// A subscription's key in `peer_interests`, if it was made from a peer's interest.
 fn peer_interest_key(Entry { meta, spec }: &SubscriptionEntry) -> Option<(Owner, Fingerprint)> {
     spec.extras().declaration.as_ref().map(|text| (meta.owner.clone(), Fingerprint::of(text.text())))
 }
@@ -244,7 +244,7 @@ impl Subscriptions {
         self.counts.get(owner).copied().unwrap_or(0)
     }
 
-    /// The subscriptions that stand for one peer's interests, each with the fingerprint of its declaration.
+    /// The subscriptions that were made from one peer's interests, each with the fingerprint of its declaration.
     pub fn of_peer(&self, owner: &Owner) -> impl Iterator<Item = (Fingerprint, Key)> + use<'_> {
         let all = self.peer_interests.range((owner.clone(), Fingerprint(0))..=(owner.clone(), Fingerprint(u64::MAX)));
         all.map(|((_, fingerprint), key)| (*fingerprint, *key))

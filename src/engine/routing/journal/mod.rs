@@ -22,7 +22,7 @@ use crate::model::collections::hash;
 use crate::model::{Event, Id, Key, Notification, Position, Priority, StreamInput, Timestamp, now};
 
 const BYTES_PER_EVENT: usize = 1024;
-/// This includes the notification's [`SentRecord`].
+/// Roughly the memory that one notification takes, including its [`SentRecord`].
 const BYTES_PER_NOTIFICATION: usize = 512;
 
 /// The changes to one table, whose rows are identified by position. Deletions are applied before insertions.
@@ -78,7 +78,7 @@ pub struct Journal {
     pub events: Vec<(Position, Event)>,
     pub notifications: Vec<JournalNotification>,
     pub records: Edits<CurrentRecord>,
-    /// By source and record key. Each replaces the stored tombstone of that key.
+    /// The new tombstones, by source and record key. Each replaces the stored tombstone of that key.
     pub tombstones: BTreeMap<(Key, String), Tombstone>,
     pub sent_records: Edits<SentRecord>,
     /// For each keyed source, the time of its latest batch with `snapshot=true`.

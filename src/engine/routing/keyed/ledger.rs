@@ -68,7 +68,7 @@ fn key_and_version(event: &Event) -> (String, Option<i64>) {
     (event.subject.clone().unwrap_or_default(), event.provenance.as_ref().and_then(|it| it.version))
 }
 
-/// The event that stands in the log for the removal of a record.
+/// The empty event that marks the removal of a record in the log.
 fn removal_of(record: &CurrentRecord, source: &Id, owner: &Owner) -> Event {
     let event = Event::new(EventKind::Published, source, owner, Content::default());
     Event { subject: Some(record.key.clone()), priority: record.priority, ..event }
@@ -233,7 +233,7 @@ impl KeyLedger {
         emitter.journal.append_follow_ups(position, time, follow_ups);
 
         let record = LoggedRecord { key: &key, event: position, size };
-        // The routes of replaced records that are sent this one, each with its label.
+        // The routes that had a replaced record and are notified of this record, each with its notification's label.
         let mut notified = BTreeMap::new();
         let mut sent_records = BTreeMap::new();
         if !incoming.is_expired() {
@@ -278,8 +278,8 @@ impl KeyLedger {
         true
     }
 
-    /// Removes the records that `record` replaces, where `record` arrives after its own successor. It is sent to
-    /// nobody, but what it replaces must still go.
+    /// Removes the records that `record` replaces, where `record` arrives after its own successor. `record` itself is
+    /// sent to nobody, but the records that it replaces must still be removed.
     fn remove_replaced(
         &mut self,
         source: Key,

@@ -60,7 +60,7 @@ impl Snapshot {
         }
         let time = event.time;
         let size = event.size();
-        // It gets a new id, because a repeat from a peer has the id of the record that it repeats.
+        // The repeat's event gets a new id, because a repeat from a peer has the id of the record that it repeats.
         let position =
             journal.append(Event { id: Id::generate(), kind: EventKind::Repeat, attachment: None, ..event }, []);
         journal.append_follow_ups(position, time, FollowUps { pattern_inputs, ..FollowUps::default() });

@@ -32,7 +32,8 @@ pub struct IncomingRecord {
 /// The effect of a record that is not a change.
 #[derive(Default)]
 pub(super) struct Renewal {
-    /// Whether it is a new report of the same value, and so a row for patterns, rather than the last report again.
+    /// Whether the record is a new report of the same value, rather than a duplicate of the last report. Only a new
+    /// report is a row for patterns.
     pub is_row: bool,
     pub renews_lifetime: bool,
 }

@@ -59,8 +59,9 @@ impl<'a> ReleaseCheck<'a> {
         clear(item, &label, &[consumer, sender])
     }
 
-    /// The current label of the sources and vocabularies that a notification's event came through. A notice of a
-    /// removal gets none, so that the end of a route is reported even if a higher label caused it.
+    /// The current label of the sources and vocabularies that a notification's event came through. A notice that a
+    /// route or a demand was removed gets the empty label, so that the end of a route is reported even if a higher
+    /// label caused it.
     fn label_of_origin(&self, attributes: &AccessAttributes) -> Label {
         match (attributes.kind, &attributes.lineage) {
             (_, Some(lineage)) => self.snapshot.label_of_sources(lineage.sources_and_vocabularies()),

@@ -90,8 +90,8 @@ impl Snapshot {
 
     /// Adds what one event contributes to the verdicts of the cases that reveal it.
     ///
-    /// `None` stands for an event that is no longer stored. Such an event could use any term, and fails every
-    /// constraint that reads it.
+    /// `event` is `None` if the event is no longer stored. Such an event could use any term, and fails every constraint
+    /// that reads it.
     pub fn review<'c>(&self, event: Option<&Event>, cases: impl Iterator<Item = &'c mut ReviewCase>, limits: &Limits) {
         let policy = &self.access.policy;
         let reasoned = event.and_then(|event| self.parse_and_reason(event, None, limits).ok());

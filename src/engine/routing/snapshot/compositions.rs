@@ -1,4 +1,4 @@
-//! What an owner's compositions count towards that owner's limits.
+//! How an owner's compositions count towards that owner's limits on subscriptions and on memory.
 
 use super::Snapshot;
 use crate::engine::patterns::{CompositionKnowledge, CompositionPlan};

@@ -57,10 +57,11 @@ pub struct Snapshot {
     pub compositions: Compositions,
     pub peers: EntryTable<Peer>,
     pub declarations: EntryTable<Arc<DeclarationSet>>,
-    /// The sources' labels that are not empty. That of a deleted source is kept, so that deleting it does not release
-    /// the notifications that are still queued.
+    /// The sources' labels that are not empty. A deleted source's label is kept, so that deleting the source does not
+    /// release the notifications that are still queued.
     pub(super) source_labels: HashMap<Id, Label>,
-    /// The vocabularies' labels that are not empty. That of a deleted one is kept, for the same reason.
+    /// The vocabularies' labels that are not empty. A deleted vocabulary's label is kept, so that deleting the
+    /// vocabulary does not release the notifications that are still queued.
     pub(in crate::engine::routing) vocabulary_labels: HashMap<Id, Label>,
     /// How many consumers ask for events in their original bytes.
     original_consumer_count: usize,

@@ -17,7 +17,7 @@ pub enum StreamDefinition {
     Subscription(Arc<SubscriptionEntry>),
 }
 
-/// How a definition ends, and what the next one inherits.
+/// How a definition ends, and what the definition that replaces it inherits.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Retirement {
     /// The key of the processor's entry.

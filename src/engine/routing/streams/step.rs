@@ -7,7 +7,7 @@ use crate::engine::routing::dispatch::RoutedEvent;
 use crate::engine::routing::snapshot::Snapshot;
 use crate::model::{Event, Key, Label, Limits, Position, StreamInput};
 
-/// A processor stops for a commit once this many events are waiting for one.
+/// A processor ends its step once this many of its events are waiting to be committed.
 const MAX_OUTPUT_EVENTS: usize = 2000;
 
 /// An input that has been read back from storage, with its event.
@@ -52,7 +52,7 @@ impl StreamOutput {
 /// Something that a processor had to give up, which is reported to its owner.
 pub struct StreamFault {
     pub processor: Key,
-    /// The consumer that may have lost a match by it.
+    /// The consumer that may have lost a match because of the fault.
     pub consumer: Option<Key>,
     pub reason: String,
     pub label: Label,

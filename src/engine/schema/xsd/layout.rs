@@ -1,4 +1,5 @@
-//! What it takes to write a type's fields as XML. JSON has no order, and need not say which derived type it is of.
+//! The order of a complex type's elements, and the types derived from it. Writing a record as XML needs both, because a
+//! JSON record has no order, and need not name its derived type.
 //!
 //! The order of child elements comes from the type's content model, as an automaton. Writing a record means finding a
 //! path through it that uses each of the record's values once. For `(a, b)*`, the record `{"a": [1, 2], "b": [3, 4]}`
@@ -12,7 +13,7 @@ use xsd_schema::compiler::{NfaTable, NfaTerm};
 use crate::engine::schema::outline::Shape;
 
 /// A larger content model gets no [`ElementOrder`]. Each state lists all that may follow it, so the table grows with
-/// the square.
+/// the square of the number of terms.
 const MAX_TERMS: usize = 500;
 
 /// How one complex type is written.

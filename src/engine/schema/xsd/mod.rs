@@ -30,10 +30,10 @@ use crate::engine::formats::records::{Record, Row, RowFormat};
 use crate::engine::formats::xml;
 use crate::model::{Error, Id, Limits, Result, excerpt, listing};
 
-/// Starts the location that an uploaded schema has for the validator. Its vocabulary's id follows.
+/// The prefix of the location under which the validator knows an uploaded schema. The vocabulary's id follows it.
 const UPLOADED_SCHEME: &str = "infod:/";
-/// A compiled schema remembers every name in the documents that it has seen. Once they take this much, it leaves the
-/// pool.
+/// A compiled schema remembers every name in the documents that it has seen. Once those names take this many bytes, the
+/// schema is not returned to the pool.
 const MAX_NAME_BYTES: usize = 4 << 20;
 const MAX_POOLED_SCHEMAS: usize = 4;
 

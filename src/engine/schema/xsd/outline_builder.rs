@@ -23,8 +23,8 @@ pub struct Root {
     namespace: String,
     name: String,
     pub shape: usize,
-    /// Whether another element can contain it. A record that is not XML is then not taken for it, unless all roots are
-    /// nested.
+    /// Whether another element can contain it. A record that is not XML is not validated as such an element, unless all
+    /// roots are nested.
     pub is_nested: bool,
 }
 
@@ -45,6 +45,7 @@ pub struct Structure {
     pub layouts: Layouts,
 }
 
+/// Builds the outline, the roots and the layouts of a compiled schema.
 pub fn structure(set: &SchemaSet) -> Result<Structure> {
     let mut builder = OutlineBuilder {
         set,
@@ -101,8 +102,8 @@ fn record_shape(shapes: &[Shape], roots: &[Root], fields: Vec<(String, Field)>) 
     for root in roots {
         let shape = &shapes[root.shape];
         record.openness = record.openness.max(shape.openness);
-        // If a nested and a top-level root have a field of the same name, the top-level one's stands for both. Their
-        // types are compared below.
+        // If a nested and a top-level root have a field of the same name, the top-level root's field is used for both.
+        // Their types are compared below.
         let is_in_top_level =
             |name: &str| roots.iter().any(|root| !root.is_nested && shapes[root.shape].fields.contains_key(name));
         for (name, field) in

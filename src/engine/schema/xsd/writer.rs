@@ -40,8 +40,8 @@ impl<'a> Writer<'a> {
         if self.path.is_empty() { Error::invalid(why) } else { Error::invalid(why).in_field(&self.path.join(".")) }
     }
 
-    /// The derived type that the record's `xsi:type` names. Without that, it is one that has the fields which the base
-    /// lacks.
+    /// The derived type that the record's `xsi:type` names. Without an `xsi:type`, it is the first derived type that
+    /// has the record's fields, if the base type lacks some of them.
     fn derived_type(&self, record: &Record, base: usize) -> Result<Option<&'a DerivedType>> {
         let Some((stated, layout)) = record.get(XSI_TYPE).zip(self.layouts.get(&base)) else {
             return Ok(self.derived_type_with_fields(record, base));
