@@ -31,7 +31,8 @@ use self::http::{load, logging, problem};
 pub use self::rest::operators_router;
 pub use self::soap::DemandSubscriber;
 
-/// Builds the router for the gateway's main listener: REST, SOAP and the console, inside the middleware that they share.
+/// Builds the router for the gateway's main listener: REST, SOAP and the console, inside the middleware that they
+/// share.
 pub fn router(services: Arc<Services>) -> Router {
     // The layer that is added last sees a request first.
     rest::routes(&services)

@@ -11,8 +11,8 @@
 //!
 //! # Adding a sink
 //!
-//! Implement `Sink` in a new module here, and add it to `sinks` in `server`. "Add a sink" in `CONTRIBUTING.md` has all the
-//! steps, with the further ones for a protocol that is not HTTP.
+//! Implement `Sink` in a new module here, and add it to `sinks` in `server`. "Add a sink" in `CONTRIBUTING.md` has all
+//! the steps, with the further ones for a protocol that is not HTTP.
 //!
 //! # Inputs
 //!

@@ -8,14 +8,14 @@ pub struct AuditRecord {
     /// `None` for the gateway itself, and for a caller without a valid token.
     pub who: Option<Owner>,
     pub action: &'static str,
-    /// The path of a resource, after the method of a refused request.
+    /// The path of the resource. For a refused request, the HTTP method comes first.
     pub target: String,
     /// The HTTP status of a refusal.
     pub status: Option<u16>,
     pub why: String,
     /// The label of whatever `why` reveals.
     pub label: Label,
-    /// How many equal refusals the line stands for.
+    /// How many equal refusals this line counts.
     pub count: u64,
 }
 

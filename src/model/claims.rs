@@ -1,4 +1,4 @@
-//! What principals hold, and what the registry keeps about them.
+//! Principals' claims, and what the registry keeps about principals: records, quotas, last calls and passwords.
 //!
 //! The `Serialize` form of the types here is how they are stored: add fields with defaults, and never rename one.
 
@@ -11,7 +11,7 @@ use utoipa::ToSchema;
 use super::{Kind, Timestamp};
 use crate::model::collections::Interner;
 
-/// What a principal holds, and labels are checked against.
+/// A principal's clearance, affiliations, compartments and roles. Labels are checked against these.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Claims {
@@ -26,7 +26,7 @@ pub struct Claims {
     pub roles: Vec<String>,
 }
 
-/// The claims with which an entry acts while its owner is away.
+/// The claims with which an entry acts while its owner is not calling.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct StoredClaims {
@@ -46,14 +46,15 @@ pub struct StoredClaims {
 }
 
 impl StoredClaims {
-    /// Interns them, as an owner's entries mostly have the same claims.
+    /// Interns the claims, because an owner's entries mostly have the same ones.
     pub fn shared(self: Arc<Self>) -> Arc<Self> {
         static INTERNED: Interner<StoredClaims> = Interner::new();
         INTERNED.intern(self)
     }
 }
 
-/// An administrator's record of a principal, which caps the claims of their tokens. A claim that it leaves out is not capped.
+/// An administrator's record of a principal, which caps the claims of their tokens. A claim that it leaves out is not
+/// capped.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct PrincipalRecord {
@@ -70,21 +71,23 @@ pub struct PrincipalRecord {
     pub quota: Quota,
 }
 
-/// What one principal may use. A part that is left out is the gateway's default, and without one is not bounded.
+/// Limits on what one principal may use. A limit that is left out takes the gateway's default, and is unbounded if
+/// there is no default.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(remote = "Self", default, deny_unknown_fields)]
 pub struct Quota {
-    /// Published, on each gateway.
+    /// Events published per second, counted on each gateway separately.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<u64>, minimum = 1)]
     pub events_per_second: Option<NonZeroU64>,
-    /// Published, after decompression, on each gateway.
+    /// Bytes published per second after decompression, counted on each gateway separately.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<u64>, minimum = 1)]
     pub bytes_per_second: Option<NonZeroU64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub subscriptions: Option<u64>,
-    /// Undelivered notifications of the principal's subscriptions, and those that they sent to named consumers.
+    /// The limit on undelivered notifications: those of the principal's subscriptions, and those that the principal
+    /// sent to named consumers.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub backlog: Option<u64>,
 }
@@ -113,13 +116,14 @@ pub struct LastCall {
     /// The token came from an identity provider.
     #[serde(default)]
     pub is_of_provider: bool,
-    /// When its lapse was announced.
+    /// When the notice that the claims are about to lapse was sent.
     pub warned: Option<Timestamp>,
     #[serde(default)]
     pub has_lapsed: bool,
 }
 
-/// A principal's password for SOAP. It is stored encrypted and not hashed, because a digest can be checked against nothing else.
+/// A principal's password for SOAP. It is stored encrypted and not hashed, because checking a password digest needs the
+/// password itself.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Password {

@@ -15,7 +15,8 @@ use super::{DeliveryOptions, RetiredSecret, SoapOptions};
 #[serde(default, deny_unknown_fields)]
 pub struct Consumer {
     pub endpoint: Option<Endpoint>,
-    /// The key that signs its webhooks. It is empty for a link's queue, and where it was discarded with a lost encryption key.
+    /// The key that signs the consumer's webhooks. It is empty for a link's queue, and if it was discarded because the
+    /// encryption key was lost.
     pub secret: String,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub retired: Vec<RetiredSecret>,
@@ -24,7 +25,8 @@ pub struct Consumer {
     pub shared: bool,
     /// Publishers that have a route to it may learn its endpoint's address.
     pub direct: bool,
-    /// It was made for another entry, and is deleted once nothing names it and its queue is drained or disabled.
+    /// Whether the consumer was made for another entry. If so, it is deleted once no entry names it and its queue is
+    /// drained or disabled.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_transient: bool,
 }
@@ -56,8 +58,8 @@ pub struct Endpoint {
     pub url: String,
     #[serde(default)]
     pub format: EndpointFormat,
-    /// Sent with every request. Shown only to the owner, and kept by a `PUT` that leaves them out, unless the
-    /// URL's scheme, host or port changes.
+    /// Headers to send with every request. Only the owner is shown them. A `PUT` that leaves them out keeps them,
+    /// unless the URL's scheme, host or port changes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub headers: Option<BTreeMap<String, String>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -69,7 +71,7 @@ impl Endpoint {
         self.soap.as_ref()?.reference_parameters.as_ref()
     }
 
-    /// Takes over the headers and the reference parameters, unless it states its own.
+    /// Copies the headers and the reference parameters from `before`, unless this endpoint states its own.
     pub fn keep_credentials_of(&mut self, before: &Self) {
         self.headers = self.headers.take().or_else(|| before.headers.clone());
         if let (EndpointFormat::Wsn, None, Some(kept)) =
@@ -85,10 +87,11 @@ impl Endpoint {
         Self { headers: None, soap, ..self }
     }
 
-    /// The parts of a request to it that may be secrets. They are redacted from its answers before those are logged.
+    /// The parts of a request to this endpoint that may be secrets. They are redacted from its responses before those
+    /// are logged.
     pub fn credentials(&self) -> impl Iterator<Item = &str> {
         const MIN_BYTES: usize = 8;
-        // Paths have long words that are no keys.
+        // A path segment must be longer to count, because paths often hold long words that are not secrets.
         const MIN_BYTES_IN_PATH: usize = 16;
         let (address, query) = self.url.split_once('?').unwrap_or((&self.url, ""));
         let of_path = address.split('/').skip(3).filter(|segment| segment.len() >= MIN_BYTES_IN_PATH);
@@ -110,7 +113,7 @@ pub enum EndpointFormat {
     Wsn,
 }
 
-/// Which records are read as the bytes that were published, where those are kept.
+/// Which records a consumer gets as the bytes that were published, if those bytes were kept.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Originals {
     None,

@@ -1,15 +1,16 @@
-//! What a source says once of how all its tables are written.
+//! A source's settings for reading CSV.
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{Error, Result};
 
-/// How tables are written. What it leaves out is taken from each table, which is refused if it does not tell.
+/// How the source's CSV files are written. A setting that is left out is inferred from each file, and a file that is
+/// ambiguous is refused.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(remote = "Self", default, deny_unknown_fields)]
 pub struct CsvOptions {
-    /// A file's own `sep=` line comes before it.
+    /// The character between cells. A `sep=` line in the file overrides it.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<String>, examples(";"))]
     pub delimiter: Option<Delimiter>,
@@ -19,13 +20,13 @@ pub struct CsvOptions {
     pub date_order: Option<DateOrder>,
 }
 
-/// What stands between a table's cells: a tab, a space, or an ASCII sign other than the double quote.
+/// The character between cells: a tab, a space, or ASCII punctuation other than the double quote.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Delimiter(u8);
 
 impl Delimiter {
-    /// A form or a command line cannot easily hold a tab, so `\t` stands for one.
+    /// Also accepts `\t` for a tab, because a tab is hard to type in a form or on a command line.
     pub fn read(text: &[u8]) -> Option<Self> {
         match text {
             b"\t" | br"\t" => Some(Self(b'\t')),
@@ -54,7 +55,7 @@ impl From<Delimiter> for String {
     }
 }
 
-/// The other of the two then stands between thousands.
+/// The decimal mark. The other of the two characters is then the thousands separator.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub enum DecimalMark {
     #[serde(rename = ".")]
@@ -63,7 +64,7 @@ pub enum DecimalMark {
     Comma,
 }
 
-/// How `5/3/2024` is read.
+/// Whether the day or the month comes first in a date such as `5/3/2024`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum DateOrder {

@@ -15,7 +15,7 @@ use super::{BoundTerm, Claims, Fingerprint, Id, Json, Marking, Mode, RemoteSourc
 pub struct Declaration {
     #[serde(flatten)]
     pub body: DeclarationBody,
-    /// The gateways that it has been at, and must not go to again. The sender is implied.
+    /// The gateways that the declaration has passed through, and must not go to again. The sender is implied.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub via: BTreeSet<Id>,
 }
@@ -74,7 +74,8 @@ pub struct Advertisement {
     pub label: Marking,
 }
 
-/// A subscription without its subscriber. It matches all that the subscription does, and may match more.
+/// A subscription as it is sent to a peer, without its subscriber. It matches every event that the subscription does,
+/// and may match more.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Interest {
@@ -95,7 +96,7 @@ pub struct Interest {
     /// A place, as text.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub area: Option<String>,
-    /// In milliseconds.
+    /// The subscription's `max_age`, in milliseconds.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_age: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -1,4 +1,4 @@
-//! How a consumer wants its notifications, and what came of posting them.
+//! A consumer's delivery options, and the record of each attempt to deliver.
 //!
 //! The `Serialize` form of the types here is how they are stored: add fields with defaults, and never rename one.
 
@@ -9,46 +9,47 @@ use utoipa::ToSchema;
 
 use super::{Label, Period, Timestamp};
 
-/// For a thin link. `bundle`, `gzip` and `rate` need an endpoint.
+/// How notifications are delivered, for example over a slow link. `bundle`, `gzip` and `rate` need an endpoint.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
 #[serde(remote = "Self", default, deny_unknown_fields)]
 pub struct DeliveryOptions {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub bundle: Option<Bundle>,
-    /// Compress each request's body. The signature is of the body before that.
+    /// Compress each request's body. The signature covers the uncompressed body.
     pub gzip: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rate: Option<RateLimit>,
-    /// A keyed record's change takes the place of the one before, if that is still queued.
+    /// A change to a keyed record replaces the previous change, if that is still queued.
     pub latest_only: bool,
-    /// Deliver the bytes that were published, and not a record as JSON.
+    /// Deliver the bytes that were published, instead of the record as JSON.
     pub original: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub backlog: Option<BacklogBound>,
     pub payloads: Payloads,
 }
 
-/// How the payload of an information object comes.
+/// How the payload of an information object is delivered.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Payloads {
-    /// In the notification, beside its link.
+    /// In the notification, together with a link to it.
     #[default]
     Inline,
     /// Only as a link, which needs a token.
     Link,
 }
 
-/// Several notifications in one request, which goes as soon as it is full or its first has waited long enough.
+/// Sends several notifications in one request. A bundle is sent as soon as it is full, or its first notification has
+/// waited for `delay`.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize, ToSchema)]
 #[serde(remote = "Self", default, deny_unknown_fields)]
 pub struct Bundle {
     #[schema(minimum = 1, maximum = 1000, default = 100)]
     pub count: usize,
-    /// Before compression. A single notification that is larger goes alone.
+    /// The maximum size before compression. A single notification that is larger is sent alone.
     #[schema(minimum = 1, maximum = 1048576, default = 262144)]
     pub bytes: usize,
-    /// How long to wait for more, up to a day; by default not at all.
+    /// How long to wait for more notifications, up to a day; by default not at all.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub delay: Option<Period>,
 }
@@ -62,10 +63,10 @@ impl Default for Bundle {
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize, ToSchema)]
 #[serde(remote = "Self", default, deny_unknown_fields)]
 pub struct RateLimit {
-    /// It may be a fraction.
+    /// The maximum rate of requests. It may be a fraction.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub requests_per_second: Option<f64>,
-    /// Of the requests' bodies, after compression.
+    /// The maximum rate of bytes in the requests' bodies, after compression.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub bytes_per_second: Option<f64>,
 }
@@ -81,14 +82,15 @@ impl RateLimit {
 #[derive(Debug, Clone, Copy, Serialize, Deserialize, ToSchema)]
 #[serde(remote = "Self", deny_unknown_fields)]
 pub struct BacklogBound {
-    /// How many notifications may wait.
+    /// How many notifications may wait in the queue.
     #[schema(minimum = 1)]
     pub limit: usize,
     #[serde(default)]
     pub policy: Overflow,
 }
 
-/// What becomes of the excess, which is taken from the lowest priority. A drop is told of in a notice.
+/// What happens to notifications beyond the limit. They are taken from the lowest priority. The consumer gets a notice
+/// when any are dropped.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Overflow {
@@ -111,20 +113,20 @@ pub struct RetiredSecret {
 pub struct Attempt {
     #[schema(value_type = String, format = DateTime)]
     pub time: Timestamp,
-    /// Its `webhook-id`: that of the notification, of the bundle or of the ping.
+    /// The request's `webhook-id`, which is the id of the notification, the bundle or the ping.
     pub id: String,
-    /// How many it carried.
+    /// How many notifications the request carried.
     pub notifications: usize,
     pub delivered: bool,
-    /// Null if no answer came.
+    /// The HTTP status of the response, or null if none came.
     pub status: Option<u16>,
-    /// Why it failed.
+    /// Why the attempt failed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
-    /// The start of the answer's body.
+    /// The start of the response's body.
     pub response: String,
     pub milliseconds: usize,
-    /// The join of the labels of all that it carried, because the answer may quote any of it.
+    /// The join of the labels of everything that the request carried, because the response may quote any of it.
     #[serde(skip)]
     pub label: Label,
 }

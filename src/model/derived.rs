@@ -27,7 +27,7 @@ pub struct Composition {
 pub struct Trouble {
     pub time: Timestamp,
     pub reason: String,
-    /// The label of the events that it is about.
+    /// The label of the events that the trouble concerns.
     pub label: Marking,
 }
 
@@ -40,24 +40,25 @@ pub struct Ancestor {
     pub event: Id,
 }
 
-/// What a derived event was made from. The labels and constraints of its ancestors' sources apply to it too, both as they
-/// were then and as they are now.
+/// The events that a derived event was made from. The labels and constraints of their sources apply to it too, both
+/// those at the time of publication and the current ones.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Lineage {
     /// Sorted, and without repeats.
     pub ancestors: Vec<Ancestor>,
-    /// The other events that it was made from, whose terms may be labelled later: derived ones, and those thinned out of `ancestors`.
+    /// The other events that it was made from: derived events, and those thinned out of `ancestors`. They are kept
+    /// because their terms may be labelled later.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub others: Vec<Id>,
-    /// How many compositions lie between it and the farthest of them.
+    /// How many compositions lie between the event and its farthest ancestor.
     pub depth: u8,
-    /// How many composites it may lead to, all generations together.
+    /// How many composite events this event may lead to, over all generations.
     pub allowance: usize,
 }
 
 impl Lineage {
-    /// The lineage of an event that is made from events with these.
+    /// The lineage of an event that is made from events with the lineages in `parts`.
     pub fn joined<'a>(parts: impl IntoIterator<Item = &'a Self>) -> Self {
         let mut all = Self::default();
         for part in parts {
@@ -92,14 +93,16 @@ pub struct StreamInput {
     pub processor: Key,
     /// The position of the processor's entry when the event was accepted. It is processed under that definition.
     pub version: Position,
-    /// The consumer that it is for. A pattern is matched separately for each, among the events that this consumer may see.
+    /// The consumer that the input is for. A pattern is matched separately for each consumer, among the events that the
+    /// consumer may see.
     pub consumer: Key,
     pub label: Label,
     /// The composition's share of the event's [allowance](Lineage::allowance).
     pub allowance: usize,
-    /// It comes from a replay, so its event's arrival says nothing of what else has arrived.
+    /// Whether the input comes from a replay. If so, its event's arrival time says nothing about what else has arrived.
     pub is_past: bool,
-    /// `time` and `rank` are the value of a pattern's ORDER BY for the event. They order the inputs of one commit, and are not stored.
+    /// `time` and `rank` are the value of a pattern's ORDER BY for the event. They order the inputs of one commit, and
+    /// are not stored.
     pub time: Option<Timestamp>,
     pub rank: Option<OrderValue>,
     /// The event is a keyed record that is no longer current, so the input at this position leaves its window.
@@ -113,7 +116,7 @@ impl StreamInput {
     }
 }
 
-/// A value of ORDER BY that is no time, such as a sequence number.
+/// A value of ORDER BY that is not a time, such as a sequence number.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum OrderValue {
     Number(bigdecimal::BigDecimal),

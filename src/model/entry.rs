@@ -14,7 +14,7 @@ pub struct EntryMetadata {
     pub id: Id,
     pub key: Key,
     pub owner: Owner,
-    /// Where in the log it last changed; also its version.
+    /// The log position of the entry's last change, which is also its version.
     pub position: Position,
     /// Who may see the entry. For a deleted one, it is the label that a new entry with the same id must keep.
     pub label: Label,
@@ -34,7 +34,7 @@ pub struct Entry<T> {
     pub spec: T,
 }
 
-/// JSON that is kept as its text, which takes a fraction of the memory.
+/// JSON that is kept as text, which takes a fraction of the memory of a parsed value.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Json(Box<RawValue>);
 

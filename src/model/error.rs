@@ -1,7 +1,7 @@
 //! The one error type that crosses module boundaries.
 //!
-//! An [`Error`] is written for the caller: its detail names what is at fault and, where there is
-//! one, the cure. The exception is [`ErrorKind::Internal`], whose detail goes to the log only.
+//! An [`Error`] is written for the caller: its detail names what is at fault and, where possible, how to fix it. The
+//! exception is [`ErrorKind::Internal`], whose detail goes only to the log.
 
 use std::fmt::Display;
 
@@ -11,7 +11,7 @@ use super::Label;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// The class of a failure, from which each door takes its status or fault.
+/// The class of a failure. REST chooses its status by this, and SOAP its fault.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum ErrorKind {
     /// The bytes do not parse.
@@ -106,13 +106,13 @@ impl Error {
         Self { field: Some(field.into()), ..self.within(format_args!("`{field}`")) }
     }
 
-    /// Whether it was last put [in this field](Self::in_field), or in a part of it.
+    /// Whether the error was last [attributed](Self::in_field) to `field`, or to a part of it.
     pub fn is_in_field(&self, field: &str) -> bool {
         let rest = self.field.as_ref().and_then(|path| path.strip_prefix(field));
         rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
     }
 
-    /// For a door whose `cascade` option is not REST's query parameter: the advice in the detail names `spelling` instead.
+    /// Rewrites the detail's advice to use `?cascade=true`, for an interface that calls that option `spelling`.
     pub fn with_cascade_spelled(self, spelling: &str) -> Self {
         match self.code {
             Some(ErrorCode::NeedsCascade) => Self { detail: self.detail.replace("?cascade=true", spelling), ..self },

@@ -83,7 +83,7 @@ macro_rules! named {
 }
 
 named!(
-    /// What a publisher sent, what the gateway made of that, or what it has to tell.
+    /// Whether an event was published, was derived from other events, or is one of the gateway's notices.
     ///
     /// A `Repeat` is a keyed record that was published again unchanged. Only patterns read it.
     EventKind {
@@ -144,13 +144,13 @@ pub struct Event {
     pub kind: EventKind,
     /// An entry of the kind that [`EventKind::origin`] gives.
     pub source: Id,
-    /// Its source's vocabulary when it was published, or else the one that a SOAP message's root belongs to.
+    /// The source's vocabulary at the time of publication, or else the one that a SOAP message's root belongs to.
     pub vocabulary: Option<Id>,
     pub publisher: Owner,
     /// When it happened, as its publisher says.
     pub time: Timestamp,
     pub received: Timestamp,
-    /// It is never delivered after this.
+    /// The event is never delivered after this time.
     pub expires: Option<Timestamp>,
     pub priority: Priority,
     pub label: Label,
@@ -158,7 +158,7 @@ pub struct Event {
     pub subject: Option<String>,
     /// Where it happened, as a place's text.
     pub area: Option<String>,
-    /// For a notice, it says in which role the consumer is told.
+    /// For a notice, the topic names the role in which the consumer gets it.
     pub topic: Option<Topic>,
     pub quality: Quality,
     pub audience: Audience,
@@ -170,13 +170,13 @@ pub struct Event {
     /// Set if it was made from other events.
     pub lineage: Option<Arc<Lineage>>,
     pub attachment: Option<Box<Attachment>>,
-    /// A record as JSON, whatever it was published as; anything else as it was published.
+    /// A record is held as JSON, whatever format it was published in. Any other event is held as it was published.
     pub content: Content,
-    /// The bytes that a record came as, if it came alone and they differ.
+    /// The bytes that a record was published as, if it came alone and they differ from `content`.
     pub original: Option<Content>,
 }
 
-/// Who may be sent an event, beside what its label and the constraints say.
+/// Who may be sent an event. Its label and the constraints apply as well.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Audience {
@@ -186,7 +186,8 @@ pub enum Audience {
     Consumers(Arc<[Id]>),
     /// Only this principal's subscriptions and compositions.
     Owner(Owner),
-    /// An announcement: with no subscription, the consumers in its area that this profile's constraint lets through.
+    /// An announcement. It goes without a subscription to the consumers in its area that satisfy this profile's
+    /// constraint.
     Area(Arc<Profile>),
 }
 
@@ -229,7 +230,7 @@ impl Event {
         format!("{}{id}", Self::NAMESPACE)
     }
 
-    /// Whether it stands for the removal of a keyed record, as peers send those: with the record's key, and no content.
+    /// Whether this is a keyed record's removal in the form that peers send: the record's key, and no content.
     pub fn is_removal(&self) -> bool {
         self.content.bytes.is_empty() && self.subject.is_some()
     }

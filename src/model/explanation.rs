@@ -9,18 +9,19 @@ use super::Id;
 pub struct Explanation {
     #[serde(flatten)]
     pub verdict: Verdict,
-    /// For a match, down to what is stated. For a miss, what holds and what does not.
+    /// For a match, the proof down to stated facts. For a miss, which conditions hold and which do not.
     pub proof: Vec<ProofStep>,
-    /// Those that the caller may see, up to a hundred.
+    /// The outcome for each consumer that the caller may see, up to a hundred.
     pub consumers: Vec<ConsumerVerdict>,
     pub warnings: Vec<String>,
     /// The id of a past event.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub event: Option<Id>,
-    /// For a batch, which record the rest explains, from 1: the first that matches, or else the first.
+    /// For a batch, the number of the record that is explained, counted from 1. It is the first record that matches, or
+    /// else the first record.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub record: Option<usize>,
-    /// For a batch, one for each record.
+    /// For a batch, the verdict on each record.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub records: Vec<Verdict>,
 }
@@ -29,20 +30,20 @@ pub struct Explanation {
 pub struct Verdict {
     /// Whether a consumer is sent the event or, for a `pattern`, whether it becomes a row.
     pub matched: bool,
-    /// The first that stops it.
+    /// The first stage that stops the event.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stage: Option<Obstacle>,
     pub reasons: Vec<String>,
 }
 
-/// What stops an event, in the order in which it meets them.
+/// The stages that can stop an event, in the order in which it meets them.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 #[schema(as = Stage)]
 pub enum Obstacle {
-    /// It is paused, or has expired.
+    /// The subscription is paused, or has expired.
     Subscription,
-    /// The event is for others alone.
+    /// The event is addressed only to others.
     Address,
     Source,
     Topic,
@@ -53,16 +54,16 @@ pub enum Obstacle {
     Filter,
     Sparql,
     Xpath,
-    /// There is none to deliver to.
+    /// There is no consumer to deliver to.
     Consumer,
     Label,
     Constraint,
     Budget,
-    /// A keyed source has the record already, or a later one.
+    /// A keyed source already has this record, or a later one.
     State,
 }
 
-/// What becomes of the event for one consumer.
+/// The outcome for one consumer.
 #[derive(Serialize, ToSchema)]
 #[schema(as = Fate)]
 pub struct ConsumerVerdict {
@@ -78,7 +79,8 @@ pub struct ProofStep {
     pub statement: String,
     pub kind: Ground,
     pub holds: bool,
-    /// The rule that derives it, or that came nearest to. Those of OWL 2 RL have their names from its specification.
+    /// The rule that derives the statement, or that came closest to deriving it. OWL 2 RL rules have the names that its
+    /// specification gives them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rule: Option<String>,
     /// The knowledge document that states the fact, the axiom or the rule.
@@ -87,7 +89,7 @@ pub struct ProofStep {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schema(no_recursion)]
     pub because: Vec<ProofStep>,
-    /// What the verdict's `reasons` say of it.
+    /// The text that this step adds to the verdict's `reasons`.
     #[serde(skip)]
     pub reason: Option<String>,
 }
@@ -100,7 +102,7 @@ pub enum Ground {
     /// A background fact.
     Knowledge,
     Axiom,
-    /// It is derived.
+    /// A rule derives it.
     Rule,
     Condition,
     /// A part of the query.

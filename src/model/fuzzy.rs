@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize, Serializer};
 
 use super::{Error, Id, Result};
 
-/// Membership rises from 0 to 1 between the first two corners, and falls again between the last two.
-/// An open end has two infinite corners, which JSON has as null.
+/// The shape of a fuzzy term. Membership rises from 0 to 1 between the first two corners, and falls again between the
+/// last two. An open end has two infinite corners, which are null in JSON.
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
 #[serde(try_from = "[Option<f64>; 4]")]
 pub struct Trapezoid(pub [f64; 4]);
@@ -44,7 +44,7 @@ impl Trapezoid {
     }
 }
 
-/// A whole number is written as one.
+/// Writes a whole number without a decimal point.
 impl Serialize for Trapezoid {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let written = |corner: f64| {

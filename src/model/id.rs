@@ -16,7 +16,7 @@ pub fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
-/// 128 bits that nobody can guess.
+/// Returns 128 random bits in hexadecimal, for use as a secret.
 pub fn random_text() -> Result<String, Error> {
     let mut bytes = [0; 16];
     getrandom::fill(&mut bytes).map_err(Error::internal)?;
@@ -80,7 +80,7 @@ pub struct Owner(Arc<String>);
 const PEER_PREFIX: &str = "urn:infod:peer:";
 
 impl Owner {
-    /// The owner of the entries that the gateway makes for another.
+    /// The owner of the entries that the gateway makes on behalf of the peer `node`.
     pub fn of_peer(node: &Id) -> Self {
         format!("{PEER_PREFIX}{node}").parse().expect("an id is short, and has no control character")
     }
@@ -93,8 +93,8 @@ impl Owner {
         self.0.starts_with(PEER_PREFIX)
     }
 
-    /// The id of the data source for a SOAP `Notify` that names none. A caller with a password (`is_vouched`) gets another
-    /// than the same caller with a token, as they may not use the token's.
+    /// The id of the data source for a SOAP `Notify` that names none. A caller with a password (`is_vouched`) gets a
+    /// different id from the same caller with a token, because a password may not use the token's source.
     pub fn implicit_source(&self, is_vouched: bool) -> Id {
         Id(format!("soap.{}{}", &self.record_id().as_str()[..32], if is_vouched { ".password" } else { "" }).into())
     }

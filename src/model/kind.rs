@@ -44,7 +44,7 @@ impl Kind {
         Self::Declarations,
     ];
 
-    /// Its name in the database.
+    /// The kind's name in the database.
     pub fn tag(self) -> &'static str {
         match self {
             Self::Knowledge => "knowledge",
@@ -64,7 +64,7 @@ impl Kind {
         }
     }
 
-    /// Where its entries live, below the gateway's public URL.
+    /// The path of this kind's collection, below the gateway's public URL.
     pub fn path(self) -> &'static str {
         match self {
             Self::Knowledge => "/v1/admin/knowledge",

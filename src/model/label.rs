@@ -11,33 +11,33 @@ use crate::model::collections::{Interner, hash};
 /// The labels in use, each with its JSON, by which it is looked up.
 static LABELS: Interner<(Marking, String)> = Interner::new();
 
-/// What a reader must hold to see something. Every part is optional.
+/// A security label: the claims that a reader needs in order to see something. Every part is optional.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(remote = "Self", default, deny_unknown_fields, expecting = "a label, such as {\"classification\": \"SECRET\"}")]
 #[schema(as = Label)]
 pub struct Marking {
-    /// The reader's clearance must reach it.
+    /// The reader's clearance must be at least this level.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(examples("SECRET"))]
     pub classification: Option<String>,
-    /// One of these must be among the reader's affiliations. Of a list of lists, one of each.
+    /// The reader needs one of these affiliations. If this is a list of lists, they need one from each list.
     #[serde(skip_serializing_if = "Choices::is_empty")]
     #[schema(value_type = ChoicesForm, inline)]
     pub releasable_to: Choices,
-    /// The reader must hold all of these.
+    /// The reader needs all of these compartments.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub compartments: Vec<String>,
-    /// The reader must hold one of these. Of a list of lists, one of each.
+    /// The reader needs one of these roles. If this is a list of lists, they need one from each list.
     #[serde(skip_serializing_if = "Choices::is_empty")]
     #[schema(value_type = ChoicesForm, inline)]
     pub roles: Choices,
     /// The policy that a STANAG 4774 label names.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub policy: Option<String>,
-    /// Those of a STANAG 4774 label. What they ask for is added to `releasable_to` and `compartments`.
+    /// The categories of a STANAG 4774 label. Their requirements are added to `releasable_to` and `compartments`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub categories: Vec<Category>,
-    /// Those of a STANAG 4774 label: words for people, which ask nothing of a reader.
+    /// The privacy marks of a STANAG 4774 label. They are text for people, and do not restrict access.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub privacy_marks: Vec<String>,
 }
@@ -47,7 +47,7 @@ pub struct Marking {
 pub struct Category {
     #[schema(examples("Releasable To"))]
     pub tag: String,
-    /// Where a policy is configured, it decides this.
+    /// The category's type. If a security policy is configured, the policy decides it.
     #[serde(rename = "type", default, skip_serializing_if = "Option::is_none")]
     pub kind: Option<CategoryKind>,
     pub values: Vec<String>,
@@ -60,7 +60,7 @@ pub enum CategoryKind {
     Permissive,
     /// All of its values must be among the reader's compartments.
     Restrictive,
-    /// It asks for nothing.
+    /// It does not restrict access.
     Informative,
 }
 
@@ -94,7 +94,8 @@ impl Serialize for Choices {
     }
 }
 
-/// Splits a list at its commas. An empty word is kept so that it is refused later, as it may be a name that went missing.
+/// Splits a list at its commas. An empty word is kept so that it is refused later, as it may be a name that went
+/// missing.
 pub fn words_of(list: &str) -> Vec<String> {
     list.split(',').map(|word| word.trim().to_owned()).collect()
 }
@@ -113,12 +114,12 @@ impl Choices {
         self.0.is_empty()
     }
 
-    /// Whether whoever satisfies these has one of `words`.
+    /// Whether every reader who satisfies these choices has one of `words`.
     pub fn implies(&self, words: &[String]) -> bool {
         self.0.iter().any(|own| is_subset(own, words))
     }
 
-    /// Asks for one of `words` too, and keeps no list that another implies.
+    /// Adds the requirement to have one of `words`, and drops any list that another implies.
     pub fn add(&mut self, words: &[String]) {
         if !self.implies(words) {
             self.0.retain(|own| !is_subset(words, own));
@@ -127,7 +128,8 @@ impl Choices {
     }
 }
 
-/// A [`Marking`] that the policy has validated and normalised, or the join of several. It is cheap to copy, and the default asks for nothing.
+/// A [`Marking`] that the policy has validated and normalised, or the join of several. It is cheap to copy, and the
+/// default asks for nothing.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Label(Option<Arc<(Marking, String)>>);
 

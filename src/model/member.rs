@@ -1,4 +1,4 @@
-//! What publishers, sources and subscribers are made of, and the profile that all members of a route have.
+//! The stored forms of publishers, sources and subscribers, and the profile that all members of a route have.
 //!
 //! The `Serialize` form of the types here is how they are stored: add fields with defaults, and never rename one.
 
@@ -10,7 +10,7 @@ use utoipa::ToSchema;
 
 use super::{BoundTerm, CsvOptions, Id, Json, Registration, RemoteSource};
 
-/// For each property that an entry's filters name without its vocabulary, the vocabulary.
+/// Maps each property that an entry's filters name without a vocabulary to the vocabulary that it belongs to.
 pub type PropertyVocabularies = BTreeMap<String, Id>;
 
 /// What publishers, sources, subscribers, consumers and subscriptions all have.
@@ -20,10 +20,10 @@ pub struct Profile {
     pub name: Option<String>,
     pub description: Option<String>,
     pub location: Option<Json>,
-    /// A record for each of some property vocabularies, in the order of their ids.
+    /// The entry's property records, sorted by the ids of their vocabularies.
     pub properties: Vec<(Id, Json)>,
     pub constraint: Option<String>,
-    /// The consumer that is told of its routes.
+    /// The consumer that gets notices about the entry's routes.
     pub notify: Option<Id>,
     /// For each property that its filters name without a vocabulary, the vocabulary that it was found in.
     pub names: Vec<(String, Id)>,
@@ -87,7 +87,7 @@ pub struct Source {
     /// The path of a field that lists the keys which a record supersedes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replaces: Option<String>,
-    /// The encoding of the files that do not tell their own.
+    /// The encoding of files that do not state their own.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub charset: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -98,7 +98,7 @@ pub struct Source {
     pub offer: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub registration: Option<Box<Registration>>,
-    /// The source of another gateway that it stands for.
+    /// If this source is a mirror, the source at another gateway that it represents.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mirrors: Option<Box<RemoteSource>>,
 }
@@ -112,7 +112,7 @@ impl Source {
     }
 }
 
-/// The path of the field that identifies a record, or those of several that do so together.
+/// The path of the field that identifies a record, or the paths of several fields that do so together.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 #[serde(untagged, expecting = "the path of a field is expected, or a list of such paths")]
 pub enum KeyFields {
@@ -129,18 +129,19 @@ impl KeyFields {
     }
 }
 
-/// Expressions that give each record its own parameters of publishing. Each may be several, with commas between.
+/// Expressions that compute each record's publishing parameters from its fields. Each may be a comma-separated list of
+/// expressions.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
 #[serde(remote = "Self", default, deny_unknown_fields)]
 pub struct Derive {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(examples("epoch(time / 1000)"))]
     pub time: Option<String>,
-    /// Several places are their union.
+    /// Where the event happened. Several places are combined into their union.
     #[schema(examples("info.area.polygon, info.area.circle"))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub area: Option<String>,
-    /// A duration, or the time at which it ends.
+    /// A duration, or the time at which the event expires.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub lifetime: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -155,7 +156,7 @@ pub struct Derive {
     pub importance: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub trust: Option<String>,
-    /// This and the next three are joined with the event's other labels.
+    /// `classification`, `releasable_to`, `compartments` and `roles` are joined with the event's other labels.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub classification: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]

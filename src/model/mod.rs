@@ -4,8 +4,8 @@
 //! [`Event`] is what a publisher said. A [`Notification`] is one event on its way to one consumer. All three take their
 //! order from a [`Position`] in the log, and have a [`Label`] that says who may see them.
 //!
-//! They are values, with no I/O. Those that recur, such as labels and owners' names, are interned in process-wide tables
-//! under a short lock, so that a million subscriptions share one copy.
+//! They are values, with no I/O. Those that recur, such as labels and owners' names, are interned in process-wide
+//! tables under a short lock, so that a million subscriptions share one copy.
 
 mod audit;
 mod claims;

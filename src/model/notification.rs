@@ -99,7 +99,8 @@ pub struct AccessAttributes {
     pub label: Label,
     /// The label of the terms in its events, if the knowledge has relabelled them since it was queued.
     pub term_label: Label,
-    /// A constraint that its source or its publisher has gained since then refuses this consumer.
+    /// Whether a constraint that the source or the publisher has gained since the notification was queued refuses this
+    /// consumer.
     pub is_barred: bool,
     pub kind: EventKind,
     pub source: Id,

@@ -1,4 +1,4 @@
-//! Structs that are read from JSON objects alone.
+//! Makes some structs deserialize only from JSON objects.
 //!
 //! A derived `Deserialize` also fills a struct from a list, by position, so `"label": []` would pass for no label.
 
@@ -22,7 +22,8 @@ impl<'de, D: Deserializer<'de>> Deserializer<'de> for ObjectOnly<D> {
     }
 }
 
-/// For structs that derive both traits with `#[serde(remote = "Self")]`, which makes inherent functions of them.
+/// Implements `Serialize` and `Deserialize` for structs that derive both with `#[serde(remote = "Self")]`, which turns
+/// the derived code into inherent functions.
 macro_rules! objects_only {
     ($($name:ty),*) => {$(
         impl serde::Serialize for $name {

@@ -63,13 +63,13 @@ pub struct Peer {
     pub url: Option<String>,
     /// The bearer token that this end shows when it dials.
     pub token: Option<String>,
-    /// These cap what crosses, in either direction.
+    /// These claims limit what crosses the link, in either direction.
     pub claims: Claims,
     /// `Cloud` or `Mobile`.
     pub mode: Mode,
     /// How long the peer is to keep this gateway's subscriptions without hearing from it.
     pub lease: Option<Period>,
-    /// Whether events leave with what they entail here.
+    /// Whether events are sent together with their entailments at this gateway.
     pub entailments: bool,
     /// Whether an interest is sent only if a source beyond the link advertises something that it could match.
     pub advertisements: bool,
@@ -100,7 +100,7 @@ pub struct RemoteSource {
 }
 
 impl RemoteSource {
-    /// The id of its mirror, which is the source that stands for it at other gateways.
+    /// The id of this source's mirror, which is the local source that represents it at other gateways.
     pub fn mirror_id(&self) -> Id {
         link_id(&self.node, Some(self.source.as_str()))
     }
@@ -128,7 +128,7 @@ pub struct PeerProvenance {
     /// Where it was published.
     #[serde(rename = "whence")]
     pub origin: RemoteSource,
-    /// The gateways that it has been at.
+    /// The gateways that the event has passed through.
     pub via: BTreeSet<Id>,
     /// The version of a keyed record or of its removal. It rises with the log of the gateway where that was published.
     pub version: Option<i64>,

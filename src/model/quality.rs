@@ -1,4 +1,4 @@
-//! What a publisher says of how good an event is. The scales are its community's to agree on.
+//! The quality of an event, as its publisher states it. Each community agrees on its own scales.
 
 use std::collections::BTreeMap;
 use std::str::FromStr;

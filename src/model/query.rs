@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 
 use super::{Id, Timestamp, now};
 
-/// A query of the registry whose consumer is told when its result changes.
+/// A query of the registry. Its consumer gets a notice whenever the result changes.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct StandingQuery {
@@ -28,7 +28,7 @@ impl StandingQuery {
     }
 }
 
-/// The vocabulary that someone has in mind.
+/// A description of the vocabulary to search for.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Lookup {
@@ -36,7 +36,7 @@ pub struct Lookup {
     pub name: Option<String>,
     #[serde(default)]
     pub fields: Vec<String>,
-    /// From 0 to 1.
+    /// The lowest similarity score to accept, from 0 to 1.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub min_score: Option<f64>,
 }

@@ -16,14 +16,15 @@ pub enum SoapVersion {
     V12,
 }
 
-/// For an endpoint whose `format` is `wsn`.
+/// Options for an endpoint whose `format` is `wsn`.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct SoapOptions {
     pub version: SoapVersion,
-    /// The payload is the envelope's body, with no `Notify` round it.
+    /// Send the payload as the envelope's body, without a `Notify` around it.
     pub raw: bool,
-    /// XML elements, which come back as headers of each envelope. They are shown and kept as the endpoint's `headers` are.
+    /// XML elements to send as SOAP headers in each envelope. They are shown and kept under the same rules as the
+    /// endpoint's `headers`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reference_parameters: Option<Vec<String>>,
 }
@@ -37,14 +38,15 @@ pub struct EndpointReference {
     pub parameters: Vec<String>,
 }
 
-/// What a publisher said when it registered, as WS-BrokeredNotification has it.
+/// What a publisher stated in a RegisterPublisher request of WS-BrokeredNotification.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Registration {
     pub publisher: Option<EndpointReference>,
     pub version: SoapVersion,
     pub topics: Option<String>,
-    /// Set for demand-based publishing: the gateway subscribes to the publisher, whose messages show this key in place of a token.
+    /// Set for demand-based publishing: the gateway subscribes to the publisher, whose messages show this key in place
+    /// of a token.
     pub demand_key: Option<String>,
     pub expires: Option<Timestamp>,
 }

@@ -44,7 +44,7 @@ pub struct Subscription {
     pub extras: Option<Box<SubscriptionExtras>>,
 }
 
-/// The fields of a subscription that most do without.
+/// The fields that most subscriptions do not use.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct SubscriptionExtras {
@@ -69,7 +69,7 @@ pub struct SubscriptionExtras {
     pub is_replaying: bool,
     #[serde(skip_serializing_if = "Mode::is_mixed")]
     pub mode: Mode,
-    /// The declaration that it stands for, if it is a peer's.
+    /// If the subscription is a peer's, the declaration that it was made from.
     #[serde(rename = "tiding", skip_serializing_if = "Option::is_none")]
     pub declaration: Option<Json>,
 }
@@ -122,13 +122,14 @@ impl SubscriptionExtras {
     }
 }
 
-/// What must hold of the properties of an event's source and publisher. In the filter language, that is a `constraint`.
+/// A condition on the properties of an event's source and publisher. To write one in the filter language, use
+/// `constraint`.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ProducerQuery {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub xpath: Option<String>,
-    /// It must match one of their records, as if that were an event.
+    /// A SPARQL query that must match one of their property records, as if that record were an event.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sparql: Option<String>,
 }
@@ -153,7 +154,8 @@ impl Subscription {
         self.extras = extras.if_any();
     }
 
-    /// A value that is equal for two subscriptions that match the same events of a source, and make the same data of them.
+    /// A value that is equal for two subscriptions that match the same events of a source, and make the same data of
+    /// them.
     pub fn match_signature(&self, now: Timestamp) -> impl PartialEq {
         let extras = self.extras();
         let pattern = extras.pattern.as_ref().map(|pattern| (&pattern.text, serde_json::json!(pattern.within)));
@@ -165,7 +167,8 @@ impl Subscription {
         )
     }
 
-    /// Keeps the partial matches of the `previous` version, unless they would have a gap, or rows that are no longer wanted.
+    /// Keeps the partial matches of the `previous` version, unless they would have a gap, or rows that are no longer
+    /// wanted.
     pub fn continue_pattern_from(&mut self, previous: &Self, now: Timestamp) {
         let Some(before) = &previous.extras().pattern else { return };
         let is_stopped = self.status(now) != Status::Active && previous.status(now) == Status::Active;
@@ -182,7 +185,8 @@ impl Subscription {
         });
     }
 
-    /// Whether it is being sent past events. That goes on after it expires, for those that came before.
+    /// Whether the subscription is being sent past events. A replay continues after the subscription expires, for the
+    /// events from before then.
     pub fn is_catching_up(&self) -> bool {
         self.extras().is_replaying && !self.paused
     }

@@ -19,7 +19,8 @@ fn to_millisecond(time: Timestamp) -> Timestamp {
     Timestamp::from_millisecond(time.as_millisecond()).unwrap_or(time)
 }
 
-/// Many systems write the last day of 9999 for "never". `jiff` ends a day earlier, so such a time becomes its last.
+/// Many systems write the last day of 9999 for "never". The range of `jiff` ends a day earlier, so such a time becomes
+/// the latest one that it can hold.
 fn end_of_time(text: &str) -> Option<Timestamp> {
     let pieces = jiff::fmt::temporal::Pieces::parse(text).ok()?;
     (pieces.date().year() == 9999 && pieces.offset().is_some())

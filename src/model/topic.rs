@@ -1,4 +1,5 @@
-//! Topics, and the expressions of [WS-Topics](https://docs.oasis-open.org/wsn/wsn-ws_topics-1.3-spec-os.htm) that choose them.
+//! Topics, and the expressions of [WS-Topics](https://docs.oasis-open.org/wsn/wsn-ws_topics-1.3-spec-os.htm) that
+//! choose them.
 //!
 //! Their text is that of the Full dialect, with a namespace in braces where XML has a prefix: `{urn:x}weather/*`.
 
@@ -14,7 +15,7 @@ const MAX_STEPS: usize = 32;
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Step {
-    /// A name, after its namespace if that differs from the root's.
+    /// A namespace and a name. The namespace is given only if it differs from the root's.
     Name(Option<Box<str>>, Box<str>),
     Any,
     /// Any number of levels, or none.
@@ -41,7 +42,7 @@ pub fn may_be_a_namespace(text: &str) -> bool {
     !text.contains([' ', '\t', '\n', '\r', '"', '<', '>', '{', '}', '|', '\\', '^', '`'])
 }
 
-/// Splits where the mark stands outside braces.
+/// Splits `text` at each `mark` that is outside braces.
 fn parts(text: &str, mark: char) -> impl Iterator<Item = &str> {
     let mut is_inside = false;
     let split = text.split(move |c: char| {
@@ -116,7 +117,8 @@ impl TopicPath {
         let steps = self.steps.iter().enumerate().map(|(index, step)| match step {
             Step::Name(own, text) => own.as_deref().map(&mut *namespace).unwrap_or_default() + &name(text),
             Step::Any => "*".to_owned(),
-            // An empty step between two slashes, with what it lacks of those at either end.
+            // A descent is written as an empty step between two slashes. At either end of the path, the missing part is
+            // added.
             Step::Descent => {
                 let before = if index == 0 { "/" } else { "" };
                 let after = if index + 1 == self.steps.len() { "/." } else { "" };

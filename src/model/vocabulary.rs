@@ -22,7 +22,8 @@ pub struct VocabularySpec {
     pub language: Language,
     pub schema: Arc<Value>,
     pub attested: bool,
-    /// Copies of the schemas that it imports, so that it compiles on its own. Replacing a vocabulary renews the copies of it.
+    /// Copies of the schemas that the vocabulary imports, so that it compiles on its own. Replacing an imported
+    /// vocabulary updates these copies.
     pub imports: Schemas,
     /// Its fuzzy terms, by the paths of their fields.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -30,7 +31,7 @@ pub struct VocabularySpec {
 }
 
 impl VocabularySpec {
-    /// The shape that it now gives a fuzzy term.
+    /// The current shape of a fuzzy term in this vocabulary.
     pub fn shape_of(&self, term: &BoundTerm) -> Option<Trapezoid> {
         self.terms.get(&term.field)?.get(&term.name).copied()
     }

@@ -11,8 +11,8 @@ use tokio_io_timeout::TimeoutWriter;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-/// A client has `idle_timeout` for the whole of its next request's head, and for taking each part of an answer.
-/// Once `stopping` is cancelled, it ends with the requests that are under way.
+/// Serves `router` on `listener`. A client has `idle_timeout` to send the whole head of its next request, and to read
+/// each part of a response. Once `stopping` is cancelled, this returns when the requests under way have ended.
 pub async fn serve(mut listener: impl Listener, router: Router, idle_timeout: Duration, stopping: CancellationToken) {
     let connections = TaskTracker::new();
     let mut http = Builder::new();

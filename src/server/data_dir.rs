@@ -46,7 +46,8 @@ impl<'a> DataDir<'a> {
         self.open(NAME).map(|_| self.0.join(NAME)).map_err(|error| self.failed(error))
     }
 
-    /// The key that signs tokens, and by default encrypts stored credentials. With `generate`, it is made if there is none.
+    /// The key that signs tokens, and by default encrypts stored credentials. With `generate`, it is made if there is
+    /// none.
     pub fn signing_key(&self, generate: bool) -> Result<String> {
         let path = self.0.join("signing.key");
         if generate && !path.exists() {
@@ -63,7 +64,8 @@ impl<'a> DataDir<'a> {
         })
     }
 
-    /// The file appears whole or not at all, and of two processes that race, both read the winner's.
+    /// Writes a file unless it exists. The file appears whole or not at all, and if two processes race, both read the
+    /// winner's.
     fn write_once(&self, path: &Path, text: &str) -> io::Result<()> {
         self.create()?;
         let mut file = tempfile::NamedTempFile::new_in(self.0)?;
@@ -80,7 +82,7 @@ impl<'a> DataDir<'a> {
     /// A gateway that restarts gets its old name, and so need not wait for its own leases to end.
     /// Where the folder cannot be written, it gets a new one, and waits.
     ///
-    /// Its `url` is noted beside the name, so that the command line finds the gateway.
+    /// `url` is written beside the name, so that the command line can find the gateway.
     pub fn holder(&self, url: &str) -> LeaseHolder {
         let kept = (0..MAX_GATEWAYS).find_map(|slot| {
             let mut file = self.open(&format!("gateway-{slot}.id")).ok()?;
@@ -97,7 +99,8 @@ impl<'a> DataDir<'a> {
         kept.unwrap_or_else(|| LeaseHolder { name: Id::generate().to_string(), _file: None })
     }
 
-    /// The URLs of the gateways that run on the folder now. One that has stopped is left out, as its port may be anybody's.
+    /// The URLs of the gateways that are running on this folder. One that has stopped is left out, because another
+    /// program may have taken its port.
     pub fn addresses(&self) -> Vec<String> {
         let address = |slot| {
             let name = File::open(self.0.join(format!("gateway-{slot}.id"))).ok()?;

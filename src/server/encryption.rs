@@ -22,7 +22,7 @@ pub struct Encryption {
 }
 
 impl Encryption {
-    /// Whether the key is only in the data folder.
+    /// Whether the encryption key comes from the generated `signing.key`, and so exists only in the data folder.
     pub fn is_generated(&self, identity: &Identity) -> bool {
         self.encryption_key.is_none() && identity.jwt_secret.is_none()
     }

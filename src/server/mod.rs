@@ -1,7 +1,7 @@
 //! Wires a gateway together, serves it, and shuts it down.
 //!
-//! [`Gateway::open`] turns [`Options`] into the broker's services, from the database upwards. This is the one place that
-//! knows which connectors exist. [`Gateway::serve`] then runs the listeners, the stream processors and the
+//! [`Gateway::open`] turns [`Options`] into the broker's services, from the database upwards. This is the one place
+//! that knows which connectors exist. [`Gateway::serve`] then runs the listeners, the stream processors and the
 //! [periodic chores](background) until it is told to stop.
 //!
 //! On stopping, the background work is dropped at once, as each of its steps is a transaction. Requests and deliveries
@@ -58,7 +58,7 @@ const SHUTDOWN_GRACE: Duration = Duration::from_secs(20);
 
 /// A gateway that has its database and its address, and is not serving yet.
 pub struct Gateway {
-    /// With its scheme.
+    /// The address that the gateway listens on, as a URL with its scheme.
     pub address: String,
     pub public_url: String,
     listener: TcpListener,
@@ -109,7 +109,7 @@ impl Gateway {
         }
         let generated = database.store.node_row().await?.generated_id;
         let replica = Replica::load(database, options.limits.into(), policy).await?;
-        // A certificate is for the public name.
+        // With TLS, the command line must use the public URL, because the certificate is for that name.
         let holder = data_dir.holder(&if tls.is_some() { public_url.clone() } else { local_url(address) });
         let stopping = CancellationToken::new();
         let workers = Workers::default();
@@ -235,7 +235,8 @@ async fn listen(address: &str, flag: &str) -> Result<(TcpListener, SocketAddr)> 
     listener.local_addr().map(|address| (listener, address)).map_err(cannot_listen)
 }
 
-/// Where a program on this machine reaches the listener, and no other.
+/// The URL at which a program on this machine reaches this listener. It has an IP address, because `localhost` could
+/// resolve to another listener.
 fn local_url(mut address: SocketAddr) -> String {
     if address.ip().is_unspecified() {
         address.set_ip(if address.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() });

@@ -25,7 +25,7 @@ const REREAD_INTERVAL: Duration = Duration::from_secs(1);
 pub struct TlsFiles {
     pub chain: PathBuf,
     pub key: PathBuf,
-    /// With it, a client must show a certificate that leads to one of these.
+    /// If set, a client must show a certificate that chains to one of the authorities in this file.
     pub client_authorities: Option<PathBuf>,
 }
 
@@ -114,7 +114,7 @@ impl Tls {
 pub struct TlsListener {
     tcp: TcpListener,
     tls: Tls,
-    /// Each in a task of its own, so that a slow client holds up no other.
+    /// Each handshake runs in a task of its own, so that a slow client holds up no other.
     handshakes: JoinSet<Option<(TlsStream<TcpStream>, SocketAddr)>>,
 }
 

@@ -22,7 +22,7 @@ pub struct Problem {
     r#type: &'static str,
     title: &'static str,
     status: u16,
-    /// Names the field, line or token at fault, and the cure.
+    /// Names the field, line or token at fault, and says how to fix it.
     detail: String,
 }
 

@@ -19,9 +19,10 @@ pub fn routes() -> Routes {
 #[utoipa::path(get, path = "/v1/admin/audit", tag = "Access",
     params(
         Paging,
-        ("who" = Option<String>, Query, description = "A principal's name"),
+        ("who" = Option<String>, Query, description = "Only lines about the principal with this name"),
         ("action" = Option<String>, Query, description = "`created`, `replaced`, `deleted`, `refused` or `configured`"),
-        ("target" = Option<String>, Query, description = "Any part of the target, such as `/subscriptions/`"),
+        ("target" = Option<String>, Query,
+            description = "Only lines whose target contains this text, such as `/subscriptions/`"),
         ("since" = Option<String>, Query, format = DateTime),
         ("until" = Option<String>, Query, format = DateTime),
     ),

@@ -27,26 +27,27 @@ pub fn routes() -> Routes {
         .routes(routes!(replay))
 }
 
-/// How the queue stands
+/// Read the queue's status
 #[utoipa::path(get, path = "/v1/consumers/{id}/queue", tag = "Consumers", params(EntryId),
-    responses((status = OK, description = "Its state, backlog and last error", body = QueueStatus)))]
+    responses((status = OK, description = "The queue's state, backlog and last error", body = QueueStatus)))]
 async fn queue_status(app: App, caller: Caller, id: Id) -> Result<Json<QueueStatus>> {
     app.delivery.queue_status(&caller, &id).await.map(Json)
 }
 
-/// Try the endpoint now
+/// Retry the endpoint now
 ///
-/// This ends a pause, and takes up an endpoint that a 410 has disabled.
+/// This ends the queue's backoff, and enables an endpoint that was disabled because it answered 410.
 #[utoipa::path(post, path = "/v1/consumers/{id}/enable", tag = "Consumers", params(EntryId),
-    responses((status = OK, description = "How the queue then stands", body = QueueStatus)))]
+    responses((status = OK, description = "The queue's status after the change", body = QueueStatus)))]
 async fn enable(app: App, caller: Caller, id: Id, body: UnreadBody) -> Result<Json<QueueStatus>> {
     let EmptyBody {} = body.json().await?;
     app.delivery.enable(&caller, &id).await.map(Json)
 }
 
-/// List requests to the endpoint
+/// List delivery attempts
 ///
-/// At least the last 100 that failed, and the last 100 that did not, are kept.
+/// An attempt is one request to the endpoint. At least the last 100 that failed and the last 100 that succeeded are
+/// kept.
 #[utoipa::path(get, path = "/v1/consumers/{id}/attempts", tag = "Consumers", params(EntryId, Paging),
     responses((status = OK, description = "One page, the newest first", body = Page<Attempt>)))]
 async fn list_attempts(app: App, caller: Caller, id: Id, query: Query) -> Result<Json<Page<Attempt>>> {
@@ -54,11 +55,11 @@ async fn list_attempts(app: App, caller: Caller, id: Id, query: Query) -> Result
     Ok(Json(Page { items, next: next.map(|number| number.to_string()) }))
 }
 
-/// Post a test to the endpoint
+/// Send a test message to the endpoint
 ///
-/// It has the type `infod.ping`, is signed like any other, and goes past the queue.
+/// The message has the type `infod.ping`. It is signed like a notification, and bypasses the queue.
 #[utoipa::path(post, path = "/v1/consumers/{id}/ping", tag = "Consumers", params(EntryId),
-    responses((status = OK, description = "What came of it, also if it failed", body = Attempt)))]
+    responses((status = OK, description = "The attempt, whether it succeeded or failed", body = Attempt)))]
 async fn ping(app: App, caller: Caller, id: Id, body: UnreadBody) -> Result<Json<Attempt>> {
     let EmptyBody {} = body.json().await?;
     app.delivery.ping(&caller, &id).await.map(Json)
@@ -67,13 +68,13 @@ async fn ping(app: App, caller: Caller, id: Id, body: UnreadBody) -> Result<Json
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 struct Rotation {
-    /// By default, one is generated.
+    /// The new secret. By default, one is generated.
     secret: Option<String>,
-    /// How long the old secret signs too; by default a day.
+    /// How long requests are also signed with the old secret; by default a day.
     overlap: Option<Period>,
 }
 
-/// Take a new secret, with an overlap
+/// Rotate the signing secret
 #[utoipa::path(post, path = "/v1/consumers/{id}/rotate-secret", tag = "Consumers", params(EntryId, Preconditions), request_body = Rotation,
     responses((status = OK, description = "The new secret", body = RotatedSecret)))]
 async fn rotate_secret(app: App, caller: Caller, target: Target, body: UnreadBody) -> Result<Response> {
@@ -81,7 +82,7 @@ async fn rotate_secret(app: App, caller: Caller, target: Target, body: UnreadBod
     app.registry.rotate_secret(&caller, &target, secret, overlap).await.map(reply::versioned)
 }
 
-/// A notification that is set aside.
+/// A notification that the gateway has given up on.
 #[derive(Serialize, ToSchema)]
 struct DeadLetter {
     id: String,
@@ -122,16 +123,16 @@ async fn list_dead_letters(app: App, caller: Caller, id: Id, query: Query) -> Re
     Ok(Json(Page { items, next: next.map(|next| next.to_string()) }))
 }
 
-/// All that is given must hold, so `{}` is all of them.
+/// Selects the dead letters to queue again. Every condition that is given must hold, so `{}` selects them all.
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 struct Replay {
     #[schema(value_type = Option<Vec<String>>)]
     ids: Option<Vec<NotificationId>>,
-    /// Those that were `queued` then or later.
+    /// Only dead letters whose `queued` time is this or later.
     #[schema(format = DateTime)]
     since: Option<String>,
-    /// Those that were `queued` then or earlier.
+    /// Only dead letters whose `queued` time is this or earlier.
     #[schema(format = DateTime)]
     until: Option<String>,
 }
@@ -143,9 +144,11 @@ struct Replayed {
 
 /// Queue dead letters again
 ///
-/// If there are any, this also ends a pause, and takes up a disabled endpoint.
+/// If any are queued, this also ends the queue's backoff and enables a disabled endpoint.
 #[utoipa::path(post, path = "/v1/consumers/{id}/replay", tag = "Consumers", params(EntryId), request_body = Replay,
-    responses((status = OK, description = "They keep their ids, and their place in the order", body = Replayed)))]
+    responses((status = OK,
+        description = "How many were queued again. They keep their ids and their place in the order",
+        body = Replayed)))]
 async fn replay(app: App, caller: Caller, id: Id, body: UnreadBody) -> Result<Json<Replayed>> {
     let Replay { ids, since, until } = body.json().await?;
     let time = |field, text: Option<String>| {

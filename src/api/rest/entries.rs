@@ -33,7 +33,7 @@ macro_rules! entry_routes {
             app.registry.list(&caller, query.listing()?).await.map(Json)
         }
 
-        /// Create, under an id that the gateway picks
+        /// Create with a generated id
         #[utoipa::path(post, path = $all, tag = $tag, request_body = $form,
             responses((status = CREATED, description = "Created", body = $form)))]
         async fn $create(app: App, caller: Caller, body: UnreadBody) -> Result<Response> {
@@ -56,7 +56,7 @@ macro_rules! entry_routes {
 
         /// Delete
         #[utoipa::path(delete, path = $one, tag = $tag, params(EntryId, Preconditions, Cascade),
-            responses((status = NO_CONTENT, description = "Deleted; the id stays with its owner")))]
+            responses((status = NO_CONTENT, description = "Deleted. The id stays reserved for its owner")))]
         async fn $delete(app: App, caller: Caller, target: Target) -> Result<StatusCode> {
             app.registry.delete::<$form>(&caller, &target).await.map(|()| StatusCode::NO_CONTENT)
         }

@@ -104,7 +104,7 @@ pub fn read_publication(query: &QueryParameters, headers: &HeaderMap, body: &Con
 #[derive(utoipa::ToSchema)]
 #[expect(dead_code, reason = "it only describes the parts")]
 struct InformationObject {
-    /// One record or one RDF document; JSON, unless the part says otherwise.
+    /// One record or one RDF document. It is read as JSON unless the part's type or file name says otherwise.
     #[schema(value_type = Object)]
     metadata: (),
     #[schema(value_type = String, format = Binary)]
@@ -113,13 +113,14 @@ struct InformationObject {
 
 /// Publish events
 ///
-/// One RDF document is one event, and so is each record. A batch is all or nothing. A body of another type is an opaque
-/// payload. With `ce-` headers, the body is the data of a CloudEvent.
+/// One RDF document is one event, and so is each record. A batch is accepted or refused as a whole. A body of any other
+/// type is an opaque payload. With `ce-` headers, the body is the data of a CloudEvent.
 #[utoipa::path(post, path = PUBLISH_ROUTE, tag = "Data sources",
     params(
         EntryId,
         PublishParameters,
-        ("Idempotency-Key" = Option<String>, Header, description = "A request that is sent again with it gets the first answer, and publishes nothing"),
+        ("Idempotency-Key" = Option<String>, Header,
+            description = "A retry with the same key gets the first response again, and publishes nothing"),
     ),
     request_body(content(
         (Object = "application/json", example = json!({"Make": "Ferrari", "Price": 150000})),
@@ -151,9 +152,9 @@ async fn publish(
 
 /// Remove a record from a keyed source
 ///
-/// Whoever was sent it is told that it is `removed`.
+/// Each consumer that was sent the record gets a notification that it is `removed`.
 #[utoipa::path(delete, path = "/v1/data-sources/{id}/records/{key}", tag = "Data sources",
-    params(EntryId, ("key" = String, Path, description = "Its key, as in the `subject` of its notifications")),
+    params(EntryId, ("key" = String, Path, description = "The record's key, as in the `subject` of its notifications")),
     responses((status = NO_CONTENT, description = "Removed")))]
 async fn remove_record(
     app: App,

@@ -26,12 +26,15 @@ pub fn routes() -> Routes {
 
 /// Explain an event
 ///
-/// The body and the parameters are those of publishing, and nothing is published. It is for the subscription's owner and for `admin`.
+/// Says whether an event would match the subscription, and why. The body and the parameters are the same as for
+/// publishing, but nothing is published. Only the subscription's owner and `admin` may call this.
 #[utoipa::path(post, path = "/v1/subscriptions/{id}/explain", tag = "Subscriptions",
     params(
         EntryId,
-        ("source" = Option<Id>, Query, description = "The one that it would come through; by default one with no settings"),
-        ("event" = Option<Id>, Query, description = "A past event, in place of all else"),
+        ("source" = Option<Id>, Query,
+            description = "The data source that the event would come through; by default one with no settings"),
+        ("event" = Option<Id>, Query,
+            description = "The id of a past event to explain. Give no body and no other parameter with it"),
         PublishParameters,
     ),
     request_body(content(
@@ -71,9 +74,11 @@ fn past_event_with_extras() -> Error {
 
 /// Explain a past event
 ///
-/// The subscription, the knowledge and the labels are those of today. `warnings` says what has changed since.
+/// The event is checked against the current subscription, knowledge and labels. `warnings` says what has changed since
+/// it was published.
 #[utoipa::path(get, path = "/v1/subscriptions/{id}/explain", tag = "Subscriptions",
-    params(EntryId, ("event" = Id, Query, description = "As publishing answered it, and as `eventid` has it")),
+    params(EntryId, ("event" = Id, Query,
+        description = "The event's id, from the response to publishing or a notification's `eventid`")),
     responses((status = OK, description = "The verdict, with its proof or its reasons", body = Explanation)))]
 async fn explain_past_event(app: App, caller: Caller, id: Id, query: Query) -> Result<Json<Explanation>> {
     caller.require_role_for(Kind::Subscription)?;
@@ -82,23 +87,23 @@ async fn explain_past_event(app: App, caller: Caller, id: Id, query: Query) -> R
     explain(&app, &caller, id, ExplainedEvent::Past(event)).await
 }
 
-/// A subscription that is not registered, and either `payload` or `event`.
+/// A subscription that is not registered, and an event to try it on. Give the event as either `payload` or `event`.
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 struct Draft {
-    /// It needs no `consumers`.
+    /// The subscription to try. It needs no `consumers`.
     #[schema(value_type = Object, example = json!({"filter": "speed > 80"}))]
     subscription: Map<String, Value>,
     /// The event, as it would be published.
     #[schema(examples(r#"{"speed": 60}"#))]
     payload: Option<String>,
-    /// By default `application/json`.
+    /// The media type of `payload`; by default `application/json`.
     media_type: Option<String>,
-    /// The source that it would come through.
+    /// The data source that the event would come through.
     source: Option<Id>,
-    /// The event's, where there is no `source`.
+    /// The event's vocabulary. Give it only if there is no `source`.
     vocabulary: Option<Id>,
-    /// Those of publishing.
+    /// The query parameters that the event would be published with.
     #[serde(default)]
     parameters: BTreeMap<String, String>,
     /// The id of a past event.
@@ -129,7 +134,8 @@ impl Draft {
                 let parameters = QueryParameters::from_iter(parameters);
                 let known = parameter_names::<PublishParameters>();
                 check_parameter_names(&parameters, &known.iter().map(String::as_str).collect::<Vec<_>>())?;
-                // It came as a JSON string, so it is decoded already, whatever its declaration or its source says.
+                // The payload came as a JSON string, so it is decoded already, whatever charset its XML declaration or
+                // its source names.
                 let media_type = text::with_charset(media_type.as_deref().unwrap_or("application/json"), "utf-8");
                 let content = Content::new(media_type, payload);
                 Ok(ExplainedEvent::New(inlet, read_publication(&parameters, &HeaderMap::new(), &content)?.into()))

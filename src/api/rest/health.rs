@@ -30,9 +30,9 @@ pub fn operators_router(services: Arc<Services>) -> Router {
         .with_state(services)
 }
 
-/// Metrics, for `admin`
+/// Read the metrics
 ///
-/// They count only the traffic whose labels the caller passes.
+/// This needs the role `admin`. The metrics count only the traffic whose labels the caller passes.
 #[utoipa::path(get, path = "/metrics", tag = "Operations", responses((status = OK, description = "In Prometheus's text format", content(("text/plain")))))]
 async fn metrics(app: App, caller: Caller) -> Result<Content> {
     app.delivery.metrics(Some(&caller)).await
@@ -44,13 +44,13 @@ struct Health {
     status: &'static str,
 }
 
-/// Whether the process is alive
+/// Check that the process is alive
 #[utoipa::path(get, path = "/healthz", tag = "Operations", responses((status = OK, description = "Alive", body = Health)))]
 async fn health() -> Json<Health> {
     Json(Health { status: "ok" })
 }
 
-/// Whether it can take requests
+/// Check that the gateway can take requests
 #[utoipa::path(get, path = "/readyz", tag = "Operations",
     responses((status = OK, description = "The database answers, and the registry is loaded", body = Health)))]
 async fn readiness(app: App) -> Result<Json<Health>> {

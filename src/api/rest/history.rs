@@ -20,9 +20,10 @@ pub fn routes() -> Routes {
 
 /// Query past events, or current records
 ///
-/// The labels, claims and constraints are those of today. A page may be short, or empty, and still have a `next`.
+/// Access is decided by the current labels, claims and constraints. A page may be short, or empty, and still have a
+/// `next`.
 #[utoipa::path(post, path = "/v1/query", tag = "History", params(Paging), request_body = EventQuery,
-    responses((status = OK, description = "One page, in the order of their times", body = EventPage)))]
+    responses((status = OK, description = "One page, in the order of the events' times", body = EventPage)))]
 async fn query_events(app: App, caller: Caller, query: Query, body: UnreadBody) -> Result<Json<EventPage>> {
     caller.require_role_for(Kind::Subscription)?;
     let mut inquiry: EventQuery = body.json().await?;
@@ -33,20 +34,25 @@ async fn query_events(app: App, caller: Caller, query: Query, body: UnreadBody) 
 
 /// Read one event
 ///
-/// Its publisher may too, without the role `subscriber`.
+/// The event's publisher may also read it, without the role `subscriber`.
 #[utoipa::path(get, path = "/v1/events/{id}", tag = "History",
-    params(EntryId, ("consumer" = Option<Id>, Query, description = "The one of the caller's that constraints see")),
-    responses((status = OK, description = "In the form of a notification", body = CloudEvent)))]
+    params(EntryId, ("consumer" = Option<Id>, Query,
+        description = "One of the caller's consumers, against which constraints are checked")),
+    responses((status = OK, description = "The event, in the form of a notification", body = CloudEvent)))]
 async fn get_event(app: App, caller: Caller, id: Id, query: Query) -> Result<Json<CloudEvent>> {
     app.queries.fetch_event(&caller, &id, query.get("consumer")?.as_ref()).await.map(Json)
 }
 
 /// Fetch an information object's payload
 ///
-/// This is a notification's `payloadurl`. With a `consumer` that was sent the event, the role `consumer` is enough.
+/// A notification's `payloadurl` points here. If `consumer` names a consumer that was sent the event, the role
+/// `consumer` is enough.
 #[utoipa::path(get, path = "/v1/events/{id}/payload", tag = "History",
-    params(EntryId, ("consumer" = Option<Id>, Query, description = "The one of the caller's that constraints see")),
-    responses((status = OK, description = "The bytes, under the type that they were published with", content_type = "application/octet-stream")))]
+    params(EntryId, ("consumer" = Option<Id>, Query,
+        description = "One of the caller's consumers, against which constraints are checked")),
+    responses((status = OK,
+        description = "The payload, with the media type that it was published with",
+        content_type = "application/octet-stream")))]
 async fn get_payload(app: App, caller: Caller, id: Id, query: Query) -> Result<Response> {
     let Attachment { media_type, name, bytes, .. } =
         app.queries.fetch_payload(&caller, &id, query.get("consumer")?.as_ref()).await?;

@@ -20,14 +20,14 @@ pub fn routes() -> Routes {
     ))
 }
 
-/// List the documents
+/// List knowledge documents
 #[utoipa::path(get, path = "/v1/admin/knowledge", tag = "Knowledge", params(Paging, OwnerFilter, Search),
     responses((status = OK, description = "One page, in the order of the ids", body = Listed<KnowledgeReport>)))]
 async fn list_knowledge(app: App, caller: Caller, query: Query) -> Result<Json<Listed<KnowledgeReport>>> {
     app.registry.list_knowledge(&caller, query.listing()?).await.map(Json)
 }
 
-/// Add a document, under an id that the gateway picks
+/// Add a document with a generated id
 #[utoipa::path(post, path = "/v1/admin/knowledge", tag = "Knowledge", params(KnowledgeCascade),
     request_body(content(
         (String = "text/turtle"), (String = "application/n-triples"), (String = "application/rdf+xml"),
@@ -47,8 +47,8 @@ async fn get_knowledge(app: App, caller: Caller, id: Id) -> Result<Versioned<Con
 
 /// Add or replace a document
 ///
-/// RDF holds ontologies, background facts and SWRL rules. `application/sparql-query` is one rule: a CONSTRUCT of
-/// triple patterns, FILTER and BIND.
+/// An RDF document holds ontologies, background facts and SWRL rules. A body of type `application/sparql-query` is one
+/// rule: a CONSTRUCT that uses triple patterns, FILTER and BIND.
 #[utoipa::path(put, path = "/v1/admin/knowledge/{id}", tag = "Knowledge", params(EntryId, Preconditions, KnowledgeCascade),
     request_body(content(
         (String = "text/turtle"), (String = "application/n-triples"), (String = "application/rdf+xml"),
@@ -64,9 +64,10 @@ async fn put_knowledge(app: App, caller: Caller, target: Target, body: UnreadBod
     ))
 }
 
-/// Remove a document, with all that followed from it
+/// Remove a document and its entailments
 #[utoipa::path(delete, path = "/v1/admin/knowledge/{id}", tag = "Knowledge",
-    params(EntryId, Preconditions, ("cascade" = Option<bool>, Query, description = "Makes no difference, as no entry names a document")),
+    params(EntryId, Preconditions, ("cascade" = Option<bool>, Query,
+        description = "Has no effect, because no entry refers to a document")),
     responses((status = NO_CONTENT, description = "Removed")))]
 async fn delete_knowledge(app: App, caller: Caller, target: Target) -> Result<StatusCode> {
     app.registry.delete_knowledge(&caller, &target).await.map(|()| StatusCode::NO_CONTENT)

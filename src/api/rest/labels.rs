@@ -14,12 +14,15 @@ pub fn routes() -> Routes {
     Routes::new().routes(routes!(convert_label))
 }
 
-/// Check a label, and convert it
+/// Check and convert a label
 ///
-/// It takes a label in JSON or in the XML of STANAG 4774, and gives it as the policy understands it. Nothing is stored.
+/// Takes a label in JSON or in the XML of STANAG 4774, and returns it as the security policy interprets it. Nothing is
+/// stored.
 #[utoipa::path(post, path = "/v1/labels", tag = "Access",
     request_body(content((Marking = "application/json"), (String = "application/xml"))),
-    responses((status = OK, description = "In XML if `Accept` asks for that", content((Marking = "application/json"), (String = "application/xml")))))]
+    responses((status = OK,
+        description = "The label, in JSON, or in XML if `Accept` asks for that",
+        content((Marking = "application/json"), (String = "application/xml")))))]
 async fn convert_label(app: App, headers: HeaderMap, body: UnreadBody) -> Result<Content> {
     let content = body.query().await?;
     let snapshot = app.replica.cached();

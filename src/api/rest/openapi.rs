@@ -22,17 +22,17 @@ use crate::model::{Id, Owner};
     tags(
         (name = "Knowledge", description = "Ontologies, background facts and rules. Written by `admin`."),
         (name = "Vocabularies", description = "Schemas of records and of properties. Written by `admin`."),
-        (name = "Publishers", description = "Who is behind data sources. Role `publisher`."),
-        (name = "Data sources", description = "Where events come in. Role `publisher`."),
-        (name = "Subscribers", description = "Who is behind subscriptions. Role `subscriber`."),
-        (name = "Consumers", description = "Where notifications go. Role `consumer`."),
+        (name = "Publishers", description = "The organisations behind data sources. Role `publisher`."),
+        (name = "Data sources", description = "The entries through which events are published. Role `publisher`."),
+        (name = "Subscribers", description = "The organisations behind subscriptions. Role `subscriber`."),
+        (name = "Consumers", description = "The queues and endpoints that notifications go to. Role `consumer`."),
         (name = "Subscriptions", description = "Which events go to which consumers. Role `subscriber`."),
-        (name = "Compositions", description = "Events that are made from others. Role `subscriber`."),
+        (name = "Compositions", description = "Rules that make new events from recent ones. Role `subscriber`."),
         (name = "History", description = "Past events, and current records. Role `subscriber`."),
         (name = "Registry", description = "Routes, and queries over the entries. A standing query needs the role `consumer`."),
         (name = "Peers", description = "Links to other gateways. Written by `admin`, and called with the role `peer`."),
         (name = "Access", description = "Labels, principals and the audit log."),
-        (name = "Operations", description = "Health is open without a token."),
+        (name = "Operations", description = "Health checks and metrics. The health checks need no token."),
     ),
 )]
 struct BaseDocument;
@@ -58,7 +58,7 @@ pub fn operations(item: &mut PathItem) -> impl Iterator<Item = (Method, &mut Ope
     all.into_iter().filter_map(|(method, operation)| Some((method, operation.as_mut()?)))
 }
 
-/// Adds to every operation its need for a token, and the problem response that stands for all its errors.
+/// Adds to every operation its need for a token, and one default response that covers all its errors.
 pub fn with_security_and_errors(mut document: utoipa::openapi::OpenApi) -> utoipa::openapi::OpenApi {
     let bearer = HttpBuilder::new().scheme(HttpAuthScheme::Bearer).bearer_format("JWT").build();
     document.components.get_or_insert_default().add_security_scheme("token", SecurityScheme::Http(bearer));
@@ -97,90 +97,96 @@ shared_parameters! {
         id: Id,
     }
     PrincipalName in Path {
-        /// The `sub` of their tokens, after `ISSUER:` if those are an identity provider's.
+        /// The `sub` of the principal's tokens. If an identity provider issues them, put `ISSUER:` before it.
         #[param(inline)]
         sub: Owner,
     }
     Paging in Query {
-        /// The most items on a page; by default 100.
+        /// The maximum number of items on a page; by default 100.
         #[param(minimum = 1, maximum = 1000)]
         limit: Option<u16>,
-        /// The `next` of the page before.
+        /// Where to continue: the `next` of the previous page.
         cursor: Option<String>,
     }
     OwnerFilter in Query {
-        /// Only this principal's.
+        /// Only items that this principal owns.
         #[param(inline)]
         owner: Option<Owner>,
     }
     Search in Query {
-        /// Only those with this in their id or name, in any letter case.
+        /// Only entries whose id or name contains this text, in any letter case.
         search: Option<String>,
-        /// Also give the `total` of all pages.
+        /// Also return `total`, the number of items on all pages.
         count: Option<bool>,
     }
     Cascade in Query {
-        /// Take the entry out of those that name it, and delete those that cannot do without it.
+        /// Also remove references to this entry from other entries, and delete the entries that cannot exist without
+        /// it.
         cascade: Option<bool>,
     }
     KnowledgeCascade in Query {
-        /// Write it even if a keyed source would then refuse records, as their terms would raise its label.
+        /// Write the document even if a keyed source would then refuse records, because their terms would raise its
+        /// label.
         cascade: Option<bool>,
     }
     VocabularyCascade in Query {
-        /// Replace it even if that breaks entries, and pause the subscriptions among them.
+        /// Replace the vocabulary even if that breaks other entries. Subscriptions that it breaks are paused.
         cascade: Option<bool>,
     }
     PropertiesPath in Path {
         id: Id,
-        /// A property vocabulary.
+        /// The id of a property vocabulary.
         vocabulary: Id,
     }
     PublishParameters in Query {
-        /// This and the next four are joined with the source's and the vocabulary's labels.
+        /// The event's classification. It is joined with `releasable_to`, `compartments`, `roles` and `label`, and with
+        /// the labels of the source and the vocabulary.
         classification: Option<String>,
-        /// Affiliations, of which a reader needs one, with commas between.
+        /// Comma-separated affiliations. A reader needs one of them.
         releasable_to: Option<String>,
-        /// Of which a reader needs all, with commas between.
+        /// Comma-separated compartments. A reader needs all of them.
         compartments: Option<String>,
-        /// Of which a reader needs one, with commas between.
+        /// Comma-separated roles. A reader needs one of them.
         roles: Option<String>,
         /// A whole label, in JSON or in the XML of STANAG 4774.
         label: Option<String>,
-        /// A path such as `weather/wind`, with any namespace in braces before it.
+        /// The event's topic: a path such as `weather/wind`, with any namespace in braces before it.
         topic: Option<String>,
-        /// When it happened; by default, now.
+        /// When the event happened; by default, now.
         #[param(format = DateTime)]
         time: Option<String>,
-        /// 9 is delivered first; by default 4.
+        /// The event's priority. 9 is delivered first, and the default is 4.
         #[param(minimum = 0, maximum = 9)]
         priority: Option<u8>,
-        /// It is never delivered later than this after `time`.
+        /// How long after its `time` the event may still be delivered.
         #[param(format = Duration)]
         lifetime: Option<String>,
-        /// Where it happened: WKT, GeoJSON, `BOX(west south, east north)`, or `lat,lon` pairs as in CAP.
+        /// Where the event happened: WKT, GeoJSON, `BOX(west south, east north)`, or `lat,lon` pairs as in CAP.
         area: Option<String>,
-        /// Own or shared consumers, with commas between, in place of subscriptions.
+        /// Send the event to these consumers instead of matching it to subscriptions. Give comma-separated ids of your
+        /// own or shared consumers.
         to: Option<String>,
-        /// With the role `announcer`: to every cleared consumer whose `location` is in `area`, in place of subscriptions.
+        /// Send the event to every cleared consumer whose `location` is in `area`, instead of matching it to
+        /// subscriptions. This needs the role `announcer`.
         announce: Option<bool>,
-        /// Narrows an announcement, as a source's `constraint` would.
+        /// A condition that limits who gets an announcement, as a source's `constraint` would.
         constraint: Option<String>,
-        /// This and the next three say how good it is, on scales that its community agrees on.
+        /// `precision`, `accuracy`, `importance` and `trust` state the event's quality, on scales that its community
+        /// agrees on.
         precision: Option<f64>,
         accuracy: Option<f64>,
         importance: Option<f64>,
         trust: Option<f64>,
-        /// The kinds of link that it may cross: `mixed`, which is all, `cloud`, `mobile` or `local`, which is none.
+        /// The kinds of link that the event may cross: `mixed` (all), `cloud`, `mobile` or `local` (none).
         mode: Option<String>,
-        /// For a keyed source: remove each record that the batch lacks.
+        /// For a keyed source: treat the batch as the complete state, and remove each record that is not in it.
         snapshot: Option<bool>,
     }
     Preconditions in Header {
-        /// Only if this is still its `ETag`.
+        /// Make the change only if the entry still has this `ETag`.
         #[param(rename = "If-Match")]
         if_match: Option<String>,
-        /// With `*`, only if it does not exist.
+        /// With `*`, make the change only if the entry does not exist.
         #[param(rename = "If-None-Match")]
         if_none_match: Option<String>,
     }

@@ -28,7 +28,7 @@ impl IntoResponse for PeerMessage {
     }
 }
 
-/// Read this gateway's node id, location and standing among its peers
+/// Read this gateway's node id, location and status among its peers
 #[utoipa::path(get, path = "/v1/admin/node", tag = "Peers", responses((status = OK, description = "This gateway", body = Node)))]
 async fn get_node(app: App, caller: Caller) -> Result<Json<Node>> {
     app.federation.node(&caller).await.map(Json)
@@ -37,17 +37,17 @@ async fn get_node(app: App, caller: Caller) -> Result<Json<Node>> {
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 struct NodeChange {
-    /// Only `--node-id` changes it.
+    /// The node id. Only the `--node-id` option changes it.
     #[schema(read_only)]
     id: Option<Id>,
-    /// A place. Without one, the gateway is nowhere.
+    /// Where the gateway is, as a place. If it is left out, the gateway has no location.
     location: Option<Value>,
     #[serde(default, rename = "peers_behind")]
     #[schema(read_only)]
     _peers_behind: Vec<Id>,
 }
 
-/// Say where this gateway is
+/// Set this gateway's location
 #[utoipa::path(put, path = "/v1/admin/node", tag = "Peers", request_body = NodeChange,
     responses((status = OK, description = "This gateway", body = Node)))]
 async fn put_node(app: App, caller: Caller, body: UnreadBody) -> Result<Json<Node>> {
@@ -60,9 +60,10 @@ async fn put_node(app: App, caller: Caller, body: UnreadBody) -> Result<Json<Nod
 
 /// Import a peer's knowledge document or vocabulary
 ///
-/// It takes the place of any of that id here.
+/// The imported document or vocabulary replaces any local one with the same id.
 #[utoipa::path(post, path = "/v1/admin/peers/{id}/import", tag = "Peers", params(EntryId), request_body = Import,
-    responses((status = OK, description = "As a `PUT` of it answers", body = Object)))]
+    responses((status = OK,
+        description = "The same response as to a `PUT` of the document or vocabulary", body = Object)))]
 async fn import(app: App, caller: Caller, id: Id, body: UnreadBody) -> Result<Json<Imported>> {
     let fields: Map<String, Value> = body.json().await?;
     let wanted = serde_json::from_value(fields.into()).map_err(|_| needs_one_document())?;
@@ -73,11 +74,13 @@ fn needs_one_document() -> Error {
     Error::invalid("give either `knowledge` or `vocabulary`, with an id")
 }
 
-/// Hand over a parcel
+/// Send a parcel to this gateway
 ///
-/// For a gateway with the role `peer`. The id is this gateway's node id.
+/// A parcel is one message between peers. The caller is a gateway with the role `peer`, and `id` is this gateway's node
+/// id.
 #[utoipa::path(post, path = "/v1/peers/{id}/parcels", tag = "Peers", params(EntryId), request_body = Parcel,
-    responses((status = OK, description = "All that is taken is durably committed", body = Receipt)))]
+    responses((status = OK,
+        description = "The receipt. Everything that was accepted is durably committed", body = Receipt)))]
 async fn take_parcel(app: App, caller: Caller, id: Id, body: UnreadBody) -> Result<PeerMessage> {
     let link = app.federation.admit(&caller, &id).await?;
     let body = body.peer_message().await?;
@@ -86,9 +89,10 @@ async fn take_parcel(app: App, caller: Caller, id: Id, body: UnreadBody) -> Resu
 
 /// Wait for a parcel
 ///
-/// For a gateway with the role `peer` that this one cannot dial.
+/// A peer that this gateway cannot dial fetches its parcels here. The caller needs the role `peer`.
 #[utoipa::path(post, path = "/v1/peers/{id}/pull", tag = "Peers", params(EntryId), request_body = Pull,
-    responses((status = OK, description = "The next, which is empty after a minute without news", body = Parcel)))]
+    responses((status = OK,
+        description = "The next parcel. It is empty if there was nothing to send for a minute", body = Parcel)))]
 async fn pull_parcel(app: App, caller: Caller, id: Id, body: UnreadBody) -> Result<PeerMessage> {
     let link = app.federation.admit(&caller, &id).await?;
     let pull = PeerMessage::decode(&body.peer_message().await?.bytes)?;
@@ -97,10 +101,10 @@ async fn pull_parcel(app: App, caller: Caller, id: Id, body: UnreadBody) -> Resu
 
 /// Fetch a knowledge document or a vocabulary
 ///
-/// For a gateway with the role `peer`, whose administrator imports it.
+/// A gateway with the role `peer` calls this when its administrator imports the document or vocabulary.
 #[utoipa::path(get, path = "/v1/peers/{id}/documents", tag = "Peers",
     params(EntryId, ("knowledge" = Option<Id>, Query), ("vocabulary" = Option<Id>, Query)),
-    responses((status = OK, description = "As it is written", content(("*/*")))))]
+    responses((status = OK, description = "The document or vocabulary, as it was written", content(("*/*")))))]
 async fn get_document(app: App, caller: Caller, id: Id, query: Query) -> Result<Content> {
     let link = app.federation.admit(&caller, &id).await?;
     let wanted = match (query.get("knowledge")?, query.get("vocabulary")?) {

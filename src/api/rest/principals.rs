@@ -23,8 +23,9 @@ pub fn routes() -> Routes {
         .routes(routes!(put_password, delete_password))
 }
 
-/// The caller's claims and quota
-#[utoipa::path(get, path = "/v1/whoami", tag = "Access", responses((status = OK, description = "As they are in force", body = Whoami)))]
+/// Read the caller's claims and quota
+#[utoipa::path(get, path = "/v1/whoami", tag = "Access", responses((status = OK,
+    description = "The claims and the quota that are in force", body = Whoami)))]
 async fn whoami(app: App, caller: Caller) -> Json<Whoami> {
     Json(app.registry.whoami(&caller))
 }
@@ -52,7 +53,7 @@ async fn write(app: App, caller: Caller, name: Owner, parts: Parts, form: Option
 
 /// Suspend a principal, cap their claims, or set their quota
 ///
-/// It takes effect at once, also on what is queued.
+/// The change takes effect at once, and also applies to notifications that are already queued.
 #[utoipa::path(put, path = "/v1/admin/principals/{sub}", tag = "Access", params(PrincipalName, Preconditions), request_body = PrincipalForm,
     responses((status = CREATED, description = "Created", body = PrincipalForm), (status = OK, description = "Replaced", body = PrincipalForm)))]
 async fn put_principal(
@@ -67,7 +68,7 @@ async fn put_principal(
 
 /// Delete a principal record
 ///
-/// This lifts its caps. To shut someone off, suspend them.
+/// Deleting the record lifts its caps. To block a principal, suspend them instead.
 #[utoipa::path(delete, path = "/v1/admin/principals/{sub}", tag = "Access", params(PrincipalName, Preconditions),
     responses((status = NO_CONTENT, description = "Deleted")))]
 async fn delete_principal(
@@ -81,8 +82,8 @@ async fn delete_principal(
 
 /// Give a principal a password for SOAP
 ///
-/// It holds the claims of their record as that is now, and no more than the caller's own. It acts only through entries that no
-/// token has written.
+/// The password carries the claims that the principal's record has when it is set, and no more than the caller's own.
+/// It can act only through entries that no token has written.
 #[utoipa::path(put, path = "/v1/admin/principals/{sub}/password", tag = "Access", params(PrincipalName), request_body = PasswordForm,
     responses((status = CREATED, description = "Set", body = PasswordForm), (status = OK, description = "Replaced", body = PasswordForm)))]
 async fn put_password(

@@ -32,16 +32,16 @@ async fn write(
 /// Declares the routes that read, write and remove the properties of one kind of entry.
 macro_rules! property_routes {
     ($kind:ident, $tag:literal, $path:literal, [$get:ident, $put:ident, $delete:ident]) => {{
-        /// Read its properties of one vocabulary
+        /// Read the properties in one vocabulary
         #[utoipa::path(get, path = $path, tag = $tag, params(PropertiesPath),
             responses((status = OK, description = "The record, with the entry's `ETag`", body = Object)))]
         async fn $get(app: App, caller: Caller, id: Id, LastPathParameter(vocabulary): LastPathParameter) -> Result<Response> {
             app.registry.properties(&caller, Kind::$kind, &id, &vocabulary.parse()?).await.map(reply::versioned)
         }
 
-        /// Write its properties of one vocabulary
+        /// Write the properties in one vocabulary
         ///
-        /// If the vocabulary is attested, this is for `admin` alone.
+        /// If the vocabulary is attested, only `admin` may write them.
         #[utoipa::path(put, path = $path, tag = $tag, params(PropertiesPath, Preconditions),
             request_body(content((Object = "application/json"), (String = "application/xml"))),
             responses((status = CREATED, description = "Added", body = Object), (status = OK, description = "Replaced", body = Object)))]
@@ -49,7 +49,7 @@ macro_rules! property_routes {
             write(app, caller, Kind::$kind, target, vocabulary, Some(body)).await
         }
 
-        /// Remove its properties of one vocabulary
+        /// Remove the properties in one vocabulary
         #[utoipa::path(delete, path = $path, tag = $tag, params(PropertiesPath, Preconditions),
             responses((status = NO_CONTENT, description = "Removed")))]
         async fn $delete(app: App, caller: Caller, target: Target, vocabulary: LastPathParameter) -> Result<Response> {
@@ -60,9 +60,9 @@ macro_rules! property_routes {
     }};
 }
 
-/// Move
+/// Set a consumer's location
 ///
-/// The rest of the consumer stays as it is. Constraints and announcements see the new place at once.
+/// The consumer's other fields do not change. Constraints and announcements use the new location at once.
 #[utoipa::path(put, path = "/v1/consumers/{id}/location", tag = "Consumers", params(EntryId, Preconditions),
     request_body(content = Object, example = json!({"lat": 59.91, "lon": 10.75})),
     responses((status = OK, description = "The location, with the entry's `ETag`", body = Object)))]

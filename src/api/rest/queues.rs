@@ -36,12 +36,12 @@ pub fn routes() -> Routes {
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 struct PullRequest {
-    /// The most notifications to take; by default 100. Fewer come if they are large.
+    /// The maximum number of notifications to take; by default 100. Fewer are returned if they are large.
     #[schema(minimum = 1, maximum = 1000)]
     max: Option<i64>,
     /// How long to wait while the queue is empty, up to five minutes; by default not at all.
     wait: Option<Period>,
-    /// How long they are kept from other pulls, up to a day; by default 30 seconds.
+    /// How long the notifications are hidden from other pulls, up to a day; by default 30 seconds.
     lease: Option<Period>,
 }
 
@@ -62,9 +62,10 @@ fn bounded_duration(field: &str, period: Option<Period>, max_length: Duration) -
 
 /// Take notifications from the queue
 ///
-/// What is not acknowledged within its lease comes again.
+/// A notification that is not acknowledged within its lease is delivered again.
 #[utoipa::path(post, path = "/v1/consumers/{id}/pull", tag = "Consumers", params(EntryId), request_body = PullRequest,
-    responses((status = OK, description = "By priority, and then in the order of publication", body = Pulled)))]
+    responses((status = OK,
+        description = "The notifications, by priority and then in the order of publication", body = Pulled)))]
 async fn pull(app: App, caller: Caller, id: Id, body: UnreadBody) -> Result<Json<Pulled>> {
     let PullRequest { max, wait, lease } = body.json().await?;
     let count = usize::try_from(max.unwrap_or(100)).ok().filter(|count| (1..=MAX_PAGE_SIZE).contains(count));
@@ -86,15 +87,15 @@ struct Acknowledgement {
 
 #[derive(Serialize, ToSchema)]
 struct Acknowledged {
-    /// How many of them were still in the queue.
+    /// How many of the notifications were still in the queue.
     acknowledged: u64,
 }
 
 /// Acknowledge notifications
 ///
-/// They leave the queue for good. This also discards dead letters.
+/// Acknowledged notifications leave the queue for good. Acknowledging a dead letter discards it.
 #[utoipa::path(post, path = "/v1/consumers/{id}/ack", tag = "Consumers", params(EntryId), request_body = Acknowledgement,
-    responses((status = OK, description = "Acknowledged; doing it twice is no error", body = Acknowledged)))]
+    responses((status = OK, description = "Acknowledged. Acknowledging twice is not an error", body = Acknowledged)))]
 async fn acknowledge(app: App, caller: Caller, id: Id, body: UnreadBody) -> Result<Json<Acknowledged>> {
     let Acknowledgement { ids } = body.json().await?;
     Ok(Json(Acknowledged { acknowledged: app.delivery.acknowledge(&caller, &id, &ids).await? }))
@@ -102,11 +103,14 @@ async fn acknowledge(app: App, caller: Caller, id: Id, body: UnreadBody) -> Resu
 
 /// Take notifications as server-sent events
 ///
-/// Each event has a notification as its `data`, and the notification's `id`. A stream ends after a minute, or 10,000
-/// notifications. To come back with `Last-Event-ID` acknowledges that one and all that the stream sent before it.
+/// Each event has a notification as its `data`, and the notification's `id`. A stream ends after a minute or 10,000
+/// notifications. Reconnecting with `Last-Event-ID` acknowledges that notification and all that the stream sent before
+/// it.
 #[utoipa::path(get, path = "/v1/consumers/{id}/stream", tag = "Consumers",
     params(EntryId, ("Last-Event-ID" = Option<String>, Header, description = "The `id` of the last notification that was received")),
-    responses((status = OK, description = "The queue, in order. It takes over from any earlier stream", content(("text/event-stream")))))]
+    responses((status = OK,
+        description = "The queued notifications, in order. This stream replaces any earlier one",
+        content(("text/event-stream")))))]
 async fn stream(app: App, caller: Caller, id: Id, headers: HeaderMap) -> Result<Response> {
     let last = headers.get("last-event-id").map(|value| String::from_utf8_lossy(value.as_bytes()).trim().to_owned());
     let last = last

@@ -16,8 +16,8 @@ pub fn routes() -> Routes {
 
 /// List routes
 ///
-/// The caller sees those whose source, subscription or consumer they own, and `admin` all, if they pass the labels of all
-/// its entries. A page may be short, or empty, and still have a `next`.
+/// A caller sees the routes whose source, subscription or consumer they own, and `admin` sees all routes. Either must
+/// pass the labels of all of a route's entries. A page may be short, or empty, and still have a `next`.
 #[utoipa::path(get, path = "/v1/routes", tag = "Registry",
     params(Paging, OwnerFilter, ("subscription" = Option<Id>, Query), ("source" = Option<Id>, Query), ("consumer" = Option<Id>, Query)),
     responses((status = OK, description = "One page, by subscription, source and consumer", body = Page<Route>)))]

@@ -38,12 +38,14 @@ fn query_in_body(content: &Content) -> Result<String> {
     }
 }
 
-/// Declares the GET and the POST of one endpoint. `$answer` is the method of the registry that runs the query.
+/// Declares the GET and the POST of one endpoint. `$answer` is the method of `QueryService` that runs the query.
 macro_rules! endpoint {
     ($answer:ident, $tag:literal, $path:literal, $over:literal, [$get:ident, $post:ident]) => {{
-        /// Query with SPARQL, from a URL
+        /// Query with SPARQL in the URL
         #[utoipa::path(get, path = $path, tag = $tag, params(("query" = String, Query, description = "SPARQL 1.1")),
-            responses((status = OK, description = "As for POST", content(("application/sparql-results+json"), ("text/turtle")))))]
+            responses((status = OK,
+                description = "The result, as for POST",
+                content(("application/sparql-results+json"), ("text/turtle")))))]
         async fn $get(app: App, caller: Caller, query: Query, headers: HeaderMap) -> Result<Content> {
             app.queries.$answer(&caller, query_in_parameters(&query)?, accept_header(&headers)).await
         }
@@ -51,7 +53,7 @@ macro_rules! endpoint {
         /// Query with SPARQL
         #[utoipa::path(post, path = $path, tag = $tag, description = $over,
             request_body(content((String = "application/sparql-query", example = "SELECT * { ?s ?p ?o } LIMIT 10"), ("application/x-www-form-urlencoded"))),
-            responses((status = OK, description = "In the format that `Accept` asks for", content(
+            responses((status = OK, description = "The result, in the format that `Accept` asks for", content(
                 ("application/sparql-results+json"), ("application/sparql-results+xml"), ("text/csv"), ("text/tab-separated-values"),
                 ("text/turtle"), ("application/n-triples"), ("application/rdf+xml"), ("application/ld+json"),
             ))))]
@@ -69,14 +71,14 @@ pub fn routes() -> Routes {
             query_knowledge,
             "Knowledge",
             "/v1/knowledge/sparql",
-            "Over the knowledge and its entailments; open to every token.",
+            "Queries the knowledge and its entailments. Any token may call this.",
             [query_knowledge_by_get, query_knowledge]
         ))
         .routes(endpoint!(
             query_registry,
             "Registry",
             "/v1/registry/sparql",
-            "Over the entries whose labels the caller passes, without secrets and endpoints.",
+            "Queries the entries whose labels the caller passes. Secrets and endpoints are left out.",
             [query_registry_by_get, query_registry]
         ))
 }

@@ -27,9 +27,10 @@ struct Renewal {
     expires: Option<String>,
 }
 
-/// Set a new end
+/// Renew a subscription
 ///
-/// A subscription that has expired becomes active again. What was published meanwhile is not delivered.
+/// Sets a new expiry. A subscription that has expired becomes active again, but events that were published while it was
+/// expired are not delivered.
 #[utoipa::path(post, path = "/v1/subscriptions/{id}/renew", tag = "Subscriptions", params(EntryId, Preconditions), request_body = Renewal,
     responses((status = OK, description = "Renewed", body = SubscriptionForm)))]
 async fn renew(app: App, caller: Caller, target: Target, body: UnreadBody) -> Result<Response> {
@@ -37,9 +38,9 @@ async fn renew(app: App, caller: Caller, target: Target, body: UnreadBody) -> Re
     Ok(reply::resource(&app, Kind::Subscription, app.registry.renew_subscription(&caller, &target, expires).await?))
 }
 
-/// Pause
+/// Pause a subscription
 ///
-/// What is published during a pause is not delivered. What is already queued still is.
+/// Events that are published during the pause are not delivered. Notifications that are already queued still are.
 #[utoipa::path(post, path = "/v1/subscriptions/{id}/pause", tag = "Subscriptions", params(EntryId, Preconditions),
     responses((status = OK, description = "Paused", body = SubscriptionForm)))]
 async fn pause(app: App, caller: Caller, target: Target, body: UnreadBody) -> Result<Response> {
@@ -47,7 +48,7 @@ async fn pause(app: App, caller: Caller, target: Target, body: UnreadBody) -> Re
     Ok(reply::resource(&app, Kind::Subscription, app.registry.set_paused(&caller, &target, true).await?))
 }
 
-/// Resume
+/// Resume a subscription
 #[utoipa::path(post, path = "/v1/subscriptions/{id}/resume", tag = "Subscriptions", params(EntryId, Preconditions),
     responses((status = OK, description = "Resumed", body = SubscriptionForm)))]
 async fn resume(app: App, caller: Caller, target: Target, body: UnreadBody) -> Result<Response> {

@@ -16,14 +16,14 @@ pub fn routes() -> Routes {
     Routes::new().routes(routes!(list_vocabularies)).routes(routes!(get_vocabulary)).routes(routes!(propose_vocabulary))
 }
 
-/// List, with any token
+/// List vocabularies with any token
 #[utoipa::path(get, path = "/v1/vocabularies", tag = "Vocabularies", params(Paging, OwnerFilter, Search),
     responses((status = OK, description = "One page, in the order of the ids", body = Listed<VocabularyForm>)))]
 async fn list_vocabularies(app: App, caller: Caller, query: Query) -> Result<Json<Listed<VocabularyForm>>> {
     app.registry.list(&caller, query.listing()?).await.map(Json)
 }
 
-/// Read, with any token
+/// Read a vocabulary with any token
 #[utoipa::path(get, path = "/v1/vocabularies/{id}", tag = "Vocabularies", params(EntryId),
     responses((status = OK, description = "The vocabulary, with an `ETag`", body = VocabularyForm)))]
 async fn get_vocabulary(app: App, caller: Caller, id: Id) -> Result<Response> {
@@ -32,7 +32,7 @@ async fn get_vocabulary(app: App, caller: Caller, id: Id) -> Result<Response> {
 
 /// Propose a vocabulary from sample records
 ///
-/// Nothing is stored. Refine the answer, and `PUT` it.
+/// Nothing is stored. Edit the proposal, and then `PUT` it as a vocabulary.
 #[utoipa::path(post, path = "/v1/admin/vocabulary-proposals", tag = "Vocabularies",
     request_body(content(
         (Object = "application/json"), (String = "application/x-ndjson"), (String = "application/xml"), (String = "text/csv"),

@@ -46,7 +46,7 @@ pub type OperationResult = Result<ResponseBody, Fault>;
 /// A consumer that is to be created in the same change as the entry that names it.
 pub type NewConsumer = Option<(Id, ConsumerForm)>;
 
-/// The consumer that an endpoint reference stands for.
+/// The consumer that an endpoint reference resolves to.
 pub struct ResolvedConsumer {
     pub id: Id,
     /// The form from which it is to be created, if it does not exist yet.

@@ -19,9 +19,9 @@ use crate::model::{Content, Error, ErrorKind, Id, Kind, Marking, Result};
 #[derive(Default)]
 struct NotifyContents {
     messages: Vec<NotifyMessage>,
-    /// The labels that stand beside the messages, and so apply to each.
+    /// The labels that are outside any one message, and so apply to all of them.
     labels: Vec<Marking>,
-    /// The distinct producers that the messages name. `None` stands for a message that names none.
+    /// The distinct producers that the messages name. `None` is for messages that name no producer.
     producers: indexmap::IndexSet<Option<Producer>>,
     /// The size of the messages once each has its own copy of the namespaces that it inherits.
     bytes: usize,

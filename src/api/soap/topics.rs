@@ -67,7 +67,7 @@ fn resolve_path(text: &str, element: Element<'_>) -> Result<String> {
     Ok(text.trim().split('/').enumerate().map(step).collect::<Result<Vec<_>>>()?.join("/"))
 }
 
-/// As REST writes it, and its alternatives.
+/// Reads an element's expression, resolves its prefixes, and splits it into its paths.
 fn parse_union(element: Element<'_>) -> Result<TopicUnion> {
     let text = element.text()?;
     if text.len() > MAX_EXPRESSION_BYTES {

@@ -60,7 +60,7 @@ fn route_notice(context: MessageContext<'_>, role: &str, change: &str, route: &V
     element_with(&format!("infod:{role}"), &attribute("change", change), &content)
 }
 
-/// The element `infod:Delivery`, which has what a CloudEvent has as attributes, and any `infod:Attachment`.
+/// The element `infod:Delivery`, with the same attributes as a CloudEvent, followed by any `infod:Attachment`.
 pub(super) fn delivery_metadata(context: MessageContext<'_>, queued: &Cleared<QueuedNotification>) -> String {
     let standard = [
         ("id", Some(queued.id.to_string())),

@@ -25,7 +25,7 @@ macro_rules! entry_form {
             #[serde(skip_serializing_if = "Option::is_none")]
             #[schema(read_only)]
             pub id: Option<$crate::model::Id>,
-            /// Its creator, unless `admin` names another.
+            /// The principal who owns the entry. It is the creator, unless `admin` names someone else.
             #[serde(skip_serializing_if = "Option::is_none")]
             pub owner: Option<$crate::model::Owner>,
             #[serde(skip_serializing_if = "Option::is_none")]
@@ -80,18 +80,20 @@ macro_rules! member_form {
                 /// A GeoJSON geometry, WKT, `{"lat", "lon"}`, `{"bbox"}`, or a polygon or circle as in CAP.
                 #[serde(skip_serializing_if = "Option::is_none")]
                 pub location: Option<serde_json::Value>,
-                /// It is shown only to those who pass this. A source's also labels its events, and a subscription's its notifications.
+                /// Only readers who pass this label see the entry. A source's label also applies to its events, and a
+                /// subscription's to its notifications.
                 #[serde(skip_serializing_if = "Option::is_none")]
                 pub label: Option<$crate::model::Marking>,
-                /// A record for each of some property vocabularies. A `PUT` keeps those that are attested.
+                /// The entry's property records, by the id of their vocabulary. A `PUT` keeps the attested ones.
                 #[serde(default, skip_serializing_if = "std::collections::BTreeMap::is_empty")]
                 #[schema(value_type = Object)]
                 pub properties: std::collections::BTreeMap<$crate::model::Id, serde_json::Value>,
-                /// A filter over the parties and the event, which all that passes through this entry must satisfy.
+                /// A filter over the parties and the event. An event passes through this entry only if it is true.
                 #[serde(skip_serializing_if = "Option::is_none")]
                 #[schema(examples("consumer.CreditRating > 700"))]
                 pub constraint: Option<String>,
-                /// One of the owner's consumers, which is told when a route through this entry comes, changes or goes.
+                /// One of the owner's consumers. It gets a notice when a route through this entry is added, changed or
+                /// removed.
                 #[serde(skip_serializing_if = "Option::is_none")]
                 pub notify: Option<$crate::model::Id>,
                 $($own)*

@@ -1,7 +1,7 @@
 //! Entries as callers write and read them: the JSON bodies of the API, and the `spec` of a manifest.
 //!
-//! The gateway turns a form into a stored entry and back, in `broker::registry`. The command line uses the same types to
-//! check a manifest's fields in a dry run. Plain data, no locks.
+//! The gateway turns a form into a stored entry and back, in `broker::registry`. The command line uses the same types
+//! to check a manifest's fields in a dry run. Plain data, no locks.
 //!
 //! The doc comments of the forms and their fields are published in the OpenAPI document.
 

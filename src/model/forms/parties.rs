@@ -3,20 +3,22 @@
 use super::common::member_form;
 
 member_form! {
-    /// Who publishes. Its properties and its constraint hold for every data source that names it.
+    /// The organisation behind some data sources. Its properties and its constraint apply to every source that names
+    /// it.
     #[schema(as = Publisher)]
     PublisherForm {
-        /// Where its own service is, for others to read.
+        /// The address of the publisher's own service, for others to read.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub address: Option<String>,
     }
 }
 
 member_form! {
-    /// Who subscribes. Its properties and its constraint hold for every subscription that names it.
+    /// The organisation behind some subscriptions. Its properties and its constraint apply to every subscription that
+    /// names it.
     #[schema(as = Subscriber)]
     SubscriberForm {
-        /// Where its own service is, for others to read.
+        /// The address of the subscriber's own service, for others to read.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub address: Option<String>,
     }

@@ -9,7 +9,7 @@ use super::common::entry_form;
 use crate::model::{DeliveryOptions, Id, Mode, Period, Timestamp};
 
 entry_form! {
-    /// A link to another gateway, whose node id is the entry's id. It needs such an entry at both ends.
+    /// A link to another gateway. The entry's id is that gateway's node id. Both gateways need an entry for the link.
     #[derive(Default)]
     #[serde(default)]
     #[schema(as = Peer)]
@@ -17,28 +17,29 @@ entry_form! {
         /// The peer's public URL. Without it, only the peer dials.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub url: Option<String>,
-        /// What this gateway shows the peer: one of the peer's, with the role `peer` and this gateway's node id as `sub`. It is never shown,
-        /// and is kept by a `PUT` that leaves it out, unless the URL's scheme, host or port changes.
+        /// The token that this gateway sends to the peer. It must be one that the peer accepts, with the role `peer`
+        /// and this gateway's node id as `sub`. It is never shown. A `PUT` that leaves it out keeps it, unless the
+        /// URL's scheme, host or port changes.
         #[serde(skip_serializing_if = "Option::is_none")]
         #[schema(write_only)]
         pub token: Option<String>,
-        /// This and the next two cap what crosses, in either direction.
+        /// `clearance`, `affiliations` and `compartments` limit what crosses the link, in either direction.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub clearance: Option<String>,
         pub affiliations: Vec<String>,
         pub compartments: Vec<String>,
-        /// `cloud`, which is the default, or `mobile`.
+        /// The kind of link: `cloud` (the default) or `mobile`.
         pub mode: Option<Mode>,
         /// How long the peer keeps this gateway's subscriptions without hearing from it; by default three days.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub lease: Option<Period>,
-        /// Events leave with what they entail here.
+        /// Whether events are sent together with their entailments at this gateway.
         pub entailments: bool,
-        /// A subscription is sent only if some source beyond the link may match it.
+        /// Whether a subscription is sent only if some source beyond the link may match it.
         pub advertisements: bool,
-        /// Subscriptions that differ in one class are sent as one, for a common ancestor.
+        /// Whether subscriptions that differ in one class are sent as one subscription, for a common ancestor class.
         pub merge: bool,
-        /// As a consumer's, without `original`, `payloads` and `backlog`; by default `{"gzip": true}`.
+        /// The same options as a consumer's, without `original`, `payloads` and `backlog`; by default `{"gzip": true}`.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub delivery: Option<DeliveryOptions>,
         /// `new` until the first exchange, and then `up` or `down`.
@@ -46,28 +47,28 @@ entry_form! {
         pub state: String,
         #[schema(read_only, value_type = Option<String>, format = DateTime)]
         pub last_heard: Option<Timestamp>,
-        /// Why this end's dialling fails, if it does.
+        /// Why this gateway's requests to the peer fail, if they do.
         #[schema(read_only)]
         pub last_error: Option<String>,
-        /// The consumer whose queue is the link's.
+        /// The consumer that holds the link's queue.
         #[schema(read_only)]
         pub queue: Option<Id>,
         #[schema(read_only)]
         pub backlog: u64,
-        /// Events that the peer has refused.
+        /// How many events the peer has refused.
         #[schema(read_only)]
         pub dead_letters: u64,
-        /// This and the next three count from the link's creation.
+        /// `subscriptions_sent`, `events_sent`, `bytes_sent` and `events_received` count from the link's creation.
         #[schema(read_only)]
         pub subscriptions_sent: usize,
         #[schema(read_only)]
         pub events_sent: usize,
-        /// Of the messages' bodies, after compression.
+        /// The bytes in the messages' bodies, after compression.
         #[schema(read_only)]
         pub bytes_sent: usize,
         #[schema(read_only)]
         pub events_received: usize,
-        /// How many of the peer's are in force here.
+        /// How many of the peer's subscriptions are in force at this gateway.
         #[schema(read_only)]
         pub subscriptions_held: usize,
         /// The peer, and the gateways beyond it.
@@ -80,7 +81,7 @@ entry_form! {
     }
 }
 
-/// A knowledge document or a data vocabulary that the two ends do not have alike.
+/// A knowledge document or a data vocabulary that differs between the two gateways, or that only one of them has.
 #[derive(Clone, Serialize, Deserialize, ToSchema)]
 pub struct Difference {
     /// `knowledge` or `vocabulary`.

@@ -5,16 +5,17 @@ use utoipa::ToSchema;
 
 use crate::model::{Owner, Quota};
 
-/// Caps every token and every entry of one principal. A claim that is left out is not capped.
+/// Caps the claims of every token and every entry of one principal. A claim that is left out is not capped.
 ///
-/// For someone who has no token, it gives the claims of the entries that `admin` writes in their name.
+/// For a principal who has no token, the record supplies the claims of the entries that `admin` writes in their name.
 #[derive(Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 #[schema(as = Principal)]
 pub struct PrincipalForm {
     #[schema(read_only)]
     pub id: Option<Owner>,
-    /// Their calls are refused, nothing is queued for them, and what is queued is held back.
+    /// While a principal is suspended, their calls are refused, nothing is queued for them, and their queued
+    /// notifications are held back.
     #[serde(default)]
     pub suspended: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -23,7 +24,7 @@ pub struct PrincipalForm {
     pub affiliations: Option<Vec<String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub compartments: Option<Vec<String>>,
-    /// An entry whose role this leaves out stands still, as if its owner were suspended.
+    /// An entry that needs a role which is not in this list stops working, as if its owner were suspended.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub roles: Option<Vec<String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -34,7 +35,7 @@ pub struct PrincipalForm {
 #[serde(deny_unknown_fields)]
 #[schema(as = Password)]
 pub struct PasswordForm {
-    /// Generated if it is not given. It is shown only in the answer to the `PUT`.
+    /// The password is generated if none is given. It is shown only in the response to the `PUT`.
     #[schema(min_length = 16, max_length = 256)]
     pub password: Option<String>,
 }

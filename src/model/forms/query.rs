@@ -4,22 +4,24 @@ use super::common::entry_form;
 use crate::model::{Id, Lookup, Marking};
 
 entry_form! {
-    /// A query of the registry. Its consumer gets `infod.registry.changed` with the first result, and then with each difference.
+    /// A query of the registry. Its consumer gets `infod.registry.changed` with the first result, and then with each
+    /// difference.
     #[schema(as = StandingQuery)]
     QueryForm {
-        /// It is shown only to those who pass this, which its results carry too.
+        /// Only readers who pass this label see the query. Its results carry the label too.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub label: Option<Marking>,
-        /// A SELECT.
+        /// A SPARQL SELECT over the registry.
         #[serde(skip_serializing_if = "Option::is_none")]
         #[schema(examples("SELECT ?consumer { ?consumer a <urn:infod:Consumer> }"))]
         pub sparql: Option<String>,
-        /// In place of `sparql`. The consumer then gets `infod.vocabulary.found` for each new vocabulary that fits.
+        /// A vocabulary lookup, instead of `sparql`. The consumer then gets `infod.vocabulary.found` for each new
+        /// vocabulary that fits.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub lookup: Option<Lookup>,
-        /// One of the owner's.
+        /// The consumer that gets the results. It must belong to the query's owner.
         pub consumer: Id,
-        /// When it is deleted: an RFC 3339 time, or an ISO 8601 duration from now. Read back as a time.
+        /// When the query is deleted: an RFC 3339 time, or an ISO 8601 duration from now. It is read back as a time.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub expires: Option<String>,
     }

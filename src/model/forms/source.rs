@@ -7,24 +7,27 @@ member_form! {
     /// A stream of events. Only its owner publishes through it.
     #[schema(as = DataSource)]
     SourceForm {
-        /// One of the owner's.
+        /// The publisher behind this source. It must have the same owner.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub publisher: Option<Id>,
-        /// A data vocabulary, of which every event must then be a valid record.
+        /// A data vocabulary. If it is set, every event must be a valid record of it.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub vocabulary: Option<Id>,
-        /// The path of a field that identifies a record, or a list of such paths. With one, the source holds current state.
+        /// The path of a field that identifies a record, or a list of such paths. A source with a key holds the current
+        /// record for each of its values.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub key: Option<KeyFields>,
-        /// The path to the records inside a wrapper.
+        /// The path to the records, if they are inside a wrapper document.
         #[serde(skip_serializing_if = "Option::is_none")]
         #[schema(examples("entity", "entry.content.alert"))]
         pub records: Option<String>,
-        /// The path of a field that lists the keys which a record supersedes. CAP's `sender,identifier,sent` is read by its parts.
+        /// The path of a field that lists the keys which a record supersedes. CAP's `sender,identifier,sent` is read by
+        /// its parts.
         #[serde(skip_serializing_if = "Option::is_none")]
         #[schema(examples("references"))]
         pub replaces: Option<String>,
-        /// The encoding of the files that name none by a byte order mark, their Content-Type or an XML declaration. By default UTF-8.
+        /// The encoding of files that do not state one in a byte order mark, their Content-Type or an XML declaration;
+        /// by default UTF-8.
         #[serde(skip_serializing_if = "Option::is_none")]
         #[schema(examples("windows-1252"))]
         pub charset: Option<String>,
@@ -32,7 +35,8 @@ member_form! {
         pub csv: Option<CsvOptions>,
         #[serde(skip_serializing_if = "Option::is_none")]
         pub derive: Option<Derive>,
-        /// A filter that describes what it can publish. With one, `notify` is told of demand too.
+        /// A filter that describes what the source can publish. If it is set, the `notify` consumer also gets notices
+        /// about demand.
         #[serde(skip_serializing_if = "Option::is_none")]
         #[schema(examples("pixels BETWEEN 256 AND 1024 AND sector IN ('north', 'east')"))]
         pub offer: Option<String>,

@@ -13,20 +13,22 @@ entry_form! {
     /// A schema that a community agrees on.
     #[schema(as = Vocabulary)]
     VocabularyForm {
-        /// It is shown only to those who pass this, which also labels its events. That of what it imports is added.
+        /// Only readers who pass this label see the vocabulary. The label also applies to its events, and is joined
+        /// with the labels of the vocabularies that it imports.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub label: Option<Marking>,
         #[serde(default)]
         pub kind: VocabularyKind,
-        /// By default, the one that `schema` is written in.
+        /// The language of `schema`. By default it is detected.
         pub language: Option<Language>,
         /// A JSON Schema as an object, or an XSD as a string. It may import other vocabularies by their ids.
         #[schema(value_type = Value)]
         pub schema: Arc<Value>,
-        /// For a property vocabulary: only `admin` writes an entry's record of it.
+        /// For a property vocabulary: whether only `admin` may write an entry's record in it.
         #[serde(default)]
         pub attested: bool,
-        /// Fuzzy terms, by field and by name, as trapezoids `[a, b, c, d]`. An open end is two nulls. Such a field also takes uncertain values.
+        /// Fuzzy terms, by field and then by name. Each is a trapezoid `[a, b, c, d]`, with two nulls for an open end.
+        /// A field that has terms also accepts uncertain values.
         #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
         #[schema(value_type = BTreeMap<String, BTreeMap<String, [Option<f64>; 4]>>, example = json!({"Price": {"cheap": [0, 0, 8000, 12000]}}))]
         pub terms: BTreeMap<String, Terms>,

@@ -1,7 +1,7 @@
 //! Which addresses an outgoing request may reach.
 //!
-//! An endpoint is checked when it is entered, for a prompt answer, and again at each connection on
-//! the addresses that its name has then, which is the check that counts.
+//! An endpoint's URL is checked when it is registered, so that a mistake is reported at once. It is checked again at
+//! each connection, against the addresses that its name resolves to then. The second check is the one that protects.
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::{Arc, LazyLock};
@@ -13,8 +13,8 @@ use url::{Host, Url};
 
 use crate::model::{Error, Result, excerpt};
 
-/// What IANA's special-purpose registries do not mark as globally reachable, and multicast.
-/// Of IPv6, only 2000::/3 is public to begin with.
+/// The ranges that IANA's special-purpose registries do not mark as globally reachable, and multicast. In IPv6,
+/// everything outside 2000::/3 is refused as well.
 const NOT_PUBLIC: [&str; 17] = [
     "0.0.0.0/8",
     "10.0.0.0/8",
@@ -49,7 +49,7 @@ fn is_public(address: IpAddr) -> bool {
     is_unicast && !RANGES.iter().any(|range| range.contains(&address))
 }
 
-/// The IPv4 address that an IPv6 one stands for, by mapping, NAT64 or 6to4.
+/// Unwraps the IPv4 address in an IPv4-mapped, NAT64 or 6to4 address. Any other address is returned unchanged.
 fn embedded_ipv4(address: IpAddr) -> IpAddr {
     let IpAddr::V6(wrapper) = address else { return address };
     match wrapper.segments() {
@@ -104,7 +104,8 @@ impl AddressGuard {
         Ok(url)
     }
 
-    /// As [`Self::parse`], and checks a name's addresses too. A name that has none yet passes.
+    /// Like [`Self::parse`], but also checks the addresses that a host name resolves to. A name that does not resolve
+    /// passes.
     pub async fn check_at_entry(&self, text: &str) -> Result<()> {
         let url = self.parse(text)?;
         let Some(name) = url.domain() else { return Ok(()) };

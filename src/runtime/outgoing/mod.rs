@@ -15,7 +15,7 @@ use crate::model::{Error, Result, excerpt};
 #[derive(Clone, Default)]
 pub struct Outgoing {
     pub guard: AddressGuard,
-    /// Trusted beside the machine's own.
+    /// Certificate authorities that are trusted in addition to the machine's own.
     authorities: Vec<Certificate>,
     identity: Option<Identity>,
 }
@@ -86,7 +86,7 @@ pub fn causes(error: &(dyn std::error::Error + 'static)) -> String {
     excerpt(&chain.join(": "), 300)
 }
 
-/// As much of a body as comes, up to about `max_bytes` bytes.
+/// Reads a response's body until it ends, fails, or reaches about `max_bytes` bytes.
 pub async fn start_of(response: &mut Response, max_bytes: usize) -> Vec<u8> {
     let mut body = Vec::new();
     while body.len() < max_bytes
