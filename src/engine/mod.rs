@@ -1,4 +1,4 @@
-//! All that the gateway computes: parsing, reasoning, matching and access decisions.
+//! The gateway's pure computation: parsing, reasoning, matching and access decisions.
 //!
 //! | Module | What it is for |
 //! |---|---|
@@ -15,9 +15,9 @@
 //! | [`scalar`] | Numbers, texts, times and places, and the functions on them |
 //! | [`budget`] | Bounds the steps that a user's query may take |
 //!
-//! There is no I/O and no async here, so all of it can be tested and measured without a gateway. Its large structures are
-//! immutable once built, and are shared between threads without locks. Calls may compute for long, so the broker makes
-//! them on worker threads.
+//! The engine has no I/O and no async code, so it can be tested and measured without a gateway. Its large structures
+//! are immutable once built, and are shared between threads without locks. Calls may compute for long, so the broker
+//! makes them on worker threads.
 
 pub mod access;
 pub mod budget;

@@ -32,7 +32,7 @@ pub use owner_budgets::OwnerBudgets;
 compile_error!("infod stops runaway queries by unwinding, so it cannot be built with panic = \"abort\"");
 
 const STEPS_BETWEEN_CLOCK_READINGS: u64 = 2048;
-/// The time that the deadline allows for a step. It is far more than a step takes, even in a debug build on a busy
+/// The time that the deadline allows for each step. It is far more than a step takes, even in a debug build on a busy
 /// machine.
 const TIME_PER_STEP: Duration = Duration::from_micros(2);
 const MIN_TIME_ALLOWED: Duration = Duration::from_secs(1);

@@ -57,7 +57,7 @@ pub(super) struct Step {
     pub name: Box<str>,
     /// The RDF predicate, for a field of the event.
     pub predicate: Option<HashedTerm>,
-    /// Whether the step has children. If so, it stands for the same element throughout the filter.
+    /// Whether the step has children. If so, it refers to the same element throughout the filter.
     pub is_shared: bool,
     /// Whether the name was written in double quotes, which turns off the check for misspellings.
     pub is_quoted: bool,

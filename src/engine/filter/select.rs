@@ -85,7 +85,8 @@ impl Selection {
     /// Builds the record to deliver.
     ///
     /// `published` is the record as it was published, if its names are those of the selection's vocabulary. It is
-    /// preferred to the graph, which loses the order of values and their duplicates. `outline` is that vocabulary's.
+    /// preferred to the graph, which loses the order of values and their duplicates. `outline` describes that
+    /// vocabulary's schema.
     pub fn apply(&self, context: &EvalContext<'_>, published: Option<&Json>, outline: Option<&Outline>) -> Record {
         let mut selected = Json::Object(Record::new());
         for item in &self.items {

@@ -34,7 +34,8 @@ pub(super) enum Body {
     Values(Leaves, Value),
 }
 
-/// The last steps of the paths that one comparison reads. It tries each value of those that are not shared.
+/// The last steps of the paths that one comparison reads. The comparison tries each value of the steps that are not
+/// shared.
 pub(super) type Leaves = Box<[StepId]>;
 
 /// An expression that is true, false or unknown.
@@ -79,7 +80,7 @@ pub(super) enum Value {
     Now,
     /// An aspect of the event's quality, written as a function without arguments.
     Quality(Aspect),
-    /// It is NULL if any argument is NULL.
+    /// A call of a function. Its result is NULL if any argument is NULL.
     Call(Function, Box<[Value]>),
     Coalesce(Box<[Value]>),
     /// The WHEN and THEN of each branch. ELSE comes last, under a condition that always holds.
@@ -92,7 +93,7 @@ impl Filter {
         Self { paths: PATHS.intern(paths), condition }
     }
 
-    /// Whether the filter asks more of an event than that it be a record of its vocabulary.
+    /// Whether the filter reads any field of the event, or its quality.
     pub fn reads_the_event(&self) -> bool {
         self.paths.uses_quality || self.paths.mentions(PathRoot::Event)
     }
@@ -192,7 +193,7 @@ impl Predicate {
         [first].into_iter().chain(rest)
     }
 
-    /// Whether the predicate also applies to objects that have no value of their own, such as text or a place.
+    /// Whether the predicate also applies to objects that have no value of their own (no text and no place).
     pub fn accepts_objects(&self) -> bool {
         matches!(self, Self::IsNotNull(Value::Field(_)) | Self::IsA { .. })
     }

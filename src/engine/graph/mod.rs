@@ -4,8 +4,8 @@
 //! three ids. A [`Layer`] is such a dictionary with an index of triples.
 //!
 //! Layers stack. The knowledge is the bottom layer, frozen once its closure is computed. An event is a small overlay on
-//! it, whose ids continue where the knowledge's end, and which holds only what the knowledge lacks. A [`View`] reads
-//! the stack as one graph:
+//! it, whose ids follow those of the knowledge, and which holds only what the knowledge lacks. A [`View`] reads the
+//! stack as one graph:
 //!
 //! ```text
 //! event      ids 900..   :t1 a :Truck .  :t1 a :Vehicle .     dropped after routing

@@ -111,7 +111,7 @@ pub fn vocabularies_in(text: &str) -> impl Iterator<Item = Id> {
     text.split(VOCABULARIES).skip(1).filter_map(|rest| rest.split_once('#')?.0.parse().ok())
 }
 
-/// The plain field or class that one of a vocabulary's lies below. `None` for any other term.
+/// For a vocabulary's field or record class, the plain field or class above it. `None` for any other term.
 pub fn plain_superterm(term: &Term, is_class: bool) -> Option<HashedTerm> {
     match split(term)? {
         (_, name) if is_class => (name == "Record").then(|| class(None)),

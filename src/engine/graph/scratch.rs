@@ -11,7 +11,7 @@ use super::dictionary::Dictionary;
 use super::spellings::canonical_if_different;
 use super::{HashedTerm, TermId, View};
 
-/// A view, and computed terms whose ids continue where the view's end.
+/// A view, and computed terms whose ids follow those of the view.
 pub struct ScratchTerms<'a> {
     pub view: View<'a>,
     computed: RefCell<Dictionary>,

@@ -54,12 +54,12 @@ impl List {
 /// The index of rows by their subject, or by their object.
 #[derive(Clone, Default)]
 struct TermIndex {
-    /// By the term and the predicate.
+    /// The list of rows for each pair of a term and a predicate.
     lists: HashMap<(TermId, TermId), List>,
     terms: HashMap<TermId, TermUsage>,
 }
 
-/// How many rows have a term on one side, and with which predicates.
+/// How many rows have a term as their subject (or as their object), and the predicates of those rows.
 #[derive(Clone, Default)]
 struct TermUsage {
     rows: u32,
@@ -90,6 +90,7 @@ impl TermIndex {
     }
 }
 
+/// An append-only set of triples, indexed for any pattern.
 #[derive(Clone, Default)]
 pub(super) struct Triples {
     rows: Vec<Row>,

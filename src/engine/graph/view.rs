@@ -119,7 +119,7 @@ impl<'a> View<'a> {
         self.all_layers().find_map(|layer| layer.spellings.as_ref()?.canonical(id)).unwrap_or(id)
     }
 
-    /// The query once for each spelling of its object, which must be [canonical](Self::canonical).
+    /// One copy of the query for each spelling of its object, which must be [canonical](Self::canonical).
     fn in_all_spellings(self, query: Query) -> impl Iterator<Item = Query> + use<'a> {
         let others = self.all_layers().filter_map(move |layer| Some(layer.spellings.as_ref()?.others(query[2]?)));
         let others = others.flatten().inspect(|_| budget::charge(1));

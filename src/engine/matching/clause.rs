@@ -41,8 +41,8 @@ pub struct Clause {
 pub struct Marked {
     /// Selects the clause's variables, and then the marks. A solution with any mark bound is about the event.
     pub query: Query,
-    /// Set if such a subject is where no mark could show it, as in a subquery, MINUS or EXISTS. Then all solutions
-    /// count.
+    /// Set if a subject of the event occurs as a constant where no mark could show it, as in a subquery, MINUS or
+    /// EXISTS. Then all solutions count.
     pub all_count: bool,
 }
 

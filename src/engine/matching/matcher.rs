@@ -45,7 +45,7 @@ pub struct EventMatcher<'a> {
 struct Candidate<'a> {
     query: &'a CompiledQuery,
     owner: &'a Owner,
-    /// What is left of its own budget.
+    /// The steps that are left of the subscription's own budget.
     steps: u64,
     state: CandidateState,
 }

@@ -96,7 +96,7 @@ impl PredicateIndex {
         !(self.shapes.is_empty() && self.children.is_empty())
     }
 
-    /// The ids of the shapes that have a star whose predicates the event all has.
+    /// The ids of the shapes for which the event has every predicate of some star.
     pub fn candidates(&self, event: &Entailed) -> SmallVec<[u64; 16]> {
         let mut found = SmallVec::new();
         self.visit(&event_keys(event), &mut found);

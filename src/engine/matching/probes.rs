@@ -28,6 +28,7 @@ pub const MAX_PROBES: usize = 1024;
 
 type Variables = HashSet<Variable>;
 
+/// What a general query's probes are built from: each alternative alone, and each alternative with each trigger.
 pub struct Probes {
     /// The alternatives of the spine.
     pub alternatives: Vec<Conjunction>,

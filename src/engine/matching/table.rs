@@ -130,6 +130,7 @@ pub enum PossibleBuckets<'a> {
     Any,
 }
 
+/// All the query instances of one shape, indexed by their constants.
 #[derive(Clone)]
 pub struct ShapeTable {
     pub shape: Arc<Shape>,
@@ -138,7 +139,7 @@ pub struct ShapeTable {
     columns: Vec<Column>,
     /// How many instances the table holds.
     pub size: usize,
-    /// How many of those each owner has, by which the cost of a search is shared.
+    /// How many instances each owner has. The cost of a search is shared in that proportion.
     pub owners: PersistentMap<Owner, usize>,
 }
 

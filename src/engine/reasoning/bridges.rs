@@ -17,7 +17,8 @@ use super::program::{Program, ReachableClasses};
 use crate::engine::graph::{View, record_terms};
 use crate::model::Id;
 
-/// For each vocabulary that was asked about, or for none, the classes that its records might be entailed to have.
+/// A cache of the classes that each vocabulary's records might be entailed to have. The key `None` is for records
+/// without a vocabulary.
 #[derive(Default)]
 pub(super) struct Bridges(Mutex<HashMap<Option<Id>, ReachableClasses>>);
 

@@ -23,7 +23,7 @@ pub struct Contradiction {
 pub struct Findings {
     /// The axioms that [`RedundantAxioms`](super::rule::Role::RedundantAxioms) rules derived.
     pub redundant_axioms: HashSet<Triple>,
-    /// By their sorted triples, so that each is reported once.
+    /// The contradictions, keyed by their sorted triples so that each is reported once.
     contradictions: IndexMap<Vec<Triple>, Contradiction, DefaultHashBuilder>,
     has_more: bool,
 }

@@ -34,11 +34,11 @@ use crate::engine::graph::{
 use crate::engine::sparql::Evaluator;
 use crate::model::{Error, Result};
 
-/// A long computed term counts as one more for each this many bytes of its text.
+/// Against the limit on computed terms, every this many bytes of a term's text count as one more term.
 pub const BYTES_PER_TERM: usize = 64;
 /// The reasoner's step budget, for each triple that the limit allows.
 const STEPS_PER_TRIPLE: u64 = 100;
-/// A lower limit on triples does not lower the step budget further.
+/// The step budget is computed for at least this many triples, even if the limit on triples is lower.
 const MIN_BUDGETED_TRIPLES: u64 = 10_000;
 
 /// The limits on one run of the reasoner.

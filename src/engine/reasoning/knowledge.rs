@@ -51,7 +51,7 @@ pub struct Knowledge {
     materialises_differences: bool,
     /// How many terms rules may compute, given the size of the documents.
     computed_terms: usize,
-    /// This and the next two are filled on first use.
+    /// `labels`, `lexicon` and `bridges` are filled on first use.
     labels: OnceLock<Arc<LabelIndex>>,
     lexicon: OnceLock<Arc<Lexicon>>,
     bridges: Arc<Bridges>,
@@ -105,7 +105,7 @@ impl Knowledge {
     /// This knowledge with further documents, as a composition has them. The result shares this one's memory, and holds
     /// only what the documents add.
     ///
-    /// They may add as many triples as an event may, and take `max_bytes`.
+    /// The documents may add as many triples as an event may, and take `max_bytes`.
     pub fn overlay(self: &Arc<Self>, documents: &[Document], max_bytes: usize, limits: &Limits) -> Result<Self> {
         let triples = limits.event_triples;
         let flag = "--max-event-triples";
@@ -211,7 +211,7 @@ impl Knowledge {
         self.labels.get_or_init(|| index_labels(self.view()).into())
     }
 
-    /// The first call builds it.
+    /// The classes and properties that the knowledge mentions. The first call builds the list.
     pub fn lexicon(&self) -> &Lexicon {
         self.lexicon.get_or_init(|| Lexicon::of(self.view(), self.rules()).into())
     }

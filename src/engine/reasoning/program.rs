@@ -47,7 +47,7 @@ impl Programs {
 pub struct Program {
     /// Whether any of its rules [compares values](Rule::compares_values).
     pub compares_values: bool,
-    /// The object is in its canonical spelling.
+    /// Patterns with a constant predicate and object. The key has the object in its canonical spelling.
     by_predicate_and_object: HashMap<(TermId, TermId), Vec<Trigger>>,
     by_predicate: HashMap<TermId, Vec<Trigger>>,
     /// Patterns whose predicate is a variable, which any triple may match.
@@ -72,7 +72,7 @@ impl Program {
     fn add(&mut self, rule: &Arc<Rule>, view: View<'_>) {
         self.compares_values |= rule.compares_values;
         for (index, pattern) in rule.logic.body.iter().enumerate() {
-            // Each member of such a set has a rule of its own, which is triggered by its first pattern.
+            // Each member of a `Guard::Among` set has a rule of its own, which is triggered by its first pattern.
             if index > 0
                 && rule.logic.guards.iter().any(|guard| matches!(guard, Guard::Among(slot, _) if *slot == pattern[2]))
             {

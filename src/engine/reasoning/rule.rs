@@ -11,9 +11,9 @@ use crate::engine::graph::{HashedTerm, Pattern, Slot, TermId, Triple, resolve};
 use crate::engine::sparql::Expression;
 use crate::model::{Error, Result};
 
-/// The join has one bit of a `u64` for each step.
+/// The most steps that a rule may have. The join tracks them in the bits of a `u64`.
 const MAX_STEPS: usize = 64;
-/// The join recurses once for each pattern.
+/// The most patterns that a rule's body may have. The join recurses once for each.
 pub const MAX_PATTERNS: usize = 256;
 /// Estimates of memory, which include the entries in the indexes of rules.
 const BYTES_PER_RULE: usize = 500;

@@ -28,7 +28,7 @@ type Head<'a> = (&'a Rule, &'a Pattern);
 /// The rules that run on events, indexed by what they conclude. One index serves any number of searches.
 pub struct SupportFinder<'a> {
     knowledge: &'a Knowledge,
-    /// By the predicate and then the object. A variable is filed under `None`.
+    /// The rules' head patterns, by predicate and then by object. A variable is filed under `None`.
     heads: HashMap<Option<TermId>, HashMap<Option<TermId>, Vec<Head<'a>>>>,
     /// For each plain field or class, the vocabularies' terms below it that some rule concludes.
     below: HashMap<TermId, IndexSet<TermId>>,

@@ -18,7 +18,7 @@ use crate::engine::budget;
 use crate::engine::graph::vocabulary::{LABEL_PROPERTIES, iri, owl, rdf, rdfs, skos};
 use crate::engine::graph::{HashedTerm, Scope, TermId, Triple, View};
 
-/// The concepts that a name stands for, of which there are seldom more than two.
+/// The concepts that have one name. There are seldom more than two.
 pub type Concepts = SmallVec<[TermId; 2]>;
 /// The concepts that a search has reached, each with the link back down to the one before it.
 type Reached = IndexMap<TermId, Option<Link>, hashbrown::DefaultHashBuilder>;
@@ -43,7 +43,7 @@ pub struct Taxonomy<'a> {
 }
 
 impl Knowledge {
-    /// The first call builds the index of labels.
+    /// The knowledge as a hierarchy of concepts. The first call builds the index of labels.
     pub fn taxonomy(&self) -> Taxonomy<'_> {
         Taxonomy { knowledge: self, knowledge_view: self.view(), labels: self.labels() }
     }

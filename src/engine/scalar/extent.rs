@@ -6,8 +6,8 @@ use super::Place;
 use super::place::Part;
 use crate::engine::budget;
 
-/// The metres in the shortest degree of a meridian, and in a degree of the equator. It is rounded down, so that a box
-/// is never too small.
+/// A lower bound on the metres in a degree of a meridian or of the equator. It is rounded down, so that a box is never
+/// too small.
 const METRES_PER_DEGREE: f64 = 110_000.0;
 /// Distances are measured to pieces of great circles, which depart from an edge by less than this many degrees.
 const MARGIN_DEGREES: f64 = 0.001;

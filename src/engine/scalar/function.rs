@@ -26,7 +26,8 @@
 //! - The length of its text arguments is charged to the step budget. If it can do more work than that, or give a much
 //!   larger result, it calls [`budget::charge`] itself.
 //!
-//! The docs of [`engine::filter`](crate::engine::filter) say where aliases go, and functions that break these rules.
+//! The docs of [`engine::filter`](crate::engine::filter) say where to add an alias, or a function that breaks these
+//! rules.
 
 use std::borrow::Cow;
 use std::cmp::Ordering;

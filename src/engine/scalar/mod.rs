@@ -73,7 +73,7 @@ pub enum Scalar {
     TimeOfDay(Box<Time>),
     Duration(Box<Duration>),
     Place(Arc<Place>),
-    /// Only `possibly`, `necessarily` and `probability` take this. It compares with nothing.
+    /// An uncertain number. Only `possibly`, `necessarily` and `probability` take one, and it cannot be compared.
     Uncertain(Box<Uncertain>),
 }
 

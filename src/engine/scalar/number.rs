@@ -10,8 +10,8 @@ use std::fmt::{self, Display};
 
 use bigdecimal::{BigDecimal, RoundingMode, ToPrimitive, Zero};
 
-/// The most digits that a number has. Its point may lie twice as many places away. That is beyond any double, and still
-/// keeps arithmetic quick.
+/// The most digits that a number has. Its decimal point may lie up to twice as many places from its last digit. That is
+/// beyond any double, and still keeps arithmetic quick.
 const MAX_DIGITS: usize = 400;
 /// The precision of a quotient, which is that of IEEE 754's decimal128.
 const QUOTIENT_DIGITS: u64 = 34;
@@ -76,8 +76,8 @@ impl Number {
         !matches!(self, Self::Infinite { .. })
     }
 
-    /// The sign as -1, 0 or 1, or the infinity itself. In an operation with an infinity, no more than that matters of a
-    /// number.
+    /// The sign as -1, 0 or 1, or the infinity itself. In an operation with an infinity, only the sign of a finite
+    /// operand matters.
     fn direction(&self) -> f64 {
         if self.is_finite() { f64::from(self.cmp(&Self::Integer(0)) as i8) } else { self.to_f64() }
     }
@@ -109,7 +109,7 @@ impl Number {
         }
     }
 
-    /// JSON has no infinities, so those become strings.
+    /// The number as JSON. An infinity becomes a string, since JSON has none.
     pub fn to_json(&self) -> serde_json::Value {
         let text = self.to_string();
         text.parse().map_or_else(|_| text.as_str().into(), serde_json::Value::Number)

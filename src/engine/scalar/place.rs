@@ -19,7 +19,7 @@ use super::unwrapping::{self, validate_position};
 use crate::engine::budget;
 use crate::model::{Error, Result};
 
-/// More metres than lie between any two places on the globe.
+/// An upper bound on the distance between any two places on the globe, in metres.
 const MAX_DISTANCE: f64 = 2.1e7;
 
 /// An area, a line or a point on the globe: the union of its parts.
@@ -70,7 +70,7 @@ impl Place {
         })
     }
 
-    /// The place with all that lies within a distance of it.
+    /// The place, enlarged by `metres` in every direction.
     pub fn buffered(&self, metres: f64) -> Result<Self> {
         if metres.is_nan() || metres < 0.0 {
             return Err(Error::invalid("a radius is not negative"));

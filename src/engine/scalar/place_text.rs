@@ -25,14 +25,14 @@ const FORMS: &str =
     "give a GeoJSON geometry, WKT, {\"lat\": …, \"lon\": …}, {\"bbox\": […]}, or `lat,lon` pairs as in CAP";
 const LATITUDE: [&str; 2] = ["lat", "latitude"];
 const LONGITUDE: [&str; 4] = ["lon", "lng", "long", "longitude"];
-/// A height is allowed and unused, as in GeoJSON.
+/// The other fields that a place's object may have. A height is accepted and ignored, as in GeoJSON.
 const OTHER_FIELDS: [&str; 4] = ["bbox", "radius_km", "alt", "altitude"];
 const CRS84: &str = "<http://www.opengis.net/def/crs/OGC/1.3/CRS84>";
 /// In this reference system the latitude comes first.
 const EPSG_4326: &str = "<http://www.opengis.net/def/crs/EPSG/0/4326>";
-/// The parser of WKT recurses for each collection.
+/// The most collections that WKT may have, since its parser recurses for each.
 const MAX_COLLECTIONS: usize = 8;
-/// The limit for JSON that is given as text.
+/// How deeply a place's JSON may be nested when it is given as text.
 const MAX_NESTING: usize = 16;
 
 fn not_a_place(what: &str) -> Error {

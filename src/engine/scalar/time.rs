@@ -55,13 +55,13 @@ pub(super) fn duration_from_seconds(seconds: &Number) -> Option<Duration> {
     Some(DayTimeDuration::new(seconds.to_string().parse::<Decimal>().ok()?).into())
 }
 
-/// `None` if the result is outside the years that RFC 3339 can write.
+/// Adds a duration to a time. `None` if the result is outside the years that RFC 3339 can write.
 pub(super) fn add_duration(time: DateTime, by: Duration) -> Option<DateTime> {
     let is_near = by.years().abs() < 10_000 && by.days().abs() < 4_000_000;
     time.checked_add_duration(is_near.then_some(by)?).filter(|time| (0..=9999).contains(&time.year()))
 }
 
-/// The result wraps round at midnight.
+/// Adds a duration to a time of day. The result wraps round at midnight.
 pub(super) fn add_duration_to_time_of_day(time: Time, by: Duration) -> Option<Time> {
     let moved = Time::from(add_duration(on_reference_day(time)?, by)?);
     if time.timezone_offset().is_some() { Some(moved) } else { moved.adjust(None) }

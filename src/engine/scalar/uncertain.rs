@@ -49,7 +49,7 @@ impl Uncertain {
         Self::Trapezoid(Trapezoid([value; 4]))
     }
 
-    /// `form` is `between`, `trapezoid` or `normal`.
+    /// Builds an uncertain number from its parameters. `form` is `between`, `trapezoid` or `normal`.
     pub fn new(form: &str, numbers: &[f64]) -> Result<Self> {
         match (form, numbers) {
             ("between", &[low, high]) => Trapezoid::new([low, low, high, high]).map(Self::Trapezoid),

@@ -23,7 +23,7 @@ use crate::engine::scalar::{self, Scalar};
 use crate::model::Timestamp;
 
 impl InternalFunction {
-    /// `None` is SPARQL's error.
+    /// Calls the function. `None` is SPARQL's error.
     fn apply(self, arguments: &[Term], now: Timestamp) -> Option<Term> {
         budget::charge_bytes(arguments.iter().map(text_length).sum());
         let real = |term: &Term| Some(f64::from(Numeric::of(term)?.double()));

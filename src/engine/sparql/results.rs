@@ -111,7 +111,7 @@ struct MediaRange {
     is_exact: bool,
     /// False only for `*/*`.
     names_type: bool,
-    /// In thousandths.
+    /// The range's weight (`q`), in thousandths.
     quality: u32,
 }
 

@@ -62,7 +62,8 @@ pub fn parse_split(text: &str, limits: &Limits) -> Result<SplitQuery> {
     });
     let mut query = match marked {
         Some(Ok(query)) => query,
-        // Without the mark the query might be just within the limit, but its clause could not be found.
+        // Without the mark the query might be just within the limit, but its clause could then not be located, so the
+        // error stands.
         Some(Err(error)) if error.kind == ErrorKind::OverLimit => return Err(error),
         // The mark does not fit `CONSTRUCT WHERE`, nor a query without the clause, and neither needs it. Any other
         // error is found again, at its place in the user's own text.

@@ -39,7 +39,7 @@ pub(super) fn flags_of(flags: &[Term]) -> Option<&str> {
     flags.first().map_or(Some(""), plain_string)
 }
 
-/// `None` if a flag is unknown.
+/// Sets up a regular expression with XPath's flags. `None` if a flag is unknown.
 fn builder(pattern: &str, flags: &str) -> Option<RegexBuilder> {
     let mut builder = RegexBuilder::new(&if flags.contains('q') { regex::escape(pattern) } else { pattern.to_owned() });
     builder

@@ -1,4 +1,4 @@
-//! Removes from a filter what it asks of the parties, so that it can be sent to a peer without revealing who asks.
+//! Removes a filter's conditions on the parties, so that it can be sent to a peer without revealing who subscribes.
 //!
 //! For example, `Make = 'Ferrari' AND Price < consumer.Budget` becomes `Make = 'Ferrari'`. The result passes every
 //! record that the original passes. When that cannot be shown, the result is `TRUE`.

@@ -154,8 +154,8 @@ impl Implication<'_> {
         }
     }
 
-    /// Whether both are degrees of the same value in fuzzy terms, and the wide term is nowhere lower than the narrow
-    /// one.
+    /// Whether `a` and `b` are degrees to which one value fits two fuzzy terms, and the wide filter's term is nowhere
+    /// lower than the narrow filter's.
     fn is_lesser_degree(self, a: &Value, b: &Value) -> bool {
         let (Value::Call(f @ (Function::Possibly | Function::Necessarily), a), Value::Call(g, b)) = (a, b) else {
             return false;

@@ -11,7 +11,7 @@
 //! [`degrees`] turns fuzzy thresholds into ranges for `probes` and `narrow`.
 //!
 //! Every answer is conservative, so a condition that an analysis does not understand, such as a new function, costs
-//! precision but never a match. They only read shared data, and may run on any thread.
+//! precision but never a match. The analyses only read shared data, and may run on any thread.
 
 mod anonymise;
 mod degrees;

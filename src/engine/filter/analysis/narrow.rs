@@ -118,7 +118,7 @@ impl<'a> Narrowing<'a> {
         truth.may_be(wanted)
     }
 
-    /// Ranges of which the field's value must lie in one for the predicate to be `wanted`.
+    /// The predicate can have the truth value `wanted` only if the field's value lies in one of the returned ranges.
     fn ranges(
         &self,
         predicate: &'a Predicate,

@@ -40,7 +40,7 @@ pub enum ProbeTest {
 type Alternatives = Vec<Vec<(StepId, ProbeTest)>>;
 
 impl Filter {
-    /// The probes, of which every record that passes the filter passes at least one.
+    /// The filter's probes. Every record that passes the filter passes at least one of them.
     pub fn probes(&self) -> Vec<Probe> {
         let probe = |mut tests: Vec<(StepId, ProbeTest)>| {
             // Lists of values come first, as they are the most selective. The index can look up only one range.

@@ -29,17 +29,17 @@ pub(super) struct Range {
     pub values: Option<Vec<Scalar>>,
 }
 
-/// A field's values as the API shows them.
+/// The values that one field may have: a range from `min` to `max`, or a list of `values`.
 #[derive(PartialEq, Serialize, ToSchema)]
 pub struct Extent {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub min: Option<serde_json::Value>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max: Option<serde_json::Value>,
-    /// If only these.
+    /// If present, the field may have only these values.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub values: Option<Vec<serde_json::Value>>,
-    /// This and the next say that the bound itself is not wanted.
+    /// If true, `min` itself is excluded from the range. Likewise, `below_max` excludes `max`.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     above_min: bool,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -56,8 +56,8 @@ pub struct Region(pub(super) Vec<Cell>);
 /// How a value inside a range compares with the lower end, and with the upper end.
 const INWARDS: [Ordering; 2] = [Ordering::Greater, Ordering::Less];
 
-/// The order of two bounds, if every value agrees with it. Text is not always transitive: `9` is below `10`, `10` is
-/// below `1a`, and `1a` is below `9`.
+/// Orders two bounds. `None` if a third value could contradict that order, since the order of text is not always
+/// transitive: `9` is below `10`, `10` is below `1a`, and `1a` is below `9`.
 fn order(a: &Scalar, b: &Scalar) -> Option<Ordering> {
     let are_texts = a.kind() == Type::Text && b.kind() == Type::Text;
     let is_sure =

@@ -5,7 +5,7 @@
 //! decides an event also finds, ahead of any event, which routes might carry one.
 //!
 //! **Repeated fields.** A comparison holds if it holds for any value of its fields. A step with children is *shared*:
-//! it stands for the same element throughout the filter. So `Tags = 'a' AND Tags = 'b'` holds for a record with both
+//! it refers to the same element throughout the filter. So `Tags = 'a' AND Tags = 'b'` holds for a record with both
 //! tags, but `Item.Size = 1 AND Item.Colour = 'red'` needs one item that has both. Evaluation backtracks: it chooses a
 //! record, then an element for each shared step, then within each comparison a value for each other step.
 //!

@@ -16,7 +16,7 @@ pub enum PatternExpr {
     /// One row that satisfies the variable with this index.
     Row(u8),
     Concat(Vec<PatternExpr>),
-    /// Earlier alternatives are preferred to later ones.
+    /// A choice. Earlier alternatives are preferred to later ones.
     Alternation(Vec<PatternExpr>),
     Repeat {
         part: Box<PatternExpr>,

@@ -132,8 +132,8 @@ impl ClauseExplainer<'_, '_> {
         let lacks_a_join =
             |attempt: &Attempt| attempt.failed.iter().any(|index| matches!(parts[*index], Part::Join(_)));
         while !remaining.is_empty() {
-            // Joins commute, so prefer one that is connected to what is bound. Any other would say nothing of the
-            // event.
+            // Joins commute, so prefer one that is connected to what is bound. An unconnected join would say nothing
+            // about the event.
             let mut joins =
                 remaining.iter().map_while(|index| if let Part::Join(it) = &parts[*index] { Some(it) } else { None });
             let next = match joins.position(|pattern| self.is_connected(pattern, &attempt.solutions)) {

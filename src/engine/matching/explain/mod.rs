@@ -26,8 +26,8 @@ use crate::engine::sparql::walk::variables_in_scope;
 use crate::engine::sparql::{Evaluator, Row, values};
 use crate::model::{Ground, Key, Limits, Owner, ProofStep, Result};
 
-/// Twice the stack of [other walks](super::with_large_stack), as these evaluate parts of the query from deep inside a
-/// walk.
+/// Twice the stack of [other walks](super::with_large_stack), as an explanation evaluates parts of the query from deep
+/// inside a walk.
 const STACK: usize = 8 << 20;
 
 /// Some solutions of a part of the query.
@@ -176,7 +176,7 @@ pub fn explain(query: &str, owner: &Owner, prover: &mut Prover<'_>, limits: &Lim
     })
 }
 
-/// Whether a WHERE clause with a triple pattern has a solution in the knowledge alone.
+/// Whether a query's WHERE clause has a solution in the knowledge alone.
 pub fn holds_without_event(query: &str, knowledge: View<'_>, evaluator: &Evaluator, limits: &Limits) -> Result<bool> {
     stacker::maybe_grow(STACK, STACK, || {
         let (clause, _) = Clause::parse(query, limits)?;

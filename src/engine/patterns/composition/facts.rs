@@ -28,6 +28,7 @@ struct Fact {
     offsets: [u32; KEYS],
 }
 
+/// The distinct facts of one window, with the index by which a join finds them.
 #[derive(Default)]
 pub struct FactSet {
     /// The facts by id. `None` is a free place, whose id is in `free`.

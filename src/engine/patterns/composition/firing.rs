@@ -88,7 +88,7 @@ struct NewMember<'a> {
     policy: &'a Policy,
     /// The times, in milliseconds, of the earlier members that it may be composed with.
     before: RangeInclusive<i64>,
-    /// Likewise for the later members, which exist if it arrived out of order.
+    /// The times of the later members that it may be composed with. There are some only if it arrived out of order.
     after: RangeInclusive<i64>,
 }
 

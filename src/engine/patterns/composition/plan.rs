@@ -122,8 +122,8 @@ impl CompositionPlan {
 
     /// Lays the composition's own knowledge over the shared knowledge.
     ///
-    /// `others` are its owner's other compositions. The own knowledge of them all together may take half the memory
-    /// that one window may take.
+    /// `others` are its owner's other compositions. Together, the documents of this one and of `others` may take half
+    /// the memory that one window may take.
     pub fn build_knowledge<'a>(
         &self,
         shared: &Arc<Knowledge>,
@@ -154,7 +154,7 @@ impl CompositionPlan {
         })
     }
 
-    /// The triggers of which a relevant event has at least one.
+    /// The composition's triggers. A relevant event has at least one of them.
     pub fn triggers(&self) -> IndexSet<u64> {
         let of_pattern = |pattern: Option<&[Slot<HashedTerm>]>| match pattern {
             Some([_, Slot::Term(p), Slot::Term(o)]) if *p.term() == oxigraph::model::vocab::rdf::TYPE.into() => {

@@ -23,7 +23,7 @@ use crate::engine::scalar::{Number, Scalar};
 use crate::model::collections::hash;
 use crate::model::{Event, Id, Label, Lineage, Mode, Position, Priority, Timestamp};
 
-/// Roughly how much memory each of these takes.
+/// Estimates of memory use, for [`Window::bytes`].
 const BYTES_PER_MEMBER: usize = 500;
 const BYTES_PER_ANCESTOR: usize = 100;
 const BYTES_PER_SUPPORT: usize = 60;
@@ -272,9 +272,10 @@ impl Window {
         Some(label)
     }
 
-    /// Copies of the window that hold less and less of what is more restricted than the member at `position`: first
-    /// without the highest classification, then without the next, and last with only what all that member's readers may
-    /// see. The caller retries a firing on these when it has overrun its budget.
+    /// Ever smaller copies of the window, which leave out members that are more restricted than the one at `position`.
+    /// The first copy lacks the highest classification, the second also lacks the one below it, and so on. The last
+    /// holds only what all that member's readers may see. The caller retries a firing on these when it has overrun its
+    /// budget.
     pub fn less_restricted_copies<'a>(
         &'a self,
         position: Position,

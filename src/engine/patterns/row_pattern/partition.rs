@@ -23,7 +23,7 @@ use crate::engine::patterns::{InputState, InputStates};
 use crate::engine::reasoning::Knowledge;
 use crate::model::{Limits, Timestamp};
 
-/// A row dated more than this after a time of arrival is taken to come from a wrong clock.
+/// A row whose time is more than this ahead of a new row's arrival is taken to come from a wrong clock.
 const MAX_SKEW_MS: i64 = 60_000;
 
 /// The rows that have the same consumer and the same values of PARTITION BY, and the search among them.
@@ -97,8 +97,9 @@ impl Partition {
         self.latest() > arrival.as_millisecond() + MAX_SKEW_MS
     }
 
-    /// Whether a row is in time. It is if no wait for an absence that it could affect is compiled, no row after it is
-    /// spent, and repeating the search from the first unspent row fits the owner's budget.
+    /// Whether a row can still be searched. It is too late if a wait for an absence that it could affect has already
+    /// ended. A row that is out of order is also too late if a row after it is spent, or if repeating the search from
+    /// the first unspent row would exceed the owner's budget.
     pub fn is_in_time(&self, row: &Row, nfa: &PatternNfa, limits: &Limits) -> bool {
         let time = row.time.as_millisecond();
         let wait = nfa.definition.absence.and(nfa.within);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::engine::scalar::Scalar;
 use crate::model::{Id, Key, Label, Lineage, OrderValue, Position, Priority, Timestamp};
 
-/// Roughly how much memory each of these takes.
+/// Estimates of the memory that a row and one of its values take, apart from their text.
 const BYTES_PER_ROW: usize = 400;
 pub const BYTES_PER_VALUE: usize = 48;
 
@@ -44,6 +44,7 @@ impl Row {
     }
 }
 
+/// A row in a partition's buffer.
 pub struct HeldRow {
     pub row: Row,
     /// How many budget steps the search spent on this row, which is what it would cost to search it again.

@@ -45,7 +45,7 @@ pub struct Prover<'a> {
     pub names: TermFormatter<'a>,
     pub evaluator: Evaluator,
     documents: &'a [(&'a Id, &'a Document)],
-    /// Built on first use.
+    /// The rules by their heads, built on first use.
     heads: OnceCell<RulesByHead<'a>>,
     /// The derived triples that it has proved. A later proof refers to these, and does not repeat them.
     proved: HashSet<Triple>,
@@ -98,7 +98,7 @@ fn unify(rule: &Rule, head: &Pattern, query: Query) -> Option<Vec<Option<TermId>
 }
 
 impl<'a> Prover<'a> {
-    /// `query` is the text of a query whose prefixes the proofs are to use.
+    /// A prover for one event. The proofs abbreviate IRIs with the prefixes that the text of `query` declares.
     pub fn new(
         event: &'a Entailed,
         documents: &'a [(&'a Id, &'a Document)],

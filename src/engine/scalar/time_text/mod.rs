@@ -43,7 +43,7 @@ struct Clock<'a> {
 #[derive(Clone, Copy)]
 enum Zone<'a> {
     Minutes(i32),
-    /// A name that does not tell the offset.
+    /// A zone's name that does not determine the offset, such as `IST`.
     Unclear(&'a str),
 }
 
