@@ -1,9 +1,14 @@
 //! Pools, connections and transactions of either back end.
 
+use std::sync::Arc;
+
 use sqlx::pool::PoolConnection;
+use sqlx::postgres::PgConnectOptions;
 use sqlx::{
-    Database, Executor as _, PgConnection, PgPool, Postgres, Sqlite, SqliteConnection, SqlitePool, Transaction,
+    ConnectOptions, Database, Executor as _, PgConnection, PgPool, Postgres, Sqlite, SqliteConnection, SqlitePool,
+    Transaction,
 };
+use url::Url;
 
 use crate::model::Result;
 
@@ -18,7 +23,42 @@ pub enum Dialect {
 #[derive(Clone)]
 pub enum Pool {
     Sqlite(SqlitePool),
-    Postgres(PgPool),
+    Postgres(PostgresPool),
+}
+
+/// A pool on Postgres, with the URL that its options came from.
+#[derive(Clone)]
+pub struct PostgresPool {
+    pub(super) pool: PgPool,
+    pub(super) url: Arc<Url>,
+}
+
+impl PostgresPool {
+    /// If the server refused the password, reads the options again, as `~/.pgpass` may have a new one. Says whether it did.
+    fn reload_password_after(&self, error: &sqlx::Error) -> bool {
+        const INVALID_PASSWORD: &str = "28P01";
+        let code = error.as_database_error().and_then(|error| error.code());
+        if code.as_deref() != Some(INVALID_PASSWORD) {
+            return false;
+        }
+        let Ok(options) = PgConnectOptions::from_url(&self.url) else { return false };
+        self.pool.set_connect_options(options.disable_statement_logging());
+        true
+    }
+
+    async fn acquire(&self) -> sqlx::Result<PoolConnection<Postgres>> {
+        match self.pool.acquire().await {
+            Err(error) if self.reload_password_after(&error) => self.pool.acquire().await,
+            outcome => outcome,
+        }
+    }
+
+    async fn begin_with(&self, statement: &'static str) -> sqlx::Result<Transaction<'static, Postgres>> {
+        match self.pool.begin_with(statement).await {
+            Err(error) if self.reload_password_after(&error) => self.pool.begin_with(statement).await,
+            outcome => outcome,
+        }
+    }
 }
 
 impl Pool {
@@ -45,7 +85,7 @@ impl Pool {
     pub async fn close(&self) {
         match self {
             Self::Sqlite(pool) => pool.close().await,
-            Self::Postgres(pool) => pool.close().await,
+            Self::Postgres(PostgresPool { pool, .. }) => pool.close().await,
         }
     }
 }

@@ -7,7 +7,7 @@ use sqlx::pool::PoolOptions;
 use sqlx::{Acquire, ConnectOptions, Connection, Database, Executor, Postgres, Sqlite};
 use url::Url;
 
-use super::connection::Pool;
+use super::connection::{Pool, PostgresPool};
 use crate::model::{Error, Result};
 
 const MAX_READERS: u32 = 4;
@@ -55,13 +55,14 @@ pub struct Pools {
 
 impl Pools {
     pub async fn open_sqlite(url: &str) -> Result<Self> {
-        Self::open::<Sqlite>(url, &SQLITE, Pool::Sqlite).await
-    }
-    pub async fn open_postgres(url: &str) -> Result<Self> {
-        Self::open::<Postgres>(url, &POSTGRES, Pool::Postgres).await
+        Self::open::<Sqlite>(url, &SQLITE, |pool, _| Pool::Sqlite(pool)).await
     }
 
-    async fn open<DB>(url: &str, profile: &'static Profile, wrap: fn(sqlx::Pool<DB>) -> Pool) -> Result<Self>
+    pub async fn open_postgres(url: &str) -> Result<Self> {
+        Self::open::<Postgres>(url, &POSTGRES, |pool, url| Pool::Postgres(PostgresPool { pool, url: url.into() })).await
+    }
+
+    async fn open<DB>(url: &str, profile: &'static Profile, wrap: fn(sqlx::Pool<DB>, Url) -> Pool) -> Result<Self>
     where
         DB: Database,
         DB::Connection: Migrate,
@@ -92,7 +93,7 @@ impl Pools {
                 .after_connect(move |connection, _| {
                     Box::pin(async move { connection.execute(sqlx::raw_sql(settings)).await.map(drop) })
                 });
-            wrap(pool.connect_lazy_with(options.clone()))
+            wrap(pool.connect_lazy_with(options.clone()), url.clone())
         };
         Ok(Self { readers: pool(MAX_READERS), writers: pool(profile.max_writers) })
     }
