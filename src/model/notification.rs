@@ -17,7 +17,7 @@ pub struct Notification {
     /// `None` if it was sent straight to the consumer.
     pub subscription: Option<(Id, Key)>,
     /// Whose backlog quota it is charged to: the subscription's owner, or else whoever asked for it.
-    pub sender: Owner,
+    pub sending_owner: Owner,
     pub label: Label,
     pub priority: Priority,
     pub expires: Option<Timestamp>,
@@ -29,11 +29,11 @@ pub struct Notification {
 
 impl Notification {
     /// A notification of the whole event, which is not addressed to a consumer yet.
-    pub fn for_event(event: &Event, sender: &Owner) -> Self {
+    pub fn for_event(event: &Event, sending_owner: &Owner) -> Self {
         Self {
             consumer: Key::default(),
             subscription: None,
-            sender: sender.clone(),
+            sending_owner: sending_owner.clone(),
             label: event.label.clone(),
             priority: event.priority,
             expires: event.expires,
@@ -107,7 +107,7 @@ pub struct AccessAttributes {
     pub vocabulary: Option<Id>,
     pub lineage: Option<Arc<Lineage>>,
     pub subscription: Option<(Id, Key)>,
-    pub sender: Owner,
+    pub sending_owner: Owner,
 }
 
 /// A notification as it is read from a queue, with what it needs of its event.

@@ -96,7 +96,8 @@ impl Gateway {
         };
         let public_url = options.public_url.clone().unwrap_or_else(|| url_of(scheme, address));
         let data_dir = DataDir::at(&options.identity.data_dir);
-        let identities = Authenticator::new(options.identity.tokens(true)?, issuers, Arc::clone(&policy), &outgoing)?;
+        let authenticator =
+            Authenticator::new(options.identity.tokens(true)?, issuers, Arc::clone(&policy), &outgoing)?;
         let keys = options.encryption.keyring(&options.identity)?;
         let database = match &options.database_url {
             Some(url) => Database::open_postgres(url, keys).await?,
@@ -149,7 +150,7 @@ impl Gateway {
                 workers.clone(),
                 Arc::clone(&registry),
             ),
-            authenticator: identities,
+            authenticator,
             load: LoadLimiter::new(options.max_load_bytes, options.max_work_bytes, metrics),
             federation: Federation::new(
                 Arc::clone(&replica),

@@ -158,5 +158,7 @@ async fn replay(app: App, caller: Caller, id: Id, body: UnreadBody) -> Result<Js
     if queued.is_empty() {
         return Err(Error::invalid("`since` is later than `until`"));
     }
-    Ok(Json(Replayed { replayed: app.delivery.replay(&caller, &id, &DeadLetterSelection { ids, queued }).await? }))
+    Ok(Json(Replayed {
+        replayed: app.delivery.replay_dead_letters(&caller, &id, &DeadLetterSelection { ids, queued }).await?,
+    }))
 }

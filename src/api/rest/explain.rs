@@ -55,8 +55,9 @@ async fn explain_event(
         Some(_) if query.names().count() > 1 || !content.bytes.is_empty() => return Err(past_event_with_extras()),
         Some(event) => ExplainedEvent::Past(event),
         None => {
-            let inlet = query.get("source")?.map_or(ExplainedSource::Temporary(None), ExplainedSource::Source);
-            ExplainedEvent::New(inlet, read_publication(&query, &headers, &content)?.into())
+            let explained_source =
+                query.get("source")?.map_or(ExplainedSource::Temporary(None), ExplainedSource::Source);
+            ExplainedEvent::New(explained_source, read_publication(&query, &headers, &content)?.into())
         }
     };
     explain(&app, &caller, id, sample).await
@@ -113,7 +114,7 @@ struct Draft {
 impl Draft {
     fn sample(self) -> Result<ExplainedEvent> {
         let Self { payload, media_type, source, vocabulary, parameters, event, .. } = self;
-        let inlet = match (source, vocabulary) {
+        let explained_source = match (source, vocabulary) {
             (Some(_), Some(_)) => {
                 return Err(Error::invalid("`vocabulary`: the `source` says which it is; give one of the two"));
             }
@@ -124,7 +125,7 @@ impl Draft {
             (Some(event), None)
                 if media_type.is_none()
                     && parameters.is_empty()
-                    && matches!(inlet, ExplainedSource::Temporary(None)) =>
+                    && matches!(explained_source, ExplainedSource::Temporary(None)) =>
             {
                 Ok(ExplainedEvent::Past(event))
             }
@@ -138,7 +139,10 @@ impl Draft {
                 // its source names.
                 let media_type = text::with_charset(media_type.as_deref().unwrap_or("application/json"), "utf-8");
                 let content = Content::new(media_type, payload);
-                Ok(ExplainedEvent::New(inlet, read_publication(&parameters, &HeaderMap::new(), &content)?.into()))
+                Ok(ExplainedEvent::New(
+                    explained_source,
+                    read_publication(&parameters, &HeaderMap::new(), &content)?.into(),
+                ))
             }
         }
     }
@@ -153,6 +157,7 @@ async fn explain_draft(app: App, caller: Caller, body: UnreadBody) -> Result<Jso
     let mut subscription = std::mem::take(&mut draft.subscription);
     subscription.entry("consumers").or_insert(Value::Array(Vec::new()));
     let form = from_json(&Value::Object(subscription).to_string());
-    let asker = ExplainedSubscription::Temporary(form.map_err(|error| error.in_field("subscription"))?);
-    app.queries.explain(&caller, asker, draft.sample()?).await.map(Json)
+    let explained_subscription =
+        ExplainedSubscription::Temporary(form.map_err(|error| error.in_field("subscription"))?);
+    app.queries.explain(&caller, explained_subscription, draft.sample()?).await.map(Json)
 }

@@ -132,9 +132,14 @@ impl Delivery {
     }
 
     /// Queues dead letters again, and returns how many.
-    pub async fn replay(self: &Arc<Self>, caller: &Principal, id: &Id, selection: &DeadLetterSelection) -> Result<u64> {
+    pub async fn replay_dead_letters(
+        self: &Arc<Self>,
+        caller: &Principal,
+        id: &Id,
+        selection: &DeadLetterSelection,
+    ) -> Result<u64> {
         let queue = self.admit_manager(caller, id).await?;
-        let replayed = self.replica.queues.replay(queue.release_check(), selection).await?;
+        let replayed = self.replica.queues.replay_dead_letters(queue.release_check(), selection).await?;
         if replayed > 0 {
             self.resume_queues(&queue.snapshot, [queue.consumer.meta.key]);
         }

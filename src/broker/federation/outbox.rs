@@ -205,7 +205,7 @@ impl Federation {
                 let mut encoded = EncodedBatch::default();
                 let with_entailments = snapshot.peers.require(&node)?.spec.entailments;
                 for (queued, cause) in batch.iter().filter_map(|it| Some((it, causes.remove(&it.id.position)?))) {
-                    let is_asked_for = queued.attributes.sender == queue.meta.owner || queued.change.is_some();
+                    let is_asked_for = queued.attributes.sending_owner == queue.meta.owner || queued.change.is_some();
                     if is_asked_for || is_peer_in_area(&cause.event, &node, &snapshot) {
                         let event = WireEvent::new(queued, cause, with_entailments, &snapshot, &limits)?;
                         encoded.events.push((queued.id.position.0, to_raw_value(&event).map_err(Error::internal)?));

@@ -32,7 +32,7 @@ impl Queues {
 
     /// Moves the selected dead letters that are not withheld back into the backlog, and returns how many. If there are
     /// any, it also ends the endpoint's backoff.
-    pub async fn replay(&self, release: ReleaseCheck<'_>, selection: &DeadLetterSelection) -> Result<u64> {
+    pub async fn replay_dead_letters(&self, release: ReleaseCheck<'_>, selection: &DeadLetterSelection) -> Result<u64> {
         self.review(release).await?;
         let mut transaction = self.raw.begin(release.consumer.key).await?;
         // This comes first, because senders and deletions also lock the queue's row before its notifications.

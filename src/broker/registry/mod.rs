@@ -85,6 +85,6 @@ impl Registry {
 
     /// Refuses a URL that outgoing requests may not reach.
     async fn check_address(&self, field: &str, url: &str) -> Result<()> {
-        self.delivery.settings.outgoing.guard.check_at_entry(url).await.map_err(|error| error.in_field(field))
+        self.delivery.settings.outgoing.guard.check_on_registration(url).await.map_err(|error| error.in_field(field))
     }
 }

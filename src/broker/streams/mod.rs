@@ -95,7 +95,7 @@ impl<'a> StreamRunner<'a> {
     async fn leased_version(&self) -> Result<Option<i64>> {
         let store = &self.replica.store;
         let own = &self.delivery.settings.lease_holder;
-        let StreamLease { turn: version, holder, remaining } = store.stream_lease().await?;
+        let StreamLease { version, holder, remaining } = store.stream_lease().await?;
         let holds =
             if remaining.is_zero() { store.acquire_stream_lease(own, STREAM_LEASE).await? } else { holder == *own };
         Ok(holds.then_some(version))

@@ -106,7 +106,7 @@ impl AddressGuard {
 
     /// Like [`Self::parse`], but also checks the addresses that a host name resolves to. A name that does not resolve
     /// passes.
-    pub async fn check_at_entry(&self, text: &str) -> Result<()> {
+    pub async fn check_on_registration(&self, text: &str) -> Result<()> {
         let url = self.parse(text)?;
         let Some(name) = url.domain() else { return Ok(()) };
         match tokio::time::timeout(LOOKUP_TIMEOUT, tokio::net::lookup_host((name, 0))).await {

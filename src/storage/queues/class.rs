@@ -39,7 +39,7 @@ impl ClassId {
     pub(super) fn of(notification: &Notification, event: Position, journal: &Journal) -> Self {
         let origin = journal.origin_digest(event).ok_or(event);
         let subscription = notification.subscription.as_ref().map(|(_, key)| key);
-        Self::hash_of((notification.label.json(), subscription, &notification.sender, origin))
+        Self::hash_of((notification.label.json(), subscription, &notification.sending_owner, origin))
     }
 
     /// The class that a notification of this class moves to when a review changes its verdict.
@@ -71,7 +71,7 @@ pub(super) fn decode_attributes(row: &Row) -> Result<AccessAttributes> {
         vocabulary: row.optional_parsed("vocabulary")?,
         lineage: EventExtras::decode(row, "extras")?.lineage,
         subscription: row.optional_parsed("subscription")?.zip(row.optional_integer("subscription_key")?.map(Key)),
-        sender: row.parsed("sender")?,
+        sending_owner: row.parsed("sender")?,
     })
 }
 

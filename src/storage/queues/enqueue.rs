@@ -47,7 +47,7 @@ fn encode_row(added: &JournalNotification, journal: &Journal, queued: Timestamp)
         added.event,
         subscription.map(|(id, _)| id.as_str()),
         subscription.map(|(_, key)| *key),
-        notification.sender.as_str(),
+        notification.sending_owner.as_str(),
         ClassId::of(notification, added.event, journal).0,
         notification.change.map(RecordChange::name),
         shown,

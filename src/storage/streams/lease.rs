@@ -1,6 +1,6 @@
 //! The lease that says which gateway runs the stream processors. It is the single row of the table `reading`.
 //!
-//! The lease only saves duplicate work. What keeps two gateways from emitting the same output is the row's `turn`, a
+//! The lease only saves duplicate work. What keeps two gateways from emitting the same output is the row's version (the column `turn`), a
 //! fencing counter: [`LogWriter::settle_inputs`] raises it, and refuses a gateway that has missed a raise.
 
 use std::time::Duration;
@@ -15,7 +15,7 @@ pub const STREAM_LEASE: Duration = Duration::from_secs(3);
 /// The state of the lease.
 pub struct StreamLease {
     /// How many times any gateway has settled inputs.
-    pub turn: i64,
+    pub version: i64,
     pub holder: String,
     /// Zero if the lease is free.
     pub remaining: Duration,
@@ -25,7 +25,11 @@ impl Store {
     pub async fn stream_lease(&self) -> Result<StreamLease> {
         let sql = "SELECT turn, holder, leased_until - (SELECT ms FROM clock) AS rest FROM reading";
         let row = query(sql, []).fetch_one(&self.readers).await?;
-        Ok(StreamLease { turn: row.integer("turn")?, holder: row.string("holder")?, remaining: row.duration("rest")? })
+        Ok(StreamLease {
+            version: row.integer("turn")?,
+            holder: row.string("holder")?,
+            remaining: row.duration("rest")?,
+        })
     }
 
     /// Takes the lease if it is free, or renews it, and returns whether that succeeded. A duration of zero gives it up.

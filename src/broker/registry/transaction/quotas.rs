@@ -35,7 +35,7 @@ impl Transaction<'_> {
             return Ok(());
         };
         let backlogs = self.registry.replica.store.backlogs_by_sender().await?;
-        if backlogs.iter().any(|(sender, length)| sender == owner && *length > limit) {
+        if backlogs.iter().any(|(sending_owner, length)| sending_owner == owner && *length > limit) {
             return Err(over_backlog(owner, limit));
         }
         Ok(())

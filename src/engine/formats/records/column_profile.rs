@@ -180,7 +180,7 @@ impl ColumnProfile {
     pub fn fingerprint(&self) -> [u8; 10] {
         let [point, comma, day_first, month_first] =
             [self.decimal_marks[0], self.decimal_marks[1], self.date_orders[0], self.date_orders[1]].map(u8::from);
-        let [numeric, dates, codes, decimal_comma, namesake] = [
+        let [numeric, dates, codes, decimal_comma, has_case_twin] = [
             self.is_numeric(),
             self.is_date_column(),
             self.counts.codes > 0,
@@ -188,7 +188,7 @@ impl ColumnProfile {
             self.has_case_twin,
         ]
         .map(u8::from);
-        [self.delimiter, point, comma, day_first, month_first, numeric, dates, codes, decimal_comma, namesake]
+        [self.delimiter, point, comma, day_first, month_first, numeric, dates, codes, decimal_comma, has_case_twin]
     }
 
     /// Reads a cell as a number in plain notation, or returns `None` if it is not a number. `is_whole` says that the

@@ -92,8 +92,8 @@ pub fn keep_verbatim(rows: &mut [Row], columns: impl Iterator<Item = String>) {
     for column in columns {
         profiles.entry(column).and_modify(|profile| profile.is_verbatim = true);
     }
-    let origin = RowFormat::Csv(profiles.into());
-    rows.iter_mut().for_each(|row| row.format = origin.clone());
+    let format = RowFormat::Csv(profiles.into());
+    rows.iter_mut().for_each(|row| row.format = format.clone());
 }
 
 /// Prefixes an error with the position of its row, if the row is in a batch.

@@ -115,7 +115,7 @@ impl NotificationBuilder<'_> {
                 label,
                 expires,
                 data: NotificationData::Event(self.event.size() + inline),
-                ..Notification::for_event(self.event, candidate.sender())
+                ..Notification::for_event(self.event, candidate.sending_owner())
             };
             let notification = match outcome {
                 Ok(made) => Notification { data: made.map_or(whole.data.clone(), NotificationData::Made), ..whole },

@@ -68,7 +68,7 @@ impl Snapshot {
             (None, Format::Json) => serde_json::from_slice(&event.content.bytes).map_err(Error::internal)?,
             (None, Format::Rdf(syntax)) => {
                 let base = Event::iri(&event.id);
-                let origin = RdfReadOptions {
+                let options = RdfReadOptions {
                     base: &base,
                     blank_prefix: "e",
                     nesting: limits.nesting,
@@ -76,7 +76,7 @@ impl Snapshot {
                     max_triples_flag: "--max-event-triples",
                     may_be_a_context: false,
                 };
-                let entailed = entail(read_rdf(&event.content, syntax, &origin)?)?;
+                let entailed = entail(read_rdf(&event.content, syntax, &options)?)?;
                 return Ok(ReasonedContent { entailed: Some(entailed), record: None });
             }
             (None, _) => {

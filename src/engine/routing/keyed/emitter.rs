@@ -93,7 +93,7 @@ impl<'a> ChangeEmitter<'a> {
         let removal = Notification {
             consumer: sent.route.consumer,
             subscription: None,
-            sender: candidate.sender().clone(),
+            sending_owner: candidate.sending_owner().clone(),
             label: self.snapshot.join_labels(&label, &sent.label),
             // A removal must not overtake the record that it removes, and it stays true however late it arrives.
             priority: sent.priority,

@@ -36,7 +36,7 @@ impl<'a> ReleaseCheck<'a> {
         let mut label = self.snapshot.join_labels(&attributes.label, &of_origin);
 
         let table = &self.snapshot.subscriptions.table;
-        let sender = match attributes.subscription.as_ref().map(|(_, key)| table.by_key(*key)) {
+        let sending_owner = match attributes.subscription.as_ref().map(|(_, key)| table.by_key(*key)) {
             Some(Some(subscription)) => {
                 if !self.snapshot.is_within_up_to(subscription, &of_origin) {
                     return None;
@@ -48,15 +48,15 @@ impl<'a> ReleaseCheck<'a> {
             }
             // The sender's claims were deleted with the subscription. All that is known is that they passed the label
             // as it was then.
-            Some(None) if attributes.sender != self.consumer.owner => {
-                let passes =
-                    access.policy.covers(&attributes.label, &label) && access.still_passes(&attributes.sender, &label);
+            Some(None) if attributes.sending_owner != self.consumer.owner => {
+                let passes = access.policy.covers(&attributes.label, &label)
+                    && access.still_passes(&attributes.sending_owner, &label);
                 passes.then_some(consumer)?
             }
             _ => consumer,
         };
         attributes.label = label.clone();
-        clear(item, &label, &[consumer, sender])
+        clear(item, &label, &[consumer, sending_owner])
     }
 
     /// The current label of the sources and vocabularies that a notification's event came through. A notice that a

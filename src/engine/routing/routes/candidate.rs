@@ -115,7 +115,7 @@ impl<'a> CandidateRoute<'a> {
     }
 
     /// The owner of the subscription or, if there is none, of the source.
-    pub fn sender(&self) -> &'a Owner {
+    pub fn sending_owner(&self) -> &'a Owner {
         self.subscription.map_or(&self.source.meta.owner, |entry| &entry.meta.owner)
     }
 

@@ -106,7 +106,7 @@ impl HistoryMatcher {
             vocabulary: event.vocabulary,
             lineage: event.lineage,
             subscription: None,
-            sender: meta.owner.clone(),
+            sending_owner: meta.owner.clone(),
         };
         let queued = QueuedNotification {
             id: NotificationId { event: event.id, position },
