@@ -200,7 +200,8 @@ impl Core {
         self.0.route(&mut event.0, &LIMITS)
     }
 
-    /// Which of some subscriptions match, found without the index: a query by Oxigraph, and a filter, a topic or an area by evaluating it.
+    /// Which of some subscriptions match, found without the index: a query by Oxigraph, and a filter, a topic or an
+    /// area by evaluating it.
     pub fn by_the_textbook<'a>(
         &self,
         Matched(routed): &Matched,

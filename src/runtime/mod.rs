@@ -1,6 +1,7 @@
 //! The services of the process that every higher layer uses: threads for computing, metrics, and outgoing HTTP.
 //!
-//! They make no decision about events or subscriptions. The server makes one of each, and any task may use them at any time.
+//! They make no decision about events or subscriptions. The server makes one of each, and any task may use them at any
+//! time.
 
 pub mod metrics;
 pub mod outgoing;

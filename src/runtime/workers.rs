@@ -75,7 +75,8 @@ impl Workers {
 
     /// Starts another runner for a job that still waits, if there is room for one. Says whether the job has started.
     ///
-    /// `started_before` is how many had started at the caller's last look. If none has since, the runners are stuck in long jobs.
+    /// `started_before` is how many had started at the caller's last look. If none has since, the runners are stuck in
+    /// long jobs.
     fn hurry(&self, number: u64, started_before: &mut u64) -> bool {
         let queue = self.queue();
         let has_started = queue.started >= number;

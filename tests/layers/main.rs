@@ -1,7 +1,7 @@
 //! Holds the source to the layers that `docs/architecture.md` describes.
 //!
-//! It parses every file of `src`, and follows each path through the re-exports to the module that defines it. Unit tests
-//! are left out, as they may use whatever they need to set a scene.
+//! It parses every file of `src`, and follows each path through the re-exports to the module that defines it. Unit
+//! tests are left out, as they may use whatever they need to set a scene.
 
 mod graph;
 mod source;

@@ -35,7 +35,7 @@ use crate::engine::sparql::Evaluator;
 use crate::model::{Error, Result};
 
 /// Against the limit on computed terms, every this many bytes of a term's text count as one more term.
-pub const BYTES_PER_TERM: usize = 64;
+pub const TEXT_BYTES_PER_COMPUTED_TERM: usize = 64;
 /// The reasoner's step budget, for each triple that the limit allows.
 const STEPS_PER_TRIPLE: u64 = 100;
 /// The step budget is computed for at least this many triples, even if the limit on triples is lower.
@@ -54,7 +54,7 @@ pub struct ReasoningLimits {
 impl ReasoningLimits {
     /// How many computed terms a document or an event adds to the allowance.
     pub fn computed_terms_for(statements: &Statements) -> usize {
-        20_000 + 10 * (statements.len() + statements.text_length() / BYTES_PER_TERM)
+        20_000 + 10 * (statements.len() + statements.text_length() / TEXT_BYTES_PER_COMPUTED_TERM)
     }
 }
 
@@ -180,7 +180,7 @@ impl Reasoner<'_> {
         derived: &mut IndexSet<Triple, DefaultHashBuilder>,
         computed: IndexMap<TermId, HashedTerm, DefaultHashBuilder>,
     ) -> Result<()> {
-        let weight = computed.values().map(|term| 1 + text_length(term.term()) / BYTES_PER_TERM).sum();
+        let weight = computed.values().map(|term| 1 + text_length(term.term()) / TEXT_BYTES_PER_COMPUTED_TERM).sum();
         self.limits.computed_terms = self.limits.computed_terms.checked_sub(weight).ok_or_else(|| {
             Error::invalid(format!(
                 "{} keeps computing new values, and seems never to end; bound it with a condition",

@@ -34,7 +34,8 @@ pub struct PostgresPool {
 }
 
 impl PostgresPool {
-    /// If the server refused the password, reads the options again, as `~/.pgpass` may have a new one. Says whether it did.
+    /// If the server refused the password, reads the options again, as `~/.pgpass` may have a new one. Says whether it
+    /// did.
     fn reload_password_after(&self, error: &sqlx::Error) -> bool {
         const INVALID_PASSWORD: &str = "28P01";
         let code = error.as_database_error().and_then(|error| error.code());

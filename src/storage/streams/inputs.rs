@@ -124,8 +124,8 @@ impl LogWriter {
         values![position, processor, position, Key::default(), event, &Label::default(), 0_usize, false, retracted]
     }
 
-    /// Stores the new states of processed inputs, and raises the version. If another gateway has settled since `version` was
-    /// read, it writes nothing and returns `false`.
+    /// Stores the new states of processed inputs, and raises the version. If another gateway has settled since
+    /// `version` was read, it writes nothing and returns `false`.
     pub async fn settle_inputs(&mut self, version: i64, states: &InputStates) -> Result<bool> {
         let next = query("UPDATE reading SET turn = turn + 1 WHERE turn = $1", values![version]);
         if next.execute(&mut self.transaction).await? == 0 {

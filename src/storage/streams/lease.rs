@@ -1,7 +1,8 @@
 //! The lease that says which gateway runs the stream processors. It is the single row of the table `reading`.
 //!
-//! The lease only saves duplicate work. What keeps two gateways from emitting the same output is the row's version (the column `turn`), a
-//! fencing counter: [`LogWriter::settle_inputs`] raises it, and refuses a gateway that has missed a raise.
+//! The lease only saves duplicate work. What keeps two gateways from emitting the same output is the row's version (the
+//! column `turn`), a fencing counter: [`LogWriter::settle_inputs`] raises it, and refuses a gateway that has missed a
+//! raise.
 
 use std::time::Duration;
 
