@@ -20,7 +20,7 @@ use indexmap::IndexSet;
 use super::Document;
 use super::bridges::Bridges;
 use super::findings::Findings;
-use super::fixpoint::{BYTES_PER_TERM, Reasoner, ReasoningLimits, within_step_budget};
+use super::fixpoint::{Reasoner, ReasoningLimits, TEXT_BYTES_PER_COMPUTED_TERM, within_step_budget};
 use super::labels::{LabelIndex, index_labels};
 use super::lexicon::Lexicon;
 use super::owl::{Specialiser, fixed_rules, outside_profile};
@@ -109,8 +109,12 @@ impl Knowledge {
     pub fn overlay(self: &Arc<Self>, documents: &[Document], max_bytes: usize, limits: &Limits) -> Result<Self> {
         let triples = limits.event_triples;
         let flag = "--max-event-triples";
-        let allowed =
-            ClosureLimits { triples, flag, computed_terms: max_bytes / BYTES_PER_TERM, rule_bytes: max_bytes };
+        let allowed = ClosureLimits {
+            triples,
+            flag,
+            computed_terms: max_bytes / TEXT_BYTES_PER_COMPUTED_TERM,
+            rule_bytes: max_bytes,
+        };
         let overlay = Self::empty(Layer::overlay(&self.graph), Some(self)).with_documents(documents, allowed)?;
         if overlay.bytes() > max_bytes { Err(too_much_memory()) } else { Ok(overlay) }
     }

@@ -47,7 +47,7 @@ impl PostgresPool {
         true
     }
 
-    async fn acquire(&self) -> sqlx::Result<PoolConnection<Postgres>> {
+    pub(super) async fn acquire(&self) -> sqlx::Result<PoolConnection<Postgres>> {
         match self.pool.acquire().await {
             Err(error) if self.reload_password_after(&error) => self.pool.acquire().await,
             outcome => outcome,
@@ -163,7 +163,7 @@ pub enum Executor<'a> {
     Sqlite(&'a mut SqliteConnection),
     Postgres(&'a mut PgConnection),
     SqlitePool(&'a SqlitePool),
-    PostgresPool(&'a PgPool),
+    PostgresPool(&'a PostgresPool),
 }
 
 impl<'a> From<&'a mut Connection> for Executor<'a> {

@@ -61,7 +61,7 @@ impl Query {
             Executor::Sqlite(on) => on.execute(self.native::<Sqlite>()).await?.rows_affected(),
             Executor::SqlitePool(on) => on.execute(self.native::<Sqlite>()).await?.rows_affected(),
             Executor::Postgres(on) => on.execute(self.native::<Postgres>()).await?.rows_affected(),
-            Executor::PostgresPool(on) => on.execute(self.native::<Postgres>()).await?.rows_affected(),
+            Executor::PostgresPool(on) => on.acquire().await?.execute(self.native::<Postgres>()).await?.rows_affected(),
         })
     }
 
@@ -71,7 +71,7 @@ impl Query {
             Executor::Sqlite(on) => Rows::Sqlite(on.fetch(self.native::<Sqlite>())),
             Executor::SqlitePool(on) => Rows::Sqlite(on.fetch(self.native::<Sqlite>())),
             Executor::Postgres(on) => Rows::Postgres(on.fetch(self.native::<Postgres>())),
-            Executor::PostgresPool(on) => Rows::Postgres(on.fetch(self.native::<Postgres>())),
+            Executor::PostgresPool(on) => Rows::Postgres(on.pool.fetch(self.native::<Postgres>())),
         }
     }
 
@@ -86,7 +86,9 @@ impl Query {
             Executor::Sqlite(on) => on.fetch_optional(self.native::<Sqlite>()).await?.map(Row::Sqlite),
             Executor::SqlitePool(on) => on.fetch_optional(self.native::<Sqlite>()).await?.map(Row::Sqlite),
             Executor::Postgres(on) => on.fetch_optional(self.native::<Postgres>()).await?.map(Row::Postgres),
-            Executor::PostgresPool(on) => on.fetch_optional(self.native::<Postgres>()).await?.map(Row::Postgres),
+            Executor::PostgresPool(on) => {
+                on.acquire().await?.fetch_optional(self.native::<Postgres>()).await?.map(Row::Postgres)
+            }
         })
     }
 
