@@ -130,7 +130,5 @@ function batch(records) {
  * @param {string} noun
  */
 function leftOut(count, noun) {
-  return (
-    count > MAX_ROWS && h("p", { class: "muted" }, `These are the first ${MAX_ROWS} of ${counted(count, noun)}.`)
-  );
+  return count > MAX_ROWS && h("p", { class: "muted" }, `These are the first ${MAX_ROWS} of ${counted(count, noun)}.`);
 }
