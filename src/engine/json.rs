@@ -29,7 +29,8 @@ pub fn parse(text: &str, nesting: usize) -> Result<Value> {
 /// Like [`parse`], but refuses an object that has a name twice. The parser would silently keep only the last value,
 /// which shows as fewer members in the result than in the text.
 pub fn parse_without_duplicates(text: &str, nesting: usize) -> Result<Value> {
-    let written = count_members(text, nesting)?;
+    let mut written = 0;
+    count_members(text, nesting, |count| written += count)?;
     let value = serde_json::from_str(text).map_err(|error| syntax_error(&error))?;
     if members_in(&value) < written { Err(duplicate_name_error(text)) } else { Ok(value) }
 }
@@ -74,15 +75,19 @@ fn duplicate_name_error(text: &str) -> Error {
 
 /// Parses values that follow one another, as in JSON Lines. Each is refused if it has a name twice.
 pub fn sequence(text: &str, nesting: usize) -> Result<impl Iterator<Item = Result<Value>>> {
-    check(text, nesting)?;
-    let mut values = serde_json::Deserializer::from_str(text).into_iter();
+    let mut counts = Vec::new();
+    count_members(text, nesting, |count| counts.push(count))?;
+    let mut counts = counts.into_iter();
+    let mut values = serde_json::Deserializer::from_str(text).into_iter::<Value>();
     Ok(std::iter::from_fn(move || {
-        let start = values.byte_offset();
         let value = values.next()?.map_err(|error| syntax_error(&error));
-        let end = values.byte_offset();
-        Some(value.and_then(|value| match members_in(&value) < count_members(&text[start..end], nesting)? {
-            true => Err(duplicate_name_error(&text[..end])),
-            false => Ok(value),
+        Some(value.and_then(|value| {
+            let written = if value.is_object() || value.is_array() { counts.next().unwrap_or(0) } else { 0 };
+            if members_in(&value) < written {
+                Err(duplicate_name_error(&text[..values.byte_offset()]))
+            } else {
+                Ok(value)
+            }
         }))
     }))
 }
@@ -155,31 +160,45 @@ impl NestingTracker {
 
 /// Refuses text that is nested deeper than `max_depth`, or that has a reserved key. The text may hold several values.
 pub fn check(text: &str, max_depth: usize) -> Result<()> {
-    count_members(text, max_depth).map(drop)
+    count_members(text, max_depth, drop)
 }
 
-/// Does the work of [`check`], and returns the number of members that all the objects have together.
-fn count_members(text: &str, max_depth: usize) -> Result<usize> {
-    let mut members = 0;
+/// Does the work of [`check`]. For each object or array at the top level, it also calls `each` with the number of
+/// members that all the objects in it have together.
+fn count_members(text: &str, max_depth: usize, mut each: impl FnMut(usize)) -> Result<()> {
     let max_depth = max_depth.min(MAX_NESTING);
-    let mut nesting = NestingTracker::default();
+    let mut members = 0;
+    let mut depth = 0_usize;
     let mut last_string = 0..0;
-    for (offset, byte) in text.bytes().enumerate() {
-        let was_in_string = nesting.in_string;
-        nesting.advance(byte);
-        match (was_in_string, nesting.in_string) {
-            (true, true) => {}
-            (false, true) => last_string = offset..offset,
-            (true, false) => last_string.end = offset + 1,
-            _ if nesting.depth > max_depth => return Err(too_deep(text, offset, max_depth)),
-            _ if byte == b':' && is_reserved(&text[std::mem::take(&mut last_string)]) => {
+    let mut bytes = text.bytes().enumerate();
+    while let Some((offset, byte)) = bytes.next() {
+        match byte {
+            b'"' => {
+                while let Some((end, byte)) = bytes.find(|(_, byte)| matches!(byte, b'"' | b'\\')) {
+                    if byte == b'"' {
+                        last_string = offset..end + 1;
+                        break;
+                    }
+                    bytes.next();
+                }
+            }
+            b'[' | b'{' if depth == max_depth => return Err(too_deep(text, offset, max_depth)),
+            b'[' | b'{' => depth += 1,
+            b']' | b'}' => {
+                if depth == 1 {
+                    each(std::mem::take(&mut members));
+                }
+                depth = depth.saturating_sub(1);
+            }
+            b':' if is_reserved(&text[std::mem::take(&mut last_string)]) => {
                 let place = line_and_column(text, offset);
                 return Err(Error::invalid(format!("{place}: no key may start with `{RESERVED_PREFIX}`")));
             }
-            _ => members += usize::from(byte == b':'),
+            b':' => members += 1,
+            _ => {}
         }
     }
-    Ok(members)
+    Ok(())
 }
 
 fn is_reserved(quoted: &str) -> bool {

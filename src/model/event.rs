@@ -260,9 +260,10 @@ impl Event {
 
     /// An event that happens now, with a new id and nothing else set.
     pub fn new(kind: EventKind, source: &Id, publisher: &Owner, content: Content) -> Self {
-        let received = super::now();
+        let now = Timestamp::now();
+        let received = super::time::to_millisecond(now);
         Self {
-            id: Id::generate(),
+            id: Id::generate_at(now),
             kind,
             source: source.clone(),
             vocabulary: None,

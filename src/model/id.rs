@@ -1,15 +1,19 @@
 //! Names and numbers that identify things.
 
+use std::cell::RefCell;
 use std::fmt::{self, Display};
 use std::str::FromStr;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use arcstr::ArcStr;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use utoipa::ToSchema;
+use uuid::{Builder, Uuid, Variant, Version};
 
-use super::{Error, excerpt};
+use super::{Error, Timestamp, excerpt};
 use crate::model::collections::{Interner, hash};
 
 pub fn hex(bytes: &[u8]) -> String {
@@ -23,6 +27,22 @@ pub fn random_text() -> Result<String, Error> {
     Ok(hex(&bytes))
 }
 
+/// Returns 64 bits from the operating system's secure generator. Each thread fetches them in bulk, because a system call
+/// for each id would cost more than matching an event.
+fn random_bits() -> Option<u64> {
+    thread_local! {
+        static UNUSED: RefCell<Vec<[u8; 8]>> = const { RefCell::new(Vec::new()) };
+    }
+    UNUSED.with_borrow_mut(|unused| {
+        if unused.is_empty() {
+            let mut fresh = vec![[0; 8]; 256];
+            getrandom::fill(fresh.as_flattened_mut()).ok()?;
+            *unused = fresh;
+        }
+        unused.pop().map(u64::from_ne_bytes)
+    })
+}
+
 /// The name of a resource, unique within its kind.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema)]
 #[serde(try_from = "String")]
@@ -31,7 +51,25 @@ pub struct Id(ArcStr);
 
 impl Id {
     pub fn generate() -> Self {
-        Self(ArcStr::from(&*uuid::Uuid::now_v7().hyphenated().encode_lower(&mut [0; 36])))
+        Self::generate_at(Timestamp::now())
+    }
+
+    /// A new UUIDv7, given the present time. It sorts after all that this process has made before.
+    ///
+    /// The twelve bits after the millisecond hold its fraction
+    /// ([RFC 9562, method 3](https://www.rfc-editor.org/rfc/rfc9562#section-6.2)), and the other 62 are random.
+    pub(super) fn generate_at(now: Timestamp) -> Self {
+        static LAST_TICK: AtomicU64 = AtomicU64::new(0);
+        let fraction = u64::from(now.subsec_nanosecond().unsigned_abs() % 1_000_000) * 4096 / 1_000_000;
+        let tick = now.as_millisecond().unsigned_abs() << 12 | fraction;
+        let next = |last: u64| tick.max(last + 1);
+        let (Ok(last) | Err(last)) = LAST_TICK.fetch_update(Relaxed, Relaxed, |last| Some(next(last)));
+        let time_bits = (next(last) >> 12) << 16 | next(last) & 0xfff;
+        let uuid = random_bits().map_or_else(Uuid::now_v7, |random| {
+            let bits = Builder::from_u128(u128::from(time_bits) << 64 | u128::from(random));
+            bits.with_version(Version::SortRand).with_variant(Variant::RFC4122).into_uuid()
+        });
+        Self(ArcStr::from(&*uuid.hyphenated().encode_lower(&mut [0; 36])))
     }
 
     pub fn as_str(&self) -> &str {
@@ -159,6 +197,18 @@ pub struct Key(pub i64);
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn generated_ids_are_version_7_uuids_that_sort_in_order_and_end_at_random() {
+        let start = Timestamp::now();
+        let ids: Vec<_> = (0..1000).map(|_| Id::generate_at(start)).collect();
+        assert!(ids.is_sorted_by(|one, next| one.as_str()[..18] < next.as_str()[..18]));
+        assert_eq!(ids.iter().map(|id| &id.as_str()[19..]).collect::<std::collections::BTreeSet<_>>().len(), ids.len());
+        let uuid: Uuid = ids[0].as_str().parse().unwrap();
+        assert_eq!((uuid.get_version(), uuid.get_variant()), (Some(Version::SortRand), Variant::RFC4122));
+        let seconds = uuid.get_timestamp().unwrap().to_unix().0 as i64;
+        assert!((start.as_second()..=Timestamp::now().as_second() + 1).contains(&seconds));
+    }
 
     #[test]
     fn ids_follow_the_published_pattern() {

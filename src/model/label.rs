@@ -165,6 +165,11 @@ impl Label {
         self.0.is_none()
     }
 
+    /// A number that identifies the label for as long as it is held. Labels are interned, so equal ones have the same.
+    pub fn address(&self) -> usize {
+        self.0.as_ref().map_or(0, |parts| Arc::as_ptr(parts).addr())
+    }
+
     pub fn json(&self) -> &str {
         self.0.as_ref().map_or("{}", |parts| &parts.1)
     }

@@ -15,7 +15,7 @@ pub fn now() -> Timestamp {
     to_millisecond(Timestamp::now())
 }
 
-fn to_millisecond(time: Timestamp) -> Timestamp {
+pub(super) fn to_millisecond(time: Timestamp) -> Timestamp {
     Timestamp::from_millisecond(time.as_millisecond()).unwrap_or(time)
 }
 

@@ -43,11 +43,11 @@ impl Lifetime {
 
 impl Parameters {
     /// Computes the parameters that the request leaves open, from the source's `derive` expressions. Labels are always
-    /// added.
-    pub fn derive(
+    /// added. `record` gives the record, for an error message.
+    pub fn derive<'a>(
         &mut self,
         source: &Member<Source>,
-        record: Option<&Value>,
+        record: impl Fn() -> Option<&'a Value>,
         context: &EvalContext<'_>,
         limits: &Limits,
     ) -> Result<()> {
@@ -57,7 +57,7 @@ impl Parameters {
                 continue;
             }
             let evaluate = || match expressions.iter().find_map(|(_, expression)| expression.unusable_fields(context)) {
-                Some(fields) => Err(unreadable(&fields, record.filter(|_| parameter == DerivedParameter::Area))),
+                Some(fields) => Err(unreadable(&fields, record().filter(|_| parameter == DerivedParameter::Area))),
                 None if parameter.is_label_part() => {
                     let values = expressions.iter().map(|(_, expression)| expression.label_values(context));
                     Ok(values.collect::<Result<Vec<_>>>()?.concat())

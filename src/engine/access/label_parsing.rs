@@ -3,6 +3,8 @@
 //! A label that is not understood is refused, never weakened. The categories of STANAG 4774 are also copied into the
 //! fields that the decision reads: a permissive one into `releasable_to`, and a restrictive one into `compartments`.
 
+use smallvec::SmallVec;
+
 use super::policy::{Policy, validate_names};
 use crate::model::{Category, CategoryKind, Choices, Error, Label, Marking, Result, excerpt, suggestion};
 
@@ -33,8 +35,17 @@ impl Policy {
     /// Parses the parts of a label, and joins them. Under a scheme, a part without a level is checked at the highest
     /// level of the other parts.
     pub fn parse_label_parts<'a>(&self, stated: impl IntoIterator<Item = &'a Marking>) -> Result<Label> {
-        let (with_level, others): (Vec<_>, Vec<_>) =
-            stated.into_iter().partition(|it| self.scheme.is_none() || it.classification.is_some());
+        let mut stated = stated.into_iter().peekable();
+        if stated.peek().is_none() {
+            return Ok(Label::default());
+        }
+        let stated: SmallVec<[&Marking; 4]> = stated.collect();
+        self.parsed_labels.get_or_parse(&stated, || self.parse_and_join(&stated))
+    }
+
+    fn parse_and_join(&self, stated: &[&Marking]) -> Result<Label> {
+        let (with_level, others): (Vec<&Marking>, Vec<_>) =
+            stated.iter().partition(|it| self.scheme.is_none() || it.classification.is_some());
         with_level.into_iter().chain(others).try_fold(Label::default(), |joined_so_far, stated| {
             let part = match (&self.scheme, &stated.classification) {
                 (Some(_), None) => self

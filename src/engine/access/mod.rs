@@ -22,6 +22,7 @@ mod category_rules;
 mod cleared;
 mod decision;
 mod issuer;
+mod label_cache;
 mod label_parsing;
 mod lapse;
 mod policy;

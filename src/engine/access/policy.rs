@@ -3,9 +3,11 @@
 //! These are settings of the process, and not part of the registry, because an administrator who could reorder the
 //! levels could read everything.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::Scheme;
+use super::label_cache::{ParsedLabels, cached_join};
 use crate::model::{Claims, Error, Id, Label, Marking, Quota, Result, excerpt, is_subset, listing};
 
 const MAX_NAME_BYTES: usize = 256;
@@ -14,7 +16,7 @@ const MAX_NAME_BYTES: usize = 256;
 #[derive(Debug, Clone)]
 pub struct Policy {
     /// The classification levels, from the lowest up. There is at least one.
-    levels: Vec<String>,
+    levels: Arc<[String]>,
     /// The categories of `--security-policy`, if that is given.
     pub scheme: Option<Scheme>,
     /// How long stored claims last after their owner's last call with them, if the operator has set that.
@@ -22,12 +24,21 @@ pub struct Policy {
     /// The names of the identity providers. Their claims lapse even without `claims_lifetime`.
     pub providers: Vec<Id>,
     pub default_quota: Quota,
+    /// `scheme` must not be changed once a label has been parsed.
+    pub(super) parsed_labels: ParsedLabels,
 }
 
 impl Default for Policy {
     fn default() -> Self {
         let levels = ["UNCLASSIFIED", "RESTRICTED", "CONFIDENTIAL", "SECRET", "TOP SECRET"].map(str::to_owned).into();
-        Self { levels, scheme: None, claims_lifetime: None, providers: Vec::new(), default_quota: Quota::default() }
+        Self {
+            levels,
+            scheme: None,
+            claims_lifetime: None,
+            providers: Vec::new(),
+            default_quota: Quota::default(),
+            parsed_labels: ParsedLabels::default(),
+        }
     }
 }
 
@@ -58,7 +69,7 @@ impl Policy {
         if levels.is_empty() || distinct.len() < levels.len() {
             return Err(Error::invalid("give each level once, from the lowest up"));
         }
-        Ok(Self { levels: checked, ..Self::default() })
+        Ok(Self { levels: checked.into(), ..Self::default() })
     }
 
     pub fn levels(&self) -> &[String] {
@@ -69,7 +80,7 @@ impl Policy {
     pub fn level(&self, name: &str) -> Result<&String> {
         let wanted = name.trim().to_lowercase();
         self.levels.iter().find(|level| level.to_lowercase() == wanted).ok_or_else(|| {
-            Error::invalid(format!("`{}` is not a level; they are {}", excerpt(name, 60), listing(&self.levels)))
+            Error::invalid(format!("`{}` is not a level; they are {}", excerpt(name, 60), listing(self.levels())))
         })
     }
 
@@ -111,13 +122,25 @@ impl Policy {
     }
 
     /// The label that is passed by exactly those who pass both.
+    #[inline]
     pub fn join(&self, one: &Label, other: &Label) -> Label {
+        if other.is_empty() || other.address() == one.address() {
+            one.clone()
+        } else if one.is_empty() {
+            other.clone()
+        } else {
+            cached_join(&self.levels, [one, other], || self.compute_join(one, other))
+        }
+    }
+
+    /// Joins two labels, neither of which is empty.
+    fn compute_join(&self, one: &Label, other: &Label) -> Label {
         for (high, low) in [(one, other), (other, one)] {
             let says_as_much = || {
                 low.categories.iter().all(|category| high.categories.contains(category))
                     && is_subset(&low.privacy_marks, &high.privacy_marks)
             };
-            if low.is_empty() || (!high.is_empty() && self.covers(high, low) && says_as_much()) {
+            if self.covers(high, low) && says_as_much() {
                 return high.clone();
             }
         }

@@ -43,32 +43,69 @@ const BYTES_PER_STEP: usize = 32;
 pub struct Overrun;
 
 /// The state of the budget that the current thread is running under.
-#[derive(Clone, Copy)]
 struct Meter {
-    left: u64,
+    left: Cell<u64>,
     /// The clock is next read when `left` falls below this.
-    next_reading: u64,
+    next_reading: Cell<u64>,
     /// Set when the clock is first read, so that short work never reads the clock.
-    deadline: Option<Instant>,
+    deadline: Cell<Option<Instant>>,
 }
 
 thread_local! {
-    static METER: Cell<Meter> = const { Cell::new(Meter { left: u64::MAX, next_reading: 0, deadline: None }) };
+    static METER: Meter =
+        const { Meter { left: Cell::new(u64::MAX), next_reading: Cell::new(0), deadline: Cell::new(None) } };
+}
+
+/// The budget that a call of [`run`] has interrupted.
+struct Paused {
+    left: u64,
+    next_reading: u64,
+    /// The time that was left until its deadline.
+    time_left: Option<Duration>,
+}
+
+impl Meter {
+    #[inline]
+    fn start(&self, steps: u64) -> Paused {
+        Paused {
+            left: self.left.replace(steps),
+            next_reading: self.next_reading.replace(steps.saturating_sub(STEPS_BETWEEN_CLOCK_READINGS)),
+            time_left: self.deadline.take().map(|deadline| deadline.saturating_duration_since(Instant::now())),
+        }
+    }
+
+    /// Goes back to the outer budget, and returns the steps that the inner one has left.
+    #[inline]
+    fn resume(&self, outer: Paused) -> u64 {
+        self.next_reading.set(outer.next_reading);
+        self.deadline.set(outer.time_left.map(|time_left| Instant::now() + time_left));
+        self.left.replace(outer.left)
+    }
+
+    #[cold]
+    fn read_clock(&self) {
+        let now = Instant::now();
+        let left = self.left.get();
+        let allowed = MIN_TIME_ALLOWED.max(TIME_PER_STEP.saturating_mul(left.try_into().unwrap_or(u32::MAX)));
+        let deadline = self.deadline.get().unwrap_or(now + allowed);
+        self.deadline.set(Some(deadline));
+        if now > deadline && has_deadlines() {
+            stop();
+        }
+        self.next_reading.set(left.saturating_sub(STEPS_BETWEEN_CLOCK_READINGS));
+    }
 }
 
 /// Runs `work`, and subtracts the steps that it used from `steps`. An overrun sets `steps` to zero.
 ///
 /// Budgets do not nest: the steps and the time of an inner budget are not charged to the outer one.
 pub fn run<T>(steps: &mut u64, work: impl FnOnce() -> T) -> Result<T, Overrun> {
-    let next_reading = steps.saturating_sub(STEPS_BETWEEN_CLOCK_READINGS);
-    let mut outer = METER.replace(Meter { left: *steps, next_reading, deadline: None });
-    let paused = outer.deadline.map(|deadline| (deadline, Instant::now()));
+    let outer = METER.with(|meter| meter.start(*steps));
     let outcome = panic::catch_unwind(AssertUnwindSafe(work));
-    outer.deadline = paused.map(|(deadline, since)| deadline + since.elapsed());
-    let inner = METER.replace(outer);
+    let left = METER.with(|meter| meter.resume(outer));
     match outcome {
         Ok(value) => {
-            *steps = inner.left;
+            *steps = left;
             Ok(value)
         }
         Err(cause) if cause.is::<Overrun>() => {
@@ -79,16 +116,21 @@ pub fn run<T>(steps: &mut u64, work: impl FnOnce() -> T) -> Result<T, Overrun> {
     }
 }
 
+/// Runs work that is bounded in some other way, without charging the current budget for it.
+pub fn uncharged<T>(work: impl FnOnce() -> T) -> T {
+    run(&mut { u64::MAX }, work).unwrap_or_else(|Overrun| stop())
+}
+
 /// Charges steps to the current budget, and unwinds if that has too few left. Outside [`run`], work is unlimited.
 #[inline]
 pub fn charge(steps: u64) {
-    let mut meter = METER.get();
-    let Some(left) = meter.left.checked_sub(steps) else { stop() };
-    meter.left = left;
-    if left < meter.next_reading {
-        read_clock(&mut meter);
-    }
-    METER.set(meter);
+    METER.with(|meter| {
+        let Some(left) = meter.left.get().checked_sub(steps) else { stop() };
+        meter.left.set(left);
+        if left < meter.next_reading.get() {
+            meter.read_clock();
+        }
+    });
 }
 
 /// Charges for copying or scanning this many bytes of text.
@@ -97,14 +139,9 @@ pub fn charge_bytes(bytes: usize) {
     charge(1 + (bytes / BYTES_PER_STEP) as u64);
 }
 
-#[cold]
-fn read_clock(meter: &mut Meter) {
-    let now = Instant::now();
-    let allowed = MIN_TIME_ALLOWED.max(TIME_PER_STEP.saturating_mul(meter.left.try_into().unwrap_or(u32::MAX)));
-    if now > *meter.deadline.get_or_insert(now + allowed) {
-        stop();
-    }
-    meter.next_reading = meter.left.saturating_sub(STEPS_BETWEEN_CLOCK_READINGS);
+/// Unit tests count only steps, so that their outcomes do not depend on the machine's load.
+const fn has_deadlines() -> bool {
+    !cfg!(test)
 }
 
 /// Ends the work that [`run`] is running, as an overrun.

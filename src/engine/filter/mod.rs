@@ -59,9 +59,9 @@ mod syntax;
 mod tests;
 mod tree;
 
-pub use analysis::{Extent, PlaceLocator, Probe, ProbeTest, Region, without_party_conditions};
+pub use analysis::{Extent, KeyKind, PlaceLocator, Probe, ProbeTest, Region, without_party_conditions};
 pub use check::{Catalogue, CatalogueWithDefault, bind_names};
-pub use evaluate::{Availability, EvalContext, PartyRecord};
+pub use evaluate::{Availability, EvalContext, FieldPath, PartyRecord, RecordClass, RecordReader};
 pub use lower::ParseContext;
 pub use match_recognize::{
     Absence, MatchRecognize, PatternExpr, ReferenceKind, RowExpression, RowOrder, RowReference, sort_value,

@@ -48,13 +48,15 @@ pub struct FieldPaths {
 pub(super) type StepId = usize;
 
 /// One name in a path.
-#[derive(Debug, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(super) struct Step {
     pub root: PathRoot,
     pub parent: Option<StepId>,
     /// The field's name. A party's first step is `id`, `name`, `location`, or [`PROPERTIES_PREFIX`] followed by a
     /// vocabulary's id.
     pub name: Box<str>,
+    /// The [digest](crate::engine::graph::record_terms::name_digest) of `name`.
+    pub name_digest: u64,
     /// The RDF predicate, for a field of the event.
     pub predicate: Option<HashedTerm>,
     /// Whether the step has children. If so, it refers to the same element throughout the filter.

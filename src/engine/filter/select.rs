@@ -97,7 +97,8 @@ impl Selection {
             };
             let names: Vec<_> = path.iter().map(|(name, _)| *name).collect();
             let found = published.and_then(|record| projected(record, &names)).or_else(|| {
-                let Availability::Known(Element::Term(record)) = *context.records(&item.expression.paths).first()?
+                let Availability::Known(Element::Term(record)) =
+                    *context.on_graph().records(&item.expression.paths).first()?
                 else {
                     return None;
                 };

@@ -93,7 +93,7 @@ const fn known(
 impl Format {
     /// The format for a `Content-Type`. An unknown type that ends in `+json` or `+xml` is read as JSON or XML.
     pub fn of(media_type: &str) -> Result<Self> {
-        if let Some(format) = Self::from_essence(media_type) {
+        if let Some(format) = Self::from_essence(media_type).or_else(|| Some(Self::with_utf8(media_type)?.0)) {
             return Ok(format);
         }
         let mime = parse_media_type(media_type)?;
@@ -102,6 +102,14 @@ impl Format {
             Some(mime::XML) => Self::Xml,
             _ => Self::Opaque,
         }))
+    }
+
+    /// Recognises a listed media type whose only parameter is `charset=utf-8`, which many clients send, without the
+    /// cost of parsing it. Returns the format and the charset's name.
+    pub(super) fn with_utf8(media_type: &str) -> Option<(Self, &'static str)> {
+        let (essence, parameter) = media_type.split_once(';')?;
+        parameter.trim_start_matches(' ').eq_ignore_ascii_case("charset=utf-8").then_some(())?;
+        Some((KNOWN_FORMATS.iter().find(|known| known.media_types.contains(&essence))?.format, "utf-8"))
     }
 
     /// Looks up a media type that is in lower case and has no parameters.

@@ -123,6 +123,9 @@ pub fn essence(media_type: &str) -> String {
 
 /// The value of the media type's `charset` parameter.
 pub fn charset(media_type: &str) -> Option<Vec<u8>> {
+    if let Some((_, name)) = Format::with_utf8(media_type) {
+        return Some(name.into());
+    }
     let mime = media_type.contains(';').then(|| parse_media_type(media_type).ok())??;
     Some(mime.get_param(mime::CHARSET)?.as_str().into())
 }
@@ -132,6 +135,7 @@ fn xml_encoding(bytes: &[u8]) -> Option<(Range<usize>, &[u8])> {
     static DECLARATION: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r#"(?-u)\A\s*<\?xml\s[^>]*?(encoding\s*=\s*["']([\w.:-]+)["'])"#).expect("a valid pattern")
     });
+    bytes.iter().find(|byte| **byte > b' ').filter(|first| **first == b'<')?;
     let found = DECLARATION.captures(&bytes[..bytes.len().min(200)])?;
     Some((found.get(1)?.range(), found.get(2)?.as_bytes()))
 }

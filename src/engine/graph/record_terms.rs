@@ -13,6 +13,7 @@
 //! Every field of every record needs its IRI, and records mostly have the same few fields. So each thread keeps a cache
 //! of them, which needs no lock.
 
+use std::borrow::Cow;
 use std::cell::RefCell;
 use std::fmt::Write;
 
@@ -23,6 +24,7 @@ use quick_cache::unsync::Cache;
 use super::HashedTerm;
 use super::vocabulary::iri;
 use crate::model::Id;
+use crate::model::collections::hash;
 
 const VOCABULARIES: &str = "urn:infod:vocabulary:";
 const FIELDS: &str = "urn:infod:field:";
@@ -130,4 +132,38 @@ pub fn field_name(predicate: &Term, vocabulary: Option<&Id>) -> Option<String> {
     let Term::NamedNode(iri) = predicate else { return None };
     let encoded = iri.as_str().strip_prefix(&namespace(vocabulary))?;
     Some(percent_encoding::percent_decode_str(encoded).decode_utf8_lossy().into_owned())
+}
+
+/// Whether a term is in the namespace of the plain terms, or in that of a vocabulary.
+pub fn is_of_records(term: &Term) -> bool {
+    is_plain(term) || split(term).is_some()
+}
+
+/// The reverse of [`class`]. `None` if the term is not a class of records.
+pub fn parse_class(term: &Term) -> Option<Option<Id>> {
+    match split(term) {
+        Some((vocabulary, "Record")) => vocabulary.parse().ok().map(Some),
+        _ => matches!(term, Term::NamedNode(iri) if iri.as_str() == RECORD).then_some(None),
+    }
+}
+
+/// The vocabulary and the name for which [`field`] gives exactly this term, if there are any.
+pub fn parse_field(term: &Term) -> Option<(Option<Id>, String)> {
+    is_of_records(term).then_some(())?;
+    let vocabulary = split(term).map(|(id, _)| id.parse()).transpose().ok()?;
+    let name = field_name(term, vocabulary.as_ref())?;
+    (build_field(vocabulary.as_ref(), &name).term() == term).then_some((vocabulary, name))
+}
+
+/// A hash of a field's name, which is the same in every vocabulary. It is valid only within this process.
+#[inline]
+pub fn name_digest(name: &[u8]) -> u64 {
+    hash(name)
+}
+
+/// The [`name_digest`] of the field that a predicate stands for, in any vocabulary.
+pub fn name_digest_of(predicate: &Term) -> Option<u64> {
+    let Term::NamedNode(iri) = predicate else { return None };
+    let encoded = iri.as_str().strip_prefix(FIELDS).or_else(|| Some(split(predicate)?.1))?;
+    Some(name_digest(&Cow::from(percent_encoding::percent_decode_str(encoded))))
 }

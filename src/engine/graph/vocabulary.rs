@@ -133,6 +133,11 @@ pub(super) fn terms() -> &'static [HashedTerm] {
     &TERMS
 }
 
+/// The term of one of this module's constants.
+pub fn fixed_term(id: TermId) -> &'static HashedTerm {
+    &terms()[id.0 as usize]
+}
+
 /// Whether a triple is part of an axiom, which says how classes and properties relate, and not a fact about a thing.
 pub fn is_axiom([_, predicate, object]: Triple) -> bool {
     // These ranges depend on the order of the table above.

@@ -6,6 +6,7 @@
 //!
 //! An [`EventMatcher`] belongs to one call on one thread, and only reads the index.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -28,12 +29,11 @@ use crate::model::{Key, Limits, Owner, Timestamp};
 pub type MatchOutcome = Result<Delivered, String>;
 
 /// The cost of a search this short is not worth dividing among several owners.
-const NEGLIGIBLE_STEPS: u64 = 256;
+pub const NEGLIGIBLE_STEPS: u64 = 256;
 
 /// The state of matching one event against an index.
 pub struct EventMatcher<'a> {
     event: &'a Entailed,
-    terms: ScratchTerms<'a>,
     evaluator: Evaluator,
     eligibility: Eligibility<'a>,
     /// The entries met so far. `None` marks one that is not eligible for this event.
@@ -60,9 +60,8 @@ enum CandidateState {
 
 impl<'a> EventMatcher<'a> {
     pub fn new(event: &'a Entailed, now: Timestamp, limits: &'a Limits, eligibility: Eligibility<'a>) -> Self {
-        let terms = ScratchTerms::new(event.view());
         let budgets = OwnerBudgets::new(limits);
-        Self { event, terms, evaluator: Evaluator::at(now), eligibility, candidates: IndexMap::default(), budgets }
+        Self { event, evaluator: Evaluator::at(now), eligibility, candidates: IndexMap::default(), budgets }
     }
 
     /// Makes the entry a candidate if it is not one yet, and returns its index in `candidates`.
@@ -128,7 +127,7 @@ impl<'a> EventMatcher<'a> {
     fn offer_solution(&mut self, candidate: usize, posting: &Posting, bindings: &[Option<TermId>]) -> bool {
         let Some(Candidate { query, owner, steps, state }) = &mut self.candidates[candidate] else { return false };
         let CandidateState::Undecided(rows) = state else { return false };
-        let record = || record_solution(posting, bindings, rows, &self.terms, &self.evaluator);
+        let record = || record_solution(posting, bindings, rows, self.event, &self.evaluator);
         let is_free =
             posting.instance().residuals.is_empty() && posting.instance().slots.is_empty() && is_settled_by_one(query);
         match if is_free { Ok(true) } else { self.budgets.spend(owner, steps, record) } {
@@ -152,7 +151,7 @@ impl<'a> EventMatcher<'a> {
             let entry = IndexEntry::unscoped(posting.key, owner, Arc::clone(&posting.query));
             let mut settled = false;
             search_alone(&entry, posting.instance, self.event, |_, bindings| {
-                settled = record_solution(posting, bindings, rows, &self.terms, &self.evaluator);
+                settled = record_solution(posting, bindings, rows, self.event, &self.evaluator);
                 !settled
             });
             settled
@@ -209,11 +208,12 @@ pub(super) fn record_solution(
     posting: &Posting,
     bindings: &[Option<TermId>],
     rows: &mut Vec<Row>,
-    terms: &ScratchTerms<'_>,
+    event: &Entailed,
     evaluator: &Evaluator,
 ) -> bool {
     let instance = posting.instance();
-    if !instance.residuals.iter().all(|condition| condition.holds(evaluator, terms, bindings)) {
+    let terms = LazyCell::new(|| ScratchTerms::new(event.view()));
+    if !instance.residuals.iter().all(|condition| condition.holds(evaluator, &terms, bindings)) {
         return false;
     }
     if is_settled_by_one(&posting.query) {

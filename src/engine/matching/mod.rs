@@ -32,8 +32,11 @@
 //!
 //! That decides a query of triple patterns and filters. A query with OPTIONAL, UNION, paths or the like is indexed by
 //! its [`probes`]: simpler queries, of which one must match if it is to match. It then goes to Oxigraph's evaluator,
-//! restricted to what the probes found ([`general`]). An SQL filter is indexed by probes too, and the caller evaluates
-//! it. [`query`] chooses among these strategies. The few queries that have no probes are evaluated on every event.
+//! restricted to what the probes found ([`general`]). [`query`] chooses among these strategies. The few queries that
+//! have no probes are evaluated on every event.
+//!
+//! An SQL filter is indexed by probes too, and the caller evaluates it. Its shape lists the fields that it tests, and
+//! has the same kind of table. [`field_search`] reads those fields from the event's records, so it needs no graph.
 //!
 //! Beside matching, [`explain`](mod@explain) says why one query matched or did not, and [`containment`] whether one
 //! query covers another. `textbook` is the slow reference matcher that tests and benchmarks compare with.
@@ -50,6 +53,7 @@ mod conditions;
 mod containment;
 mod entry;
 mod explain;
+mod field_search;
 mod general;
 mod index;
 mod intervals;

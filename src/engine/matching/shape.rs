@@ -6,6 +6,9 @@
 //! the interval up to 9000, and `?p < 9000` as a residual condition. A list, such as `?make IN (:Fiat, :Seat)`, gives
 //! one row for each value. Variables are numbered in order of appearance, so their names do not matter.
 //!
+//! The shape of an SQL filter's probe is the fields that it tests: `Make = 'Fiat' AND Price < 9000` has the column
+//! `Make` and the ranged field `Price`.
+//!
 //! Both types are immutable. Shapes are interned behind a lock, which is taken only when a query is compiled.
 
 use std::hash::Hash;
@@ -13,7 +16,6 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use indexmap::{IndexMap, IndexSet};
-use oxigraph::model::vocab::rdf;
 use oxigraph::model::{Term, Variable};
 use spargebra::algebra;
 use spargebra::term::{NamedNodePattern, TermPattern, TriplePattern};
@@ -21,7 +23,7 @@ use spargebra::term::{NamedNodePattern, TermPattern, TriplePattern};
 use super::conditions::{interval_of, one_of};
 use super::intervals::Interval;
 use super::residual::ResidualCondition;
-use crate::engine::filter::{Probe, ProbeTest};
+use crate::engine::filter::{FieldPath, KeyKind, Probe, ProbeTest, RecordClass};
 use crate::engine::graph::{HashedTerm, Pattern, Slot};
 use crate::model::collections::Interner;
 
@@ -41,10 +43,28 @@ pub struct Conjunction {
     pub lists: Vec<(Variable, Vec<HashedTerm>)>,
 }
 
-/// Triple patterns with their constant subjects and objects replaced with variables. Only the class of an SQL filter's
-/// record stays a constant.
+/// What the queries or the filters of one table have in common.
 #[derive(Debug, PartialEq, Eq, Hash)]
-pub struct Shape {
+pub enum Shape {
+    Graph(GraphShape),
+    Fields(FieldShape),
+}
+
+/// The fields that a probe of an SQL filter tests, without its constants.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct FieldShape {
+    pub class: RecordClass,
+    /// The fields whose keys are looked up in the table.
+    pub columns: Vec<(FieldPath, KeyKind)>,
+    /// The field whose magnitude must lie in an instance's interval.
+    pub ranged: Option<FieldPath>,
+    /// A field that only has to be present.
+    pub required: Option<FieldPath>,
+}
+
+/// Triple patterns with their constant subjects and objects replaced with variables.
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct GraphShape {
     pub patterns: Vec<Pattern<HashedTerm>>,
     /// The patterns from which a search starts. A solution counts if one of them matches a triple of the event.
     pub starts: Range<usize>,
@@ -56,12 +76,23 @@ pub struct Shape {
     pub ranged: Option<u16>,
     /// How many variables the patterns have.
     pub variables: usize,
-    /// Set for SQL filters, which find `5`, `5.0` and `'5'` equal. The columns then hold the equality hashes of values
-    /// rather than RDF terms.
-    pub compares_by_value: bool,
 }
 
 impl Shape {
+    pub fn column_count(&self) -> usize {
+        match self {
+            Self::Graph(shape) => shape.columns.len(),
+            Self::Fields(shape) => shape.columns.len(),
+        }
+    }
+
+    fn has_range(&self) -> bool {
+        matches!(
+            self,
+            Self::Graph(GraphShape { ranged: Some(_), .. }) | Self::Fields(FieldShape { ranged: Some(_), .. })
+        )
+    }
+
     fn interned(self) -> Arc<Self> {
         static SHAPES: Interner<Shape> = Interner::new();
         SHAPES.intern(self)
@@ -92,14 +123,14 @@ impl ShapeInstance {
             Constants::Terms(terms) => terms.len(),
             Constants::Keys(keys) => keys.len(),
         };
-        values.checked_div(self.shape.columns.len()).unwrap_or(1) as u32
+        values.checked_div(self.shape.column_count()).unwrap_or(1) as u32
     }
 
     fn row<'a, T>(&self, values: &'a [T], row: u32) -> &'a [T] {
-        &values[row as usize * self.shape.columns.len()..][..self.shape.columns.len()]
+        &values[row as usize * self.shape.column_count()..][..self.shape.column_count()]
     }
 
-    /// The constants of a row. Empty if the shape compares by value.
+    /// The constants of a row. Empty for a filter, which has keys instead.
     pub fn terms(&self, row: u32) -> &[HashedTerm] {
         if let Constants::Terms(terms) = &self.constants { self.row(terms, row) } else { &[] }
     }
@@ -112,7 +143,7 @@ impl ShapeInstance {
 
     /// Whether the table has a column or a range by which to tell this instance from others of its shape.
     pub fn is_selective(&self) -> bool {
-        !self.shape.columns.is_empty() || self.shape.ranged.is_some()
+        self.shape.column_count() > 0 || self.shape.has_range()
     }
 
     /// Compiles a conjunction, whose solutions are to bind `variables`. If `trigger` is not empty, its patterns are
@@ -161,52 +192,41 @@ impl ShapeInstance {
             interval: ranged.map_or(Interval::ALL, |(_, interval)| interval),
             residuals: residuals.into_iter().map(|filter| ResidualCondition::new(filter, slot)).collect(),
             slots: variables.iter().map(slot).collect(),
-            shape: Shape::interned(Shape {
+            shape: Shape::interned(Shape::Graph(GraphShape {
                 patterns,
                 starts,
                 witnesses: witnesses.into_iter().collect(),
                 columns: columns.0.into_keys().collect(),
                 ranged: ranged.map(|(variable, _)| variable),
                 variables: terms.len(),
-                compares_by_value: false,
-            }),
+            })),
         }
     }
 
     /// Compiles a probe of an SQL filter. Its solutions are the event's records that may pass the filter.
     pub fn from_probe(probe: Probe) -> Self {
-        let mut patterns = Vec::new();
+        let mut shape = FieldShape { class: probe.class, columns: Vec::new(), ranged: None, required: None };
         let mut columns = Columns(IndexMap::new());
-        let mut ranged = None;
-        for (predicates, test) in probe.tests {
-            let mut subject = 0;
-            for predicate in predicates {
-                let object = patterns.len() as u16 + 1;
-                patterns.push([Slot::Variable(subject), Slot::Term(predicate), Slot::Variable(object)]);
-                subject = object;
-            }
+        let mut interval = Interval::ALL;
+        for (path, test) in probe.tests {
             match test {
-                ProbeTest::OneOf(keys) => _ = columns.narrow(Some(subject), &keys),
-                ProbeTest::Within(low, high) => ranged = Some((subject, Interval { low, high })),
-                ProbeTest::Present => {}
+                ProbeTest::OneOf(kind, keys) => {
+                    let fits = columns.narrow(Some(shape.columns.len() as u16), &keys);
+                    shape.columns.extend(fits.then_some((path, kind)));
+                }
+                ProbeTest::Within(low, high) => {
+                    shape.ranged = Some(path);
+                    interval = Interval { low, high };
+                }
+                ProbeTest::Present => shape.required = Some(path),
             }
         }
-        let variables = patterns.len() + 1;
-        patterns.push([Slot::Variable(0), Slot::Term(HashedTerm::new(rdf::TYPE)), Slot::Term(probe.class)]);
         Self {
             constants: Constants::Keys(columns.rows().into()),
-            interval: ranged.map_or(Interval::ALL, |(_, interval)| interval),
+            interval,
             residuals: Box::default(),
             slots: Box::default(),
-            shape: Shape::interned(Shape {
-                patterns,
-                starts: 0..1,
-                witnesses: vec![0],
-                columns: columns.0.into_keys().collect(),
-                ranged: ranged.map(|(variable, _)| variable),
-                variables,
-                compares_by_value: true,
-            }),
+            shape: Shape::interned(Shape::Fields(shape)),
         }
     }
 }

@@ -55,7 +55,7 @@ pub struct SharedBucket {
 }
 
 impl Bucket {
-    /// The bucket's constants. Empty if the shape compares by value, in which case only its hash identifies the bucket.
+    /// The bucket's constants. Empty for filters, where only its hash identifies the bucket.
     pub fn terms(&self) -> &[HashedTerm] {
         match self {
             Self::One(_, posting) => posting.instance().terms(posting.row),
@@ -63,11 +63,18 @@ impl Bucket {
         }
     }
 
+    /// The digests of the bucket's constants.
+    pub fn digests(&self) -> impl Iterator<Item = u64> {
+        self.postings().take(1).flat_map(|posting| posting.instance().digests(posting.row))
+    }
+
     /// Calls `each` with every posting in one of the sorted `scopes` whose interval overlaps `point`.
     pub fn find<'a>(&'a self, scopes: &[EventScope], point: Interval, mut each: impl FnMut(&'a Posting)) {
         match self {
+            // Without a range, the posting's query is not read, which saves a cache miss.
             Self::One(scope, posting)
-                if scopes.binary_search(scope).is_ok() && posting.instance().interval.overlaps(point) =>
+                if scopes.binary_search(scope).is_ok()
+                    && (point == Interval::ALL || posting.instance().interval.overlaps(point)) =>
             {
                 each(posting)
             }
@@ -109,7 +116,13 @@ impl Bucket {
 
 /// The hash of a bucket, from the digests of its constants.
 pub fn hash_of_row(digests: impl Iterator<Item = u64>) -> u64 {
-    digests.fold(0, |so_far, digest| hash((so_far, digest)))
+    digests.fold(0, hash_of_row_with)
+}
+
+/// The hash of a row's first constants and one more.
+#[inline]
+pub fn hash_of_row_with(so_far: u64, digest: u64) -> u64 {
+    hash((so_far, digest))
 }
 
 /// The values that occur in one column, by their digests.
@@ -117,7 +130,7 @@ pub fn hash_of_row(digests: impl Iterator<Item = u64>) -> u64 {
 enum Column {
     /// For each term, the hashes of the buckets that have it.
     Terms(HashTrie<HashTrie<()>>),
-    /// For a shape that compares by value, only which equality hashes occur.
+    /// For filters, only which keys occur.
     Keys(HashMultiset),
 }
 
@@ -157,12 +170,11 @@ fn postings(entry: &IndexEntry, instance: u16) -> impl Iterator<Item = (u64, Pos
 
 impl ShapeTable {
     pub fn new(shape: Arc<Shape>) -> Self {
-        let column = if shape.compares_by_value {
-            Column::Keys(HashMultiset::default())
-        } else {
-            Column::Terms(HashTrie::default())
+        let column = match *shape {
+            Shape::Graph(_) => Column::Terms(HashTrie::default()),
+            Shape::Fields(_) => Column::Keys(HashMultiset::default()),
         };
-        let columns = vec![column; if shape.columns.len() > 1 { shape.columns.len() } else { 0 }];
+        let columns = vec![column; if shape.column_count() > 1 { shape.column_count() } else { 0 }];
         Self { shape, buckets: HashTrie::default(), columns, size: 0, owners: PersistentMap::default() }
     }
 
@@ -219,6 +231,14 @@ impl ShapeTable {
             *count -= 1;
             *count > 0
         });
+    }
+
+    /// Whether some row may have a value in a column.
+    pub fn has_value(&self, column: usize, digest: u64) -> bool {
+        match self.columns.is_empty() {
+            true => self.buckets.find(hash_of_row_with(0, digest), any).is_some(),
+            false => !matches!(self.buckets_with(column, digest), PossibleBuckets::None),
+        }
     }
 
     /// The buckets that may have a value in a column. The table must have several columns.

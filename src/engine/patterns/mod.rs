@@ -25,6 +25,7 @@ use hashbrown::HashMap;
 
 pub use self::composition::{
     AccessRestriction, CompositionKnowledge, CompositionPlan, Firing, Window, WindowArrival, event_triggers,
+    possible_record_triggers,
 };
 pub use self::provenance::{composite_event, inconsistency_event};
 pub use self::row_pattern::{PatternMatch, PatternMatcher, PatternNfa, SearchContext, Watermark};

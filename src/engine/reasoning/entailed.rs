@@ -3,17 +3,22 @@
 //! The event gets a layer of its own, and only that layer's rows trigger rules. The rules' other patterns may match
 //! the knowledge too, and all conclusions go into the event's layer. So nothing is copied or written to the knowledge,
 //! and events on different threads cannot see each other.
+//!
+//! A record on which no rule can fire is kept as it is, and its graph is built when that is first asked for. So code
+//! that reads the graph works on every event, and code that can also read the record in place is faster.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use hashbrown::HashSet;
 use smallvec::SmallVec;
 
 use super::Knowledge;
 use super::findings::{Contradiction, Findings};
-use super::fixpoint::{Reasoner, ReasoningLimits, within_step_budget};
+use super::fixpoint::{Reasoner, ReasoningLimits, add_plain_form, within_step_budget};
 use super::program::Program;
+use crate::engine::budget;
 use crate::engine::graph::{Layer, Scope, Statements, TermId, Triple, View};
+use crate::engine::schema::TypedRecord;
 use crate::engine::sparql::Evaluator;
 use crate::model::{Limits, Result, Timestamp};
 
@@ -33,16 +38,12 @@ impl Knowledge {
         limits: &Limits,
     ) -> Result<Entailed> {
         let programs: SmallVec<[&Program; 2]> = self.parts().map(|part| &part.programs.for_events).collect();
-        let mut layer = Layer::above(&self.graph, event, programs.iter().any(|program| program.compares_values));
-        let stated = layer.add_statements(Some(&self.graph), event);
+        let mut graph = EventGraph::new(self, event, published);
         let mut findings = Findings::default();
-        let mut subjects: Vec<_> = stated.iter().take(published).map(|[subject, ..]| *subject).collect();
-        subjects.sort_unstable();
-        subjects.dedup();
         let flag = "--max-event-triples";
         let mut reasoner = Reasoner {
             base: Some(&self.graph),
-            layer: &mut layer,
+            layer: &mut graph.layer,
             findings: &mut findings,
             evaluator: &Evaluator::at(now),
             limits: ReasoningLimits {
@@ -52,20 +53,19 @@ impl Knowledge {
             },
         };
         within_step_budget(limits.event_triples, flag, || reasoner.saturate(&programs, &mut 0))?;
-        Ok(Entailed {
-            knowledge: Arc::clone(self),
-            layer,
-            stated,
-            published,
-            subjects,
-            contradictions: findings.into_contradictions(),
-        })
+        graph.contradictions = findings.into_contradictions();
+        Ok(Entailed { knowledge: Arc::clone(self), record: None, graph: graph.into() })
+    }
+
+    /// Takes a record as an event without building its graph. `None` if a rule might fire on it.
+    pub fn entail_lazily(self: &Arc<Self>, record: TypedRecord) -> Option<Entailed> {
+        let may_fire = self.record_triggers().may_fire_on(&record);
+        (!may_fire).then(|| Entailed { knowledge: Arc::clone(self), record: Some(record), graph: OnceLock::new() })
     }
 }
 
-/// An event with its entailments, on top of the knowledge.
-pub struct Entailed {
-    knowledge: Arc<Knowledge>,
+/// What an event adds to the knowledge.
+struct EventGraph {
     layer: Layer,
     /// The triples that the event came with.
     stated: Vec<Triple>,
@@ -76,38 +76,88 @@ pub struct Entailed {
     contradictions: Vec<Contradiction>,
 }
 
+impl EventGraph {
+    /// An event's own triples, before any reasoning.
+    fn new(knowledge: &Knowledge, event: &Statements, published: usize) -> Box<Self> {
+        let compares_values = knowledge.parts().any(|part| part.programs.for_events.compares_values);
+        let mut layer = Layer::above(&knowledge.graph, event, compares_values);
+        let stated = layer.add_statements(Some(&knowledge.graph), event);
+        let mut subjects: Vec<_> = stated.iter().take(published).map(|[subject, ..]| *subject).collect();
+        subjects.sort_unstable();
+        subjects.dedup();
+        Box::new(Self { layer, stated, published, subjects, contradictions: Vec::new() })
+    }
+
+    /// The graph of a record on which no rule fires.
+    #[cold]
+    fn of_record(knowledge: &Knowledge, record: Option<&TypedRecord>) -> Box<Self> {
+        // The graph serves all subscriptions, so the one that asks for it first does not pay for it.
+        let statements = record.map(|record| budget::uncharged(|| record.lift())).unwrap_or_default();
+        let mut graph = Self::new(knowledge, &statements, statements.len());
+        for triple in &graph.stated {
+            add_plain_form(&mut graph.layer, Some(&knowledge.graph), *triple);
+        }
+        graph
+    }
+}
+
+/// An event with its entailments, on top of the knowledge.
+pub struct Entailed {
+    knowledge: Arc<Knowledge>,
+    record: Option<TypedRecord>,
+    /// Without a `record`, it is set from the start.
+    graph: OnceLock<Box<EventGraph>>,
+}
+
 impl Entailed {
     pub fn knowledge(&self) -> &Arc<Knowledge> {
         &self.knowledge
     }
 
+    /// The record, if the event is one that can be read in place. Its graph then holds nothing but the record.
+    #[inline]
+    pub fn record_in_place(&self) -> Option<&TypedRecord> {
+        self.record.as_ref()
+    }
+
+    /// Whether the event's graph has been built.
+    pub fn has_graph(&self) -> bool {
+        self.graph.get().is_some()
+    }
+
+    #[inline]
+    fn graph(&self) -> &EventGraph {
+        self.graph.get_or_init(|| EventGraph::of_record(&self.knowledge, self.record.as_ref()))
+    }
+
     /// The event on top of the knowledge: [`Scope::Base`] is the knowledge, and [`Scope::Top`] is what the event adds.
+    #[inline]
     pub fn view(&self) -> View<'_> {
-        View::new(Some(&self.knowledge.graph), &self.layer)
+        View::new(Some(&self.knowledge.graph), &self.graph().layer)
     }
 
     /// The triples that the event came with, including those that the knowledge has too.
     pub fn stated(&self) -> &[Triple] {
-        &self.stated
+        &self.graph().stated
     }
 
     /// The contradictions that involve the event. Those of the knowledge alone are left out.
     pub fn contradictions(&self) -> &[Contradiction] {
-        &self.contradictions
+        self.graph.get().map_or(&[], |graph| &graph.contradictions)
     }
 
     /// The triples that the event adds to the knowledge, apart from the publisher's own.
     pub fn entailments(&self) -> impl Iterator<Item = Triple> {
-        let published: HashSet<_> = self.stated.iter().take(self.published).collect();
+        let published: HashSet<_> = self.stated().iter().take(self.graph().published).collect();
         self.view().matching([None; 3], Scope::Top).filter(move |triple| !published.contains(triple))
     }
 
     /// The distinct subjects of the publisher's triples.
     pub fn subjects(&self) -> &[TermId] {
-        &self.subjects
+        &self.graph().subjects
     }
 
     pub fn is_subject(&self, id: TermId) -> bool {
-        self.subjects.binary_search(&id).is_ok()
+        self.subjects().binary_search(&id).is_ok()
     }
 }

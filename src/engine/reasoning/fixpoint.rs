@@ -91,7 +91,7 @@ impl Reasoner<'_> {
         let mut derived = IndexSet::default();
         while let Some(triple) = self.layer.row(*next) {
             *next += 1;
-            self.add_plain_form(triple);
+            add_plain_form(self.layer, self.base, triple);
             for program in programs {
                 for Trigger { rule, pattern } in program.triggers(triple, View::new(self.base, self.layer)) {
                     self.fire(rule, Some(Seed { pattern: *pattern, triple }), &mut derived)?;
@@ -99,17 +99,6 @@ impl Reasoner<'_> {
             }
         }
         Ok(())
-    }
-
-    /// Adds the plain form of a triple that uses a vocabulary's class or field. The IRIs alone say that those lie below
-    /// the plain ones, so no axiom is needed.
-    fn add_plain_form(&mut self, mut triple: Triple) {
-        let position = if triple[1] == rdf::TYPE { 2 } else { 1 };
-        let term = View::new(self.base, self.layer).term(triple[position]);
-        if let Some(plain) = record_terms::plain_superterm(term, position == 2) {
-            triple[position] = self.layer.intern(self.base, &plain);
-            self.layer.insert(self.base, triple);
-        }
     }
 
     /// Applies a new rule to the whole graph, since the rows that were processed before it did not trigger it.
@@ -200,6 +189,17 @@ impl Reasoner<'_> {
         }
         derived.clear();
         Ok(())
+    }
+}
+
+/// Adds the plain form of a triple that uses a vocabulary's class or field. The IRIs alone say that those lie below the
+/// plain ones, so no axiom is needed.
+pub fn add_plain_form(layer: &mut Layer, base: Option<&Layer>, mut triple: Triple) {
+    let position = if triple[1] == rdf::TYPE { 2 } else { 1 };
+    let term = View::new(base, layer).term(triple[position]);
+    if let Some(plain) = record_terms::plain_superterm(term, position == 2) {
+        triple[position] = layer.intern(base, &plain);
+        layer.insert(base, triple);
     }
 }
 

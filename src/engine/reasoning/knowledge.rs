@@ -25,6 +25,7 @@ use super::labels::{LabelIndex, index_labels};
 use super::lexicon::Lexicon;
 use super::owl::{Specialiser, fixed_rules, outside_profile};
 use super::program::Programs;
+use super::record_triggers::RecordTriggers;
 use super::rule::{Logic, Rule};
 use crate::engine::graph::vocabulary::{is_axiom, owl, rdf, show};
 use crate::engine::graph::{Layer, Scope, TermId, Triple, View};
@@ -51,9 +52,10 @@ pub struct Knowledge {
     materialises_differences: bool,
     /// How many terms rules may compute, given the size of the documents.
     computed_terms: usize,
-    /// `labels`, `lexicon` and `bridges` are filled on first use.
+    /// `labels`, `lexicon`, `record_triggers` and `bridges` are filled on first use.
     labels: OnceLock<Arc<LabelIndex>>,
     lexicon: OnceLock<Arc<Lexicon>>,
+    record_triggers: OnceLock<Arc<RecordTriggers>>,
     bridges: Arc<Bridges>,
 }
 
@@ -88,6 +90,7 @@ impl Knowledge {
             computed_terms: 0,
             labels: OnceLock::new(),
             lexicon: OnceLock::new(),
+            record_triggers: OnceLock::new(),
             bridges: Arc::default(),
         }
     }
@@ -126,6 +129,7 @@ impl Knowledge {
     ) -> Result<Self> {
         self.labels = OnceLock::new();
         self.lexicon = OnceLock::new();
+        self.record_triggers = OnceLock::new();
         self.bridges = Arc::default();
         let graph = Arc::make_mut(&mut self.graph);
         let mut rules = Vec::new();
@@ -218,6 +222,13 @@ impl Knowledge {
     /// The classes and properties that the knowledge mentions. The first call builds the list.
     pub fn lexicon(&self) -> &Lexicon {
         self.lexicon.get_or_init(|| Lexicon::of(self.view(), self.rules()).into())
+    }
+
+    pub(super) fn record_triggers(&self) -> &RecordTriggers {
+        self.record_triggers.get_or_init(|| {
+            let triggers = self.parts().flat_map(|part| part.programs.for_events.all_triggers());
+            RecordTriggers::of(triggers, self.view()).into()
+        })
     }
 
     pub(super) fn rules(&self) -> impl Iterator<Item = &Rule> {

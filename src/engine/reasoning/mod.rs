@@ -11,6 +11,7 @@
 //! 3. [`Knowledge::entail`] puts an event in an overlay on that frozen closure, and runs semi-naive evaluation from the
 //!    event's own triples (`fixpoint.rs`, `join.rs`). So the cost follows the size of the event, and not that of the
 //!    knowledge.
+//! 4. A record on which no rule can fire (`record_triggers.rs`) skips step 3. It gets a graph only if one is asked for.
 //!
 //! ```text
 //! knowledge   :Truck rdfs:subClassOf :Vehicle
@@ -44,6 +45,7 @@ mod lexicon;
 mod owl;
 mod program;
 mod proof;
+mod record_triggers;
 mod rule;
 mod support;
 mod swrl;

@@ -133,6 +133,12 @@ impl Program {
         found
     }
 
+    /// Every pattern that some triple may match, with its rule.
+    pub fn all_triggers(&self) -> impl Iterator<Item = &Trigger> {
+        let lists = self.by_predicate_and_object.values().chain(self.by_predicate.values());
+        lists.chain([&self.on_any, &self.on_any_with_equality]).flatten()
+    }
+
     /// The patterns that a new triple may match, with their rules.
     pub fn triggers<'a>(&'a self, triple: Triple, view: View<'_>) -> impl Iterator<Item = &'a Trigger> + use<'a> {
         let [_, predicate, object] = triple;

@@ -47,7 +47,7 @@ pub const METRES_IN_A_MILE: f64 = 1609.344;
 macro_rules! functions {
     ($($variant:ident $name:literal ($($needed:ident),* $(; $optional:ident)?) -> $result:ident,)*) => {
         /// A function or operator of the filter language.
-        #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
         pub enum Function { $($variant,)* }
 
         impl Function {

@@ -22,7 +22,7 @@ struct Backtrack<'a> {
     next: usize,
 }
 
-pub(super) fn like(text: &str, pattern: &str, escape: Option<char>) -> bool {
+fn pieces(pattern: &str, escape: Option<char>) -> Vec<Piece> {
     let mut characters = pattern.chars();
     let pieces = std::iter::from_fn(|| {
         Some(match characters.next()? {
@@ -32,7 +32,20 @@ pub(super) fn like(text: &str, pattern: &str, escape: Option<char>) -> bool {
             c => Piece::Exactly(c),
         })
     });
-    let pieces: Vec<_> = pieces.collect();
+    pieces.collect()
+}
+
+/// The text before a pattern's first wildcard, and the text after its last. All that it matches starts with the one and
+/// ends with the other. Without a wildcard, the first is the whole text and the second is empty.
+pub fn like_affixes(pattern: &str, escape: Option<char>) -> [String; 2] {
+    let pieces = pieces(pattern, escape);
+    let character = |piece: &Piece| if let Piece::Exactly(c) = piece { Some(*c) } else { None };
+    let mut runs = pieces.split(|piece| character(piece).is_none());
+    [runs.next(), runs.next_back()].map(|run| run.into_iter().flatten().filter_map(character).collect())
+}
+
+pub(super) fn like(text: &str, pattern: &str, escape: Option<char>) -> bool {
+    let pieces = pieces(pattern, escape);
     let mut rest = text;
     let mut next = 0;
     let mut backtrack: Option<Backtrack<'_>> = None;

@@ -40,6 +40,7 @@ use std::fmt::{self, Display};
 use std::sync::Arc;
 
 pub use function::{Function, METRES_IN_A_MILE};
+pub use like::like_affixes;
 pub use number::Number;
 pub use number_text::WrittenNumber;
 use oxigraph::model::vocab::xsd;
@@ -47,7 +48,7 @@ use oxigraph::model::{Literal, NamedNodeRef, Term};
 use oxsdatatypes::{DateTime, Duration, Time};
 pub use place::Place;
 use serde_json::Value;
-pub use text::{Ambiguity, parse_boolean};
+pub use text::{Ambiguity, parse_boolean, to_nfc};
 use time::{on_reference_day, parse_duration, parse_time, parse_time_of_day};
 pub use time::{parse_interval, timestamp};
 pub use time_text::{DateForm, WrittenTime, time_of_day};
@@ -95,7 +96,12 @@ impl Scalar {
             UNCERTAIN => Type::Uncertain,
             datatype => datatype.as_str().strip_prefix(XSD).map_or(Type::Text, Type::of_xsd),
         };
-        Some(Self::parse_as(literal.value(), kind).unwrap_or_else(|| Self::text(literal.value())))
+        Some(Self::of_lexical_form(literal.value(), kind))
+    }
+
+    /// The value of a literal's text, given the type of its datatype. It is text if it is ill typed.
+    pub fn of_lexical_form(text: &str, kind: Type) -> Self {
+        Self::parse_as(text, kind).unwrap_or_else(|| Self::text(text))
     }
 
     /// The value of a JSON value. `None` for null and arrays, and for an object that is neither a place nor an
@@ -171,7 +177,8 @@ impl Scalar {
     /// Text becomes the number, time or duration that it parses as. Any other value stays as it is.
     pub fn interpreted(&self) -> Cow<'_, Self> {
         let kinds = [Type::Number, Type::Time, Type::TimeOfDay, Type::Duration];
-        let read = matches!(self, Self::Text(_)).then(|| kinds.into_iter().find_map(|kind| self.to(kind)));
+        let read = matches!(self, Self::Text(text) if !text::is_only_text(text))
+            .then(|| kinds.into_iter().find_map(|kind| self.to(kind)));
         read.flatten().unwrap_or(Cow::Borrowed(self))
     }
 
@@ -227,16 +234,17 @@ impl Scalar {
             Number::Integer(whole) => hash(whole),
             other => other.to_i64().map_or_else(|| hash(other.canonical()), hash),
         };
+        let of_text = |text: &str| {
+            budget::charge_bytes(text.len());
+            parse_boolean(text).map_or_else(|| hash(text::to_nfc(text)), |value| hash(i64::from(value)))
+        };
         match &*self.interpreted() {
             Self::Number(number) => of_number(number),
             Self::Time(time) => of_number(&time::seconds(time)),
             Self::TimeOfDay(time) => on_reference_day(**time).map_or(0, |time| of_number(&time::seconds(&time))),
-            Self::Duration(_) | Self::Place(_) => 0,
-            other => match (other.to(Type::Boolean).as_deref(), other) {
-                (Some(Self::Boolean(value)), _) => hash(i64::from(*value)),
-                (_, Self::Text(text)) => hash(text::to_nfc(text)),
-                _ => 0,
-            },
+            Self::Boolean(value) => hash(i64::from(*value)),
+            Self::Text(text) => of_text(text),
+            Self::Duration(_) | Self::Place(_) | Self::Uncertain(_) => 0,
         }
     }
 

@@ -40,6 +40,11 @@ impl Number {
         Self::bounded(is_numeral.then(|| text.parse().ok())??)
     }
 
+    /// Whether [`Self::parse`] accepts a number in JSON's syntax. A short one without an exponent is not parsed.
+    pub fn is_within_bounds(json: &str) -> bool {
+        (json.len() <= MAX_DIGITS && !json.contains(['e', 'E'])) || Self::parse(json).is_some()
+    }
+
     /// As [`Self::parse`], with the infinities as XML Schema, databases and programs spell them.
     pub fn parse_double(text: &str) -> Option<Self> {
         Self::parse(text).or_else(|| {

@@ -9,15 +9,35 @@ use std::cmp::Ordering;
 use unicode_normalization::{UnicodeNormalization, is_nfc};
 
 use super::time::{on_reference_day, parse_time, parse_time_of_day};
-use super::time_text::may_be_a_compact_date;
+use super::time_text::{may_be_a_compact_date, starts_name_of_month_or_weekday};
 use super::{Number, WrittenNumber, WrittenTime};
 use crate::engine::budget;
 
 /// Parses the usual words for true and false, in any letter case.
 pub fn parse_boolean(text: &str) -> Option<bool> {
-    let is_among = |words: [&str; 6]| words.iter().any(|word| word.eq_ignore_ascii_case(text.trim()));
-    let is_true = is_among(["true", "t", "yes", "y", "on", "1"]);
-    (is_true || is_among(["false", "f", "no", "n", "off", "0"])).then_some(is_true)
+    let word = text.trim().as_bytes();
+    let mut lower = [0; 5];
+    let lower = lower.get_mut(..word.len())?;
+    lower.iter_mut().zip(word).for_each(|(lower, byte)| *lower = byte.to_ascii_lowercase());
+    match &*lower {
+        b"true" | b"t" | b"yes" | b"y" | b"on" | b"1" => Some(true),
+        b"false" | b"f" | b"no" | b"n" | b"off" | b"0" => Some(false),
+        _ => None,
+    }
+}
+
+/// Whether the text's first letters rule out that it is a number, a time or a duration, as those of most words and
+/// codes do. That saves trying each of their forms.
+pub(super) fn is_only_text(text: &str) -> bool {
+    match *text.as_bytes() {
+        [first, ..] if !first.is_ascii_alphabetic() => false,
+        [b'P', second, ..] if second == b'T' || !second.is_ascii_alphabetic() => false,
+        [a, b, c, ..] => {
+            let start = [a, b, c].map(|letter| letter.to_ascii_lowercase());
+            start != *b"inf" && !starts_name_of_month_or_weekday(start)
+        }
+        _ => true,
+    }
 }
 
 /// Parses a number as programs or people write it, unless it is ambiguous.
@@ -27,7 +47,7 @@ pub(super) fn number(text: &str) -> Option<Number> {
 
 /// The text in Unicode's normal form C, in which a letter and its accent are one character. Some programs, above all on
 /// macOS, store them as two.
-pub(super) fn to_nfc(text: &str) -> Cow<'_, str> {
+pub fn to_nfc(text: &str) -> Cow<'_, str> {
     if text.is_ascii() || is_nfc(text) { text.into() } else { Cow::Owned(text.nfc().collect()) }
 }
 
@@ -113,9 +133,35 @@ pub(super) fn are_equal(a: &str, b: &str) -> bool {
         return true;
     }
     budget::charge_bytes(a.len() + b.len());
+    if is_only_text(a) && is_only_text(b) {
+        return to_nfc(a) == to_nfc(b);
+    }
     let is_zoneless = |text| parse_time_of_day(text).is_some_and(|time| time.timezone_offset().is_none());
     match order_as_times(a, b) {
         Some(order) => order.is_eq() && !(is_zoneless(a) && is_zoneless(b)),
         None => to_nfc(&normalized_numeral(a)) == to_nfc(&normalized_numeral(b)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::scalar::time::parse_duration;
+
+    #[test]
+    fn text_that_is_ruled_out_by_its_first_letters_is_no_number_time_or_duration() {
+        let starts = "a e E n7 P PT P- T Z in inf INFINITY nan Jan mar MAY Sept Mon, Tuesday thu x-ray Paris";
+        let ends = ["", "5", "1D", "1H", "2W", " 2, 2030", " 02 Jan 2030 17:30:00", "12:30:00", "1.5"];
+        let texts = starts.split(' ').flat_map(|start| ends.map(|end| [start, end].concat()));
+        let (ruled_out, others): (Vec<_>, Vec<_>) = texts.partition(|text| is_only_text(text));
+        let is_read = |text: &&String| {
+            number(text).is_some()
+                || WrittenNumber::parse(text).is_some()
+                || parse_time(text).is_some()
+                || parse_time_of_day(text).is_some()
+                || parse_duration(text).is_some()
+        };
+        assert_eq!(ruled_out.iter().find(is_read), None);
+        assert!(ruled_out.len() > 50 && others.iter().filter(is_read).count() > 10);
     }
 }

@@ -11,6 +11,8 @@
 //! An array gives one triple for each item, and a null gives none. A literal has the datatype that the schema gives its
 //! field. An object that stands for one value, such as a place, also has that value as its `rdf:value`. A [`Lifter`] is
 //! used by one thread for one record.
+//!
+//! A [`TypedRecord`](super::TypedRecord) must read the same values as this graph has, or else decline the record.
 
 use oxigraph::model::vocab::{rdf, xsd};
 use oxigraph::model::{BlankNode, Literal, NamedNode};
@@ -24,25 +26,42 @@ use crate::engine::graph::{HashedTerm, Statements, record_terms};
 use crate::engine::scalar::{Number, Scalar, Type, Uncertain, is_xsd_integer};
 use crate::model::{Error, Id, Result};
 
+const BLANK_PREFIX: &str = "r";
+
 thread_local! {
 static TYPE: HashedTerm = HashedTerm::new(rdf::TYPE);
 }
 
 /// Lifts one record into a graph of its own.
 pub fn lift(record: &Record, vocabulary: Option<&Vocabulary>, max_triples: usize) -> Result<Statements> {
-    let mut statements = Statements::small();
-    Lifter::new(vocabulary, "r", &mut statements).record(record);
+    let statements = lift_all(record, vocabulary);
     if statements.len() > max_triples {
         return Err(Error::over_limit(format!("the record has more than {max_triples} values (--max-event-triples)")));
     }
     Ok(statements)
 }
 
+/// As [`lift`], without a limit.
+pub(super) fn lift_all(record: &Record, vocabulary: Option<&Vocabulary>) -> Statements {
+    let mut statements = Statements::small();
+    Lifter::new(vocabulary, BLANK_PREFIX, &mut statements).record(record);
+    statements
+}
+
+/// The node that [`lift`] gives an object, by the number of objects that start before it in the record.
+pub(super) fn node_of_record(number: usize) -> HashedTerm {
+    node(BLANK_PREFIX, number)
+}
+
+fn node(prefix: &str, number: usize) -> HashedTerm {
+    HashedTerm::new(BlankNode::new_unchecked(format!("{prefix}n{number}")))
+}
+
 /// Lifts a peer's record whose vocabulary this gateway lacks. The record gets that vocabulary's names as well as the
 /// plain ones that the vocabulary would entail, so that it still matches what other nodes ask for by those names.
 pub fn lift_foreign(record: &Record, vocabulary: &Id, max_triples: usize) -> Result<Statements> {
     let mut statements = lift(record, None, max_triples)?;
-    Lifter { namespace: Some(vocabulary), ..Lifter::new(None, "r", &mut statements) }.record(record);
+    Lifter { namespace: Some(vocabulary), ..Lifter::new(None, BLANK_PREFIX, &mut statements) }.record(record);
     Ok(statements)
 }
 
@@ -74,7 +93,7 @@ impl<'a> Lifter<'a> {
     }
 
     fn object(&mut self, fields: &Record, shape: Option<&'a Shape>) -> HashedTerm {
-        let node = HashedTerm::new(BlankNode::new_unchecked(format!("{}n{}", self.blank_prefix, self.node_count)));
+        let node = node(self.blank_prefix, self.node_count);
         self.node_count += 1;
         for (name, value) in fields {
             let field = shape.and_then(|shape| shape.fields.get(name));

@@ -9,7 +9,8 @@
 //! 1. `coerce` gives it the schema's types. The CSV cell `"12"` becomes the number 12 if its field is an integer.
 //! 2. The validator accepts or refuses it. Where a field has `fuzzy_terms`, a number stands in for a term such as
 //!    "warm".
-//! 3. [`lift()`] turns it into RDF, for reasoning and matching.
+//! 3. [`lift()`] turns it into RDF, for reasoning and matching. Until something needs that, a [`TypedRecord`] lets
+//!    filters read it in place.
 //!
 //! The other modules write content as XML (`xml_form`), warn of doubtful CSV columns (`csv_warnings`), and help to
 //! write a vocabulary: `propose` drafts a schema, and `clusters` finds fuzzy terms in numbers.
@@ -26,6 +27,8 @@ mod json_schema;
 mod lift;
 mod outline;
 mod propose;
+mod term_map;
+mod typed_record;
 mod xml_form;
 mod xsd;
 
@@ -37,6 +40,8 @@ pub use lift::{Lifter, lift, lift_foreign};
 pub use outline::{Field, FieldContent, Openness, Outline, Shape};
 pub use propose::{Column, propose_from_columns, propose_from_samples};
 use serde_json::Value;
+pub use term_map::RecordTermMap;
+pub use typed_record::TypedRecord;
 pub use xml_form::{record_as_xml, xml_form};
 
 use crate::engine::formats::records::{Record, Row, RowFormat};

@@ -31,6 +31,7 @@ pub use small_ord_map::SmallOrdMap;
 
 /// Hashes a value with a seed that is fixed for the life of the process, so that one hash can be looked up in many
 /// tables. The seed differs between processes: never store such a hash or send it to a peer.
+#[inline]
 pub fn hash(value: impl Hash) -> u64 {
     static HASHER: LazyLock<DefaultHashBuilder> = LazyLock::new(DefaultHashBuilder::default);
     HASHER.hash_one(value)

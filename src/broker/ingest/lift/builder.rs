@@ -12,7 +12,9 @@ use crate::broker::ingest::publication::Publication;
 use crate::broker::ingest::record_keys::{check_empty_snapshot, key_of, replaced_by, version_of};
 use crate::broker::ingest::row_cache::{self, KnownRow, KnownRows, RowDigest};
 use crate::engine::formats::records::cloud_events::EventPayload;
-use crate::engine::formats::records::{self, Record, RowFormat, check_batch_size, locate_error};
+use crate::engine::formats::records::{
+    self, Record, RowFormat, ScannedBody, ScannedRecord, check_batch_size, locate_error, row_place,
+};
 use crate::engine::formats::{Format, RdfSyntax, inline_contexts};
 use crate::engine::routing::{Member, RoutedEvent, Snapshot};
 use crate::engine::schema::{RecordValidator, csv_warnings};
@@ -41,9 +43,17 @@ pub struct EventBuilder<'a> {
 #[derive(Default)]
 struct EventContent {
     content: Content,
+    /// The record, if it has been parsed into a tree.
     record: Option<Record>,
+    /// The record, if it has only been scanned.
+    scanned: Option<ScannedRecord>,
     original: Option<Content>,
     row_digest: Option<RowDigest>,
+}
+
+/// Whether a payload differs from its record's JSON, so that the record cannot stand in for it.
+fn differs(original: &Content, json: &[u8]) -> bool {
+    original.bytes != json || original.media_type != "application/json"
 }
 
 impl EventBuilder<'_> {
@@ -54,8 +64,14 @@ impl EventBuilder<'_> {
         if content.bytes.is_empty() {
             return Err(Error::unreadable("the request has no body; send the event as the body"));
         }
-        let stated = [payload.labels.clone(), embedded_labels(content, format, self.limits)?].concat();
-        let label = self.snapshot.join_labels(&self.label, &self.snapshot.access.policy.parse_label_parts(&stated)?);
+        let embedded = embedded_labels(content, format, self.limits)?;
+        let stated = self.snapshot.access.policy.parse_label_parts(payload.labels.iter().chain(&embedded))?;
+        let label = self.snapshot.join_labels(&self.label, &stated);
+        let plan = &self.source.spec.plan;
+        let needs_tree = self.vocabulary.is_some() || plan.records.is_some() || plan.key.is_some();
+        if !needs_tree && let Some(body) = records::scan_body(content, format, self.limits) {
+            return self.add_scanned(payload, &label, body);
+        }
         let csv = self.source.spec.csv.unwrap_or_default();
         let rows = match &self.source.spec.plan.records {
             Some(path) => records::read_at_path(content, format, path, self.limits, &mut self.lifted.warnings)?,
@@ -117,14 +133,14 @@ impl EventBuilder<'_> {
             let added = validate(row).and_then(|record| {
                 let mut json = Vec::with_capacity(if place.is_none() { content.bytes.len() } else { 128 });
                 serde_json::to_writer(&mut json, &record).map_err(Error::internal)?;
-                let original =
-                    original.filter(|original| original.bytes != json || original.media_type != "application/json");
+                let original = original.filter(|original| differs(original, &json));
                 self.add(
                     payload,
                     &label,
                     EventContent {
                         content: Content::new("application/json", json),
                         record: Some(record),
+                        scanned: None,
                         original,
                         row_digest,
                     },
@@ -132,6 +148,28 @@ impl EventBuilder<'_> {
             });
             added.map_err(|error| locate_error(place.as_deref(), error))
         })
+    }
+
+    /// Adds the events of JSON records that need no validation and have no key.
+    fn add_scanned(&mut self, payload: &EventPayload, label: &Label, body: ScannedBody) -> Result<()> {
+        let content_of = |record: ScannedRecord| EventContent {
+            content: Content::new("application/json", record.json().clone()),
+            scanned: Some(record),
+            ..EventContent::default()
+        };
+        match body {
+            ScannedBody::One(record) => {
+                let is_kept = self.snapshot.wants_originals() && differs(&payload.content, record.json());
+                let original = is_kept.then(|| payload.content.clone());
+                self.add(payload, label, EventContent { original, ..content_of(record) })
+            }
+            ScannedBody::Batch(records) => {
+                self.lifted.events.reserve(records.len());
+                (1..).zip(records).try_for_each(|(number, record)| {
+                    self.add(payload, label, content_of(record)).map_err(|error| error.within(row_place(number)))
+                })
+            }
+        }
     }
 
     /// A digest of everything in the request that affects a row's event. `None` if equal rows may give different
@@ -172,7 +210,7 @@ impl EventBuilder<'_> {
         &mut self,
         payload: &EventPayload,
         label: &Label,
-        EventContent { content, record, original, row_digest }: EventContent,
+        EventContent { content, record, scanned, original, row_digest }: EventContent,
     ) -> Result<()> {
         let Self { publication, source, snapshot, limits, .. } = *self;
         check_batch_size(self.lifted.count(), limits)?;
@@ -183,9 +221,15 @@ impl EventBuilder<'_> {
         event.audience = self.audience.clone();
         event.quality = publication.parameters.quality.clone();
         event.mode = publication.mode;
-        let started = Instant::now();
-        let mut reasoned = snapshot.parse_and_reason(&event, record, limits)?;
-        self.lifted.times.reasoning += started.elapsed();
+        let mut reasoned = match scanned.and_then(|scanned| snapshot.read_in_place(&event, scanned, limits)) {
+            Some(in_place) => in_place,
+            None => {
+                let started = Instant::now();
+                let reasoned = snapshot.parse_and_reason(&event, record, limits)?;
+                self.lifted.times.reasoning += started.elapsed();
+                reasoned
+            }
+        };
         let Parameters { time, ref area, lifetime, priority, .. } = publication.parameters;
         let mut parameters = Parameters {
             time: time.or(payload.time),
@@ -196,12 +240,10 @@ impl EventBuilder<'_> {
             quality: event.quality.clone(),
             labels: Vec::new(),
         };
-        parameters.derive(
-            &source.spec,
-            reasoned.record.as_ref(),
-            &snapshot.eval_context_at_source(source, &reasoned, event.received),
-            limits,
-        )?;
+        if !source.spec.plan.derive.is_empty() {
+            let context = snapshot.eval_context_at_source(source, &reasoned, event.received);
+            parameters.derive(&source.spec, || reasoned.record(), &context, limits)?;
+        }
         parameters.apply(&mut event)?;
         // The quality is part of the graph.
         if parameters.quality != event.quality {
@@ -221,7 +263,7 @@ impl EventBuilder<'_> {
                 "the event's label would raise that of its source, and a keyed source has one label for all its records; label the source, or use one for each label",
             ));
         }
-        let keyed = source.spec.plan.key.as_ref().zip(reasoned.record.as_ref());
+        let keyed = source.spec.plan.key.as_ref().and_then(|key| Some((key, reasoned.record()?)));
         event.subject = keyed.map(|(key, record)| key_of(record, key)).transpose()?;
         let digest = keyed.map(|(_, record)| version_of(record, &event)).unwrap_or_default();
         if let Some((path, (key, record))) = source.spec.plan.replaces.as_ref().zip(keyed) {

@@ -11,6 +11,7 @@ mod builder;
 use std::time::Duration;
 
 use hashbrown::HashSet;
+use smallvec::SmallVec;
 
 use self::builder::EventBuilder;
 use super::embedded_labels::attached_labels;
@@ -77,17 +78,17 @@ pub fn lift(
     limits: &Limits,
 ) -> Result<Lifted> {
     let content = text::with_source_charset(publication.content.clone(), source.spec.charset.as_deref())?;
-    let payload = match &publication.cloud_event {
-        _ if !publication.messages.is_empty() => Vec::new(),
+    let payload: SmallVec<[EventPayload; 1]> = match &publication.cloud_event {
+        _ if !publication.messages.is_empty() => SmallVec::new(),
         headers if !content.bytes.is_empty() && Format::of(&content.media_type)? == Format::CloudEvents => {
-            cloud_events::read_structured(&content, headers.as_ref(), limits)?
+            cloud_events::read_structured(&content, headers.as_ref(), limits)?.into()
         }
-        Some(attributes) => vec![cloud_events::read_binary(attributes, content)?],
-        None => vec![EventPayload { content, time: None, labels: Vec::new(), place: None }],
+        Some(attributes) => [cloud_events::read_binary(attributes, content)?].into(),
+        None => [EventPayload { content, time: None, labels: Vec::new(), place: None }].into(),
     };
     check_derive_visibility(source, snapshot)?;
-    let stated = [publication.parameters.labels.clone(), attached_labels(publication, limits)?].concat();
-    let label = snapshot.access.policy.parse_label_parts(&stated)?;
+    let attached = attached_labels(publication, limits)?;
+    let label = snapshot.access.policy.parse_label_parts(publication.parameters.labels.iter().chain(&attached))?;
     let audience = match (&publication.announcement, &publication.to) {
         (Some(constraint), _) => snapshot
             .visible_to(snapshot.access.entry_reader(&source.meta))
@@ -102,7 +103,7 @@ pub fn lift(
         snapshot,
         limits,
         known: known.filter(|_| !snapshot.has_pattern_on(source)),
-        lifted: Lifted::default(),
+        lifted: Lifted { events: Vec::with_capacity(1), ..Lifted::default() },
         notifications: 0,
         topic: publication.parameters.topic.clone(),
         vocabulary: source.spec.vocabulary.clone(),
@@ -162,8 +163,8 @@ fn vocabulary_of<'a>(
 /// Refuses a source whose `derive` reads an entry that its owner may no longer see, as the result would reveal that
 /// entry. Skipping the expression instead could leave the event without a label.
 fn check_derive_visibility(source: &Entry<Member<Source>>, snapshot: &Snapshot) -> Result<()> {
-    let visible = snapshot.visible_to(snapshot.access.entry_reader(&source.meta));
     for (parameter, expression) in &source.spec.plan.derive {
+        let visible = snapshot.visible_to(snapshot.access.entry_reader(&source.meta));
         let publisher = source.spec.publisher.iter().filter(|_| expression.paths.mentions(PathRoot::Publisher));
         let vocabularies = expression.paths.property_vocabularies().map(|id| (Kind::Vocabulary, id));
         let itself = (expression.paths.mentions(PathRoot::Source) && snapshot.reads_attested_properties(&source.spec))

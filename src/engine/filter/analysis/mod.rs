@@ -8,7 +8,8 @@
 //! | [`implication`] | Does one filter cover another? | Sending fewer subscriptions to peers |
 //! | [`anonymise`] | What is left without the conditions on the parties? | Sending a filter to a peer |
 //!
-//! [`degrees`] turns fuzzy thresholds into ranges for `probes` and `narrow`.
+//! [`degrees`] turns fuzzy thresholds into ranges for `probes` and `narrow`, and [`keys`] has the hashes by which
+//! `probes` look values up.
 //!
 //! Every answer is conservative, so a condition that an analysis does not understand, such as a new function, costs
 //! precision but never a match. The analyses only read shared data, and may run on any thread.
@@ -16,12 +17,14 @@
 mod anonymise;
 mod degrees;
 mod implication;
+mod keys;
 mod narrow;
 mod probes;
 mod region;
 mod zone;
 
 pub use anonymise::without_party_conditions;
+pub use keys::KeyKind;
 pub use probes::{Probe, ProbeTest};
 pub use region::{Extent, Region};
 pub use zone::PlaceLocator;

@@ -1,16 +1,17 @@
 //! Derives from a filter the look-ups by which the matching index can find it.
 //!
 //! The filter is put into disjunctive normal form, keeping only the simple tests on the event's fields. Each
-//! alternative is a [`Probe`]. For example, `(Make = 'Fiat' OR Year > 2000) AND lower(Colour) = 'red'` gives two:
+//! alternative is a [`Probe`]. For example, `(Make = 'Fiat' OR Year > 2000) AND Colour <> 'red'` gives two:
 //! `Make` is one of `'Fiat'`, and `Year` lies between 2000 and infinity.
 //!
 //! A record that passes the filter passes at least one probe. The converse does not hold, so the filter itself is still
 //! evaluated on what the index finds.
 
 use super::degrees::{ROUNDING, cuts};
+use super::keys::{KeyKind, constant_value};
+use crate::engine::filter::evaluate::{FieldPath, RecordClass};
 use crate::engine::filter::paths::{PathRoot, StepId};
 use crate::engine::filter::tree::{Condition, Filter, Predicate, Value};
-use crate::engine::graph::HashedTerm;
 use crate::engine::scalar::{Function, Scalar, Type};
 
 /// Beyond these limits a test is left out, which only lets more records through to the filter itself.
@@ -20,16 +21,15 @@ const MAX_PATH_STEPS: usize = 8;
 
 /// One alternative of a filter: tests that a record of `class` must all pass.
 pub struct Probe {
-    pub class: HashedTerm,
-    /// Each test, with the RDF predicates that lead from the record to its field.
-    pub tests: Vec<(Vec<HashedTerm>, ProbeTest)>,
+    pub class: RecordClass,
+    pub tests: Vec<(FieldPath, ProbeTest)>,
 }
 
 /// A test on one field that an index can look up.
 #[derive(Clone)]
 pub enum ProbeTest {
-    /// The value's [equality hash](Scalar::equality_hash) is one of these.
-    OneOf(Vec<u64>),
+    /// The value's key of this kind is one of these.
+    OneOf(KeyKind, Vec<u64>),
     /// The value's [magnitude](Scalar::magnitude) lies between these bounds or, for an uncertain value, may do so.
     Within(f64, f64),
     /// The field has some value.
@@ -46,7 +46,7 @@ impl Filter {
             // Lists of values come first, as they are the most selective. The index can look up only one range.
             tests.sort_by_key(|(step, test)| {
                 let rank = match test {
-                    ProbeTest::OneOf(_) => 0,
+                    ProbeTest::OneOf(..) => 0,
                     ProbeTest::Within(low, high) if low.is_finite() && high.is_finite() => 1,
                     ProbeTest::Within(..) => 2,
                     ProbeTest::Present => 3,
@@ -54,18 +54,12 @@ impl Filter {
                 (rank, self.paths.display_path(*step))
             });
             let (lists, rest): (Vec<_>, Vec<_>) =
-                tests.into_iter().partition(|(_, test)| matches!(test, ProbeTest::OneOf(_)));
+                tests.into_iter().partition(|(_, test)| matches!(test, ProbeTest::OneOf(..)));
             let range =
                 rest.into_iter().next().filter(|(_, test)| lists.is_empty() || matches!(test, ProbeTest::Within(..)));
-            let predicates = |step| {
-                self.paths
-                    .steps_to(step)
-                    .into_iter()
-                    .filter_map(|step| self.paths.steps[step].predicate.clone())
-                    .collect()
-            };
-            let tests = lists.into_iter().take(MAX_LISTS).chain(range).map(|(step, test)| (predicates(step), test));
-            Probe { class: self.paths.class.clone(), tests: tests.collect() }
+            let tests = lists.into_iter().take(MAX_LISTS).chain(range);
+            let tests = tests.map(|(step, test)| (self.paths.path_to(step), test));
+            Probe { class: self.paths.record_class(), tests: tests.collect() }
         };
         self.required_tests(&self.condition, true).into_iter().map(probe).collect()
     }
@@ -87,7 +81,9 @@ impl Filter {
                 for tests in parts.iter().flat_map(|part| self.required_tests(part, wanted)) {
                     // `a = 1 OR a = 2` is merged into one list.
                     match (all.last_mut().map(Vec::as_mut_slice), &tests[..]) {
-                        (Some([(last, ProbeTest::OneOf(keys))]), [(step, ProbeTest::OneOf(more))]) if last == step => {
+                        (Some([(last, ProbeTest::OneOf(kind, keys))]), [(step, ProbeTest::OneOf(same, more))])
+                            if last == step && kind == same =>
+                        {
                             keys.extend_from_slice(more)
                         }
                         _ => all.push(tests),
@@ -111,7 +107,9 @@ impl Filter {
                     .into_iter()
                     .filter(|_| wanted)
                     .map(|(step, [low, high])| (step, widened_range(low, high)));
-                vec![field_test(predicate, wanted).into_iter().chain(cuts).filter(is_indexed).collect()]
+                let by_keys = wanted.then(|| key_tests(predicate)).flatten().filter(|tests| !tests.is_empty());
+                let tests = by_keys.unwrap_or_else(|| field_test(predicate, wanted).into_iter().collect());
+                vec![tests.into_iter().chain(cuts).filter(is_indexed).collect()]
             }
         }
     }
@@ -125,7 +123,30 @@ fn widened_range(low: f64, high: f64) -> ProbeTest {
     }
 }
 
-/// The test that a field must pass for the predicate to have the truth value `wanted`, if there is one.
+/// The keys that a field must have for the predicate to be true, if it is an equality, a list, a prefix or a suffix.
+fn key_tests(predicate: &Predicate) -> Option<Vec<(StepId, ProbeTest)>> {
+    let one_of = |value: &Value, constants: &[Value]| {
+        let (step, kind) = KeyKind::of(value)?;
+        let keys = constants.iter().map(|value| Some(constant_value(value)?.equality_hash()));
+        Some(vec![(step, ProbeTest::OneOf(kind, keys.collect::<Option<_>>()?))])
+    };
+    match predicate {
+        Predicate::Compare(a, Function::Equal, b) => {
+            one_of(a, std::slice::from_ref(b)).or_else(|| one_of(b, std::slice::from_ref(a)))
+        }
+        Predicate::In(value, items) => one_of(value, items),
+        Predicate::Boolean(value @ Value::Field(_)) => one_of(value, &[Value::Constant(Scalar::Boolean(true))]),
+        Predicate::Boolean(Value::Call(function, arguments)) => {
+            let (value, rest) = arguments.split_first()?;
+            let (step, kind) = KeyKind::of(value)?;
+            let keys = kind.affix_keys(*function, rest)?;
+            Some(keys.into_iter().map(|(kind, key)| (step, ProbeTest::OneOf(kind, vec![key]))).collect())
+        }
+        _ => None,
+    }
+}
+
+/// The range or the presence that a field must have for the predicate to have the truth value `wanted`.
 fn field_test(predicate: &Predicate, wanted: bool) -> Option<(StepId, ProbeTest)> {
     use Value::{Constant, Field};
     // A text constant gives no bound, because a value that is not a number is compared with it alphabetically.
@@ -136,26 +157,20 @@ fn field_test(predicate: &Predicate, wanted: bool) -> Option<(StepId, ProbeTest)
         _ => open,
     };
     let within = |low: &Value, high: &Value| widened_range(end(low, f64::NEG_INFINITY), end(high, f64::INFINITY));
-    let one_of = |values: &[Value]| {
-        let keys = values.iter().map(|value| value.constant().map(Scalar::equality_hash));
-        keys.collect::<Option<_>>().map_or(ProbeTest::Present, ProbeTest::OneOf)
-    };
     let (step, test) = match predicate {
         Predicate::Compare(Field(step), comparison, other) | Predicate::Compare(other, comparison, Field(step)) => {
             let is_first = matches!(predicate, Predicate::Compare(Field(_), ..));
             let test = match (comparison, is_first) {
-                (Function::Equal, _) => one_of(std::slice::from_ref(other)),
                 (Function::Less | Function::AtMost, true) | (Function::Greater | Function::AtLeast, false) => {
                     within(&Value::Null, other)
                 }
-                (Function::NotEqual, _) => ProbeTest::Present,
+                (Function::Equal | Function::NotEqual, _) => ProbeTest::Present,
                 _ => within(other, &Value::Null),
             };
             (step, test)
         }
         Predicate::Between(Field(step), ends) => (step, within(&ends[0], &ends[1])),
-        Predicate::In(Field(step), items) => (step, one_of(items)),
-        Predicate::Boolean(Field(step)) => (step, one_of(&[Constant(Scalar::Boolean(true))])),
+        Predicate::In(Field(step), _) | Predicate::Boolean(Field(step)) => (step, ProbeTest::Present),
         Predicate::IsNotNull(Field(step)) if wanted => (step, ProbeTest::Present),
         Predicate::IsA { lower: Field(step), .. } | Predicate::IsA { upper: Field(step), .. } => {
             (step, ProbeTest::Present)

@@ -6,7 +6,8 @@
 use std::sync::Arc;
 
 use crate::engine::filter::tree::{Condition, Filter, Predicate, Value};
-use crate::engine::graph::{HashedTerm, Scope, View};
+use crate::engine::graph::{HashedTerm, Scope, record_terms};
+use crate::engine::reasoning::Entailed;
 use crate::engine::scalar::{Function, Place, Scalar};
 
 /// Beyond this many places, a record counts as being everywhere.
@@ -21,8 +22,15 @@ pub enum PlaceLocator {
 }
 
 impl PlaceLocator {
-    /// The union of all the places that the event's graph has in these fields.
-    pub fn read(&self, view: View<'_>) -> Place {
+    /// The union of all the places that the event's graph has in these fields. `None` if the event is a record that
+    /// lacks the first field, which is known without building its graph.
+    pub fn read(&self, event: &Entailed) -> Option<Place> {
+        let (Self::Field(first) | Self::Point([first, _])) = self;
+        if let Some(record) = event.record_in_place() {
+            let digest = record_terms::name_digest_of(first.term())?;
+            record.values.all_fields().iter().find(|value| value.name_digest == digest)?;
+        }
+        let view = event.view();
         let values = |field: &HashedTerm| {
             let triples =
                 view.find(field).into_iter().flat_map(|id| view.matching([None, Some(id), None], Scope::Both));
@@ -40,7 +48,7 @@ impl PlaceLocator {
             }
         };
         let place = |value: &Scalar| value.to_place().map(Arc::unwrap_or_clone);
-        found.map_or_else(Place::everywhere, |values| values.iter().filter_map(place).collect())
+        Some(found.map_or_else(Place::everywhere, |values| values.iter().filter_map(place).collect()))
     }
 }
 

@@ -15,6 +15,7 @@
 mod context;
 mod labels;
 mod party;
+mod record_reader;
 mod truth;
 
 use std::borrow::Cow;
@@ -24,6 +25,7 @@ use smallvec::{SmallVec, smallvec};
 pub(super) use self::context::Element;
 pub use self::context::{Availability, EvalContext};
 pub use self::party::PartyRecord;
+pub use self::record_reader::{FieldPath, RecordClass, RecordReader};
 pub(super) use self::truth::Truth;
 use super::check::is_string;
 use super::paths::{FieldPaths, PathRoot, StepId};
@@ -272,7 +274,7 @@ impl<'a> Evaluation<'a> {
             Predicate::IsA { lower, upper, is_direct } => match (self.concepts(lower), self.concepts(upper)) {
                 (Availability::Known(lower), Availability::Known(upper)) => {
                     let taxonomy = self.context.knowledge.taxonomy();
-                    let view = self.context.view();
+                    let view = self.context.view_of_concepts();
                     let holds =
                         |a, b| if *is_direct { taxonomy.is_direct(a, b, view) } else { taxonomy.is_a(a, b, view) };
                     let is_itself = !is_direct && lower.name.is_some() && lower.name == upper.name;
@@ -299,14 +301,11 @@ impl<'a> Evaluation<'a> {
     /// The concepts that a value names by label or IRI. A blank node of the event is also a concept itself.
     pub fn concepts(&mut self, value: &'a Value) -> Availability<NamedConcepts> {
         let taxonomy = self.context.knowledge.taxonomy();
-        let view = self.context.view();
         let node = match value {
-            Value::Field(step) => self.elements[*step].and_then(|element| match element {
-                Element::Term(id) if view.term(id).is_blank_node() => Some(id),
-                _ => None,
-            }),
+            Value::Field(step) => self.elements[*step].and_then(|element| self.context.blank_node(element)),
             _ => Availability::Absent,
         };
+        let view = self.context.view_of_concepts();
         let named = self.value(value).and_then(|value| value.to(Type::Text).map(|name| name.to_string()));
         let named = named.and_then(|name| {
             Some(NamedConcepts { concepts: taxonomy.named(&name, view), name: Some(name.to_lowercase()) })

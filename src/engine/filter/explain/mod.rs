@@ -143,6 +143,7 @@ impl Filter {
     /// Explains the result for the record and elements with which the filter holds or, failing that, comes nearest.
     /// `what` is the subject of the sentences that give the reasons, such as "the filter".
     pub fn explain(&self, what: &str, context: &EvalContext<'_>, mut prover: Option<&mut Prover<'_>>) -> ProofStep {
+        let context = &context.on_graph();
         let mut best: Option<Trace<'_>> = None;
         Evaluation::for_records(&self.paths, context, false, &mut |evaluation| {
             let trace = evaluation.trace(&self.condition);
@@ -196,7 +197,7 @@ impl Filter {
         let view = prover.event.view();
         let class = view.find(&self.paths.class);
         if let (Some(Availability::Known(Element::Term(record))), Some(class)) =
-            (context.records(&self.paths).first(), class)
+            (context.on_graph().records(&self.paths).first(), class)
         {
             return prover.prove([*record, rdf::TYPE, class]);
         }

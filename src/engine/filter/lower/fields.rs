@@ -47,7 +47,8 @@ impl Lowering<'_> {
             return Err(Error::over_limit(format!("it names more than {MAX_STEPS} fields")));
         }
         let predicate = (root == PathRoot::Event).then(|| record_terms::field(self.context.vocabulary, name));
-        self.steps.push(Step { root, parent, predicate, name: name.into(), is_shared: false, is_quoted });
+        let name_digest = record_terms::name_digest(name.as_bytes());
+        self.steps.push(Step { root, parent, predicate, name: name.into(), name_digest, is_shared: false, is_quoted });
         Ok(self.steps.len() - 1)
     }
 }

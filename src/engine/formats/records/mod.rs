@@ -4,6 +4,8 @@
 //! id="7"><speed>80</speed></car>` both become `{"id": "7", "speed": "80"}`. Values from XML and CSV stay text here,
 //! and `engine::schema` gives them types afterwards.
 //!
+//! JSON can also be [scanned](scanner), which finds its values without building a tree.
+//!
 //! Everything here is a plain function or plain data, without locks.
 
 pub mod cloud_events;
@@ -12,6 +14,8 @@ mod csv;
 mod csv_layout;
 mod csv_quotes;
 mod geo_json;
+mod scanned;
+mod scanner;
 mod wrapper;
 mod xml;
 
@@ -25,6 +29,8 @@ pub use csv::has_column;
 pub use csv_layout::{CsvLayout, csv_options_for};
 pub use csv_quotes::{CsvByte, QuoteState};
 use geo_json::read_feature;
+pub use scanned::{JsonKind, ScannedRecord, ValueIndex};
+pub use scanner::{ScannedBody, scan_body, scan_record};
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 pub use wrapper::read_at_path;
@@ -144,7 +150,8 @@ pub fn check_batch_size(index: usize, limits: &Limits) -> Result<()> {
     }
 }
 
-fn row_place(number: usize) -> String {
+/// The position of a row in its batch, counted from 1, as error messages give it.
+pub fn row_place(number: usize) -> String {
     format!("row {number}")
 }
 
@@ -158,7 +165,8 @@ fn collect_batch(
     let placed = rows.enumerate().map(|(index, row)| {
         check_batch_size(index, limits)?;
         let place = place(index + 1);
-        Ok(Row { place: Some(place.clone()), ..row.map_err(|error| error.within(place))? })
+        let row = row.map_err(|error| error.within(&place))?;
+        Ok(Row { place: Some(place), ..row })
     });
     placed.collect()
 }
@@ -170,7 +178,7 @@ fn read_json_lines(text: &str, limits: &Limits) -> Result<Vec<Row>> {
 /// Refuses numbers such as 1e999999999, on which exact arithmetic would never end.
 pub fn check_numbers(value: &Value) -> Result<()> {
     match value {
-        Value::Number(number) if Number::parse(number.as_str()).is_none() => {
+        Value::Number(number) if !Number::is_within_bounds(number.as_str()) => {
             Err(Error::invalid("the number has more than 400 digits, or lies too far from 1"))
         }
         Value::Array(items) => items.iter().try_for_each(check_numbers),

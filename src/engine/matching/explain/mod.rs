@@ -20,7 +20,7 @@ use super::entry::IndexEntry;
 use super::query::CompiledQuery;
 use super::search::search_alone;
 use super::{general, matcher};
-use crate::engine::graph::{HashedTerm, ScratchTerms, View};
+use crate::engine::graph::{HashedTerm, View};
 use crate::engine::reasoning::Prover;
 use crate::engine::sparql::walk::variables_in_scope;
 use crate::engine::sparql::{Evaluator, Row, values};
@@ -120,11 +120,10 @@ impl ClauseExplainer<'_, '_> {
         let evaluator = &self.prover.evaluator;
         let seeds = CompiledQuery::probes_only(self.clause).map(Arc::new).map(|query| {
             let mut seeds = Vec::new();
-            let terms = ScratchTerms::new(event.view());
             let entry = IndexEntry::unscoped(Key::default(), owner, query);
             for (instance, _) in (0..).zip(&entry.query.instances) {
                 search_alone(&entry, instance, event, |posting, bindings| {
-                    !matcher::record_solution(posting, bindings, &mut seeds, &terms, evaluator)
+                    !matcher::record_solution(posting, bindings, &mut seeds, event, evaluator)
                 });
             }
             seeds

@@ -23,5 +23,5 @@ mod tests;
 mod window;
 
 pub use firing::Firing;
-pub use plan::{CompositionKnowledge, CompositionPlan, event_triggers};
+pub use plan::{CompositionKnowledge, CompositionPlan, event_triggers, possible_record_triggers};
 pub use window::{AccessRestriction, Window, WindowArrival};

@@ -10,10 +10,11 @@ use indexmap::IndexSet;
 use oxigraph::model::{NamedNode, Term};
 
 use super::facts::{FormId, Quad};
-use crate::engine::graph::vocabulary::{rdf, rdfs};
+use crate::engine::graph::vocabulary::{fixed_term, rdf, rdfs};
 use crate::engine::graph::{HashedTerm, Scope, Slot, Triple};
 use crate::engine::patterns::terms::{event_iri, infod_term, time_literal};
 use crate::engine::reasoning::{Document, Entailed, Knowledge, ParsedRule, compile_over_graphs};
+use crate::engine::schema::TypedRecord;
 use crate::model::collections::hash;
 use crate::model::{Composition, Content, Error, Event, Id, Limits, Result};
 
@@ -77,6 +78,12 @@ pub fn event_triggers(entailed: &Entailed) -> IndexSet<u64> {
     let classes = typed.map(|[_, p, class]| trigger(view.hashed(p), Some(view.hashed(class))));
     let predicates = view.top_predicates().chain(already_known(entailed).map(|[_, p, _]| p));
     predicates.map(|p| trigger(view.hashed(p), None)).chain(classes).chain([ANY_TRIGGER]).collect()
+}
+
+/// All the [triggers](event_triggers) that a record may have, found without building its graph.
+pub fn possible_record_triggers(record: &TypedRecord) -> impl Iterator<Item = u64> {
+    let classes = record.classes().map(|class| trigger(fixed_term(rdf::TYPE), Some(&class)));
+    record.possible_predicates().map(|predicate| trigger(&predicate, None)).chain(classes).chain([ANY_TRIGGER])
 }
 
 /// Whether the predicate is one of those that describe each event in the default graph: its time or its source.

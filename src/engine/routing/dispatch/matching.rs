@@ -6,7 +6,7 @@
 //!
 //! All of this reads the snapshot, and writes only to the caller's [`RoutedEvent`].
 
-use std::cell::{Cell, LazyCell};
+use std::cell::{Cell, LazyCell, OnceCell};
 
 use super::notifications::NotificationBuilder;
 use super::reasoning::area_of;
@@ -14,11 +14,12 @@ use super::routed_event::RoutedEvent;
 use crate::engine::access::Cleared;
 use crate::engine::budget::OwnerBudgets;
 use crate::engine::filter::Availability;
-use crate::engine::matching::Eligibility;
+use crate::engine::matching::{Eligibility, MatchOutcome};
 use crate::engine::reasoning::Entailed;
 use crate::engine::routing::entries::{ConsumerEntry, Member, SubscriptionEntry};
 use crate::engine::routing::indexes::Subscriptions;
 use crate::engine::routing::snapshot::Snapshot;
+use crate::engine::scalar::Place;
 use crate::engine::xpath::{Document, XPath};
 use crate::model::{
     Audience, Entry, Event, EventKind, Key, Limits, Notification, Obstacle, Owner, Position, Result, Status,
@@ -54,6 +55,32 @@ impl DispatchTargets<'_> {
         is_not_left_to_replay
             && self.owner.is_none_or(|owner| *owner == meta.owner)
             && obstacles_to(entry, event, self.now).next().is_none()
+    }
+
+    /// The subscriptions that the indexes find for the event, in no particular order and perhaps twice. `area` caches
+    /// the event's area, and `candidates` counts the subscriptions that are looked at.
+    fn look_up(
+        &self,
+        event: &Event,
+        entailed: Option<&Entailed>,
+        area: &OnceCell<Option<Place>>,
+        candidates: &mut usize,
+        limits: &Limits,
+    ) -> Vec<(Key, MatchOutcome)> {
+        let subscriptions = self.subscriptions;
+        let candidates = Cell::from_mut(candidates);
+        let admit = |key: Key| {
+            candidates.set(candidates.get() + 1);
+            let entry = subscriptions.table.by_key(key)?;
+            self.admits(entry, event).then_some(&entry.meta.owner)
+        };
+        let scopes = subscriptions.scopes_of(event, || area.get_or_init(|| area_of(event)).as_ref(), entailed);
+        let eligibility = Eligibility { scopes: &scopes, admit: &admit };
+        let mut found =
+            entailed.map(|it| subscriptions.index.matches(it, self.now, limits, eligibility)).unwrap_or_default();
+        let unfiltered = subscriptions.unfiltered(&scopes).filter(|key| admit(*key).is_some());
+        unfiltered.for_each(|key| found.push((key, Ok(None))));
+        found
     }
 }
 
@@ -91,7 +118,8 @@ impl Snapshot {
     }
 
     /// Brings up to date events that were routed on the snapshot at `since`. The knowledge and their source must not
-    /// have changed. Only the subscriptions written since then are matched, but all notifications are made again.
+    /// have changed. Only the subscriptions written since then are matched, and an event's notifications are made again
+    /// only if a change may bear on them.
     pub fn reroute(&self, events: &mut [RoutedEvent], since: Position, limits: &Limits) -> Result<()> {
         let recent = self.subscriptions.written_since(since);
         let is_unchanged =
@@ -99,8 +127,14 @@ impl Snapshot {
         for routed in events {
             let mut next = Some(routed);
             while let Some(routed) = next {
+                let count = routed.index_matches.len();
                 routed.index_matches.retain(|(key, _)| is_unchanged(*key));
-                self.route_among(routed, &recent, limits)?;
+                let stands = self.position_apart_from_subscriptions <= since
+                    && routed.index_matches.len() == count
+                    && !self.may_match_any(routed, &recent, limits)?;
+                if !stands {
+                    self.route_among(routed, &recent, limits)?;
+                }
                 if self.compositions.position.max(self.access.position) > since {
                     self.add_composition_inputs(routed, limits)?;
                 }
@@ -108,6 +142,19 @@ impl Snapshot {
             }
         }
         Ok(())
+    }
+
+    /// Whether the indexes of some subscriptions find any of them for the event.
+    fn may_match_any(&self, routed: &RoutedEvent, subscriptions: &Subscriptions, limits: &Limits) -> Result<bool> {
+        let RoutedEvent { event, reasoned, .. } = routed;
+        if event.kind == EventKind::Match || subscriptions.table.is_empty() {
+            return Ok(event.kind == EventKind::Match);
+        }
+        let recomputed = reasoned.is_none().then(|| self.parse_and_reason(event, None, limits)).transpose()?;
+        let entailed = reasoned.as_ref().or(recomputed.as_ref()).and_then(|reasoned| reasoned.entailed.as_ref());
+        let consumers = &|_: &SubscriptionEntry| Vec::new();
+        let targets = DispatchTargets { subscriptions, owner: None, consumers, now: event.received, is_past: false };
+        Ok(!targets.look_up(event, entailed, &OnceCell::new(), &mut 0, limits).is_empty())
     }
 
     fn route_among(&self, routed: &mut RoutedEvent, subscriptions: &Subscriptions, limits: &Limits) -> Result<()> {
@@ -190,7 +237,6 @@ impl Snapshot {
     fn dispatch(&self, routed: &mut RoutedEvent, targets: &DispatchTargets<'_>, limits: &Limits) -> Result<()> {
         let RoutedEvent { event, notifications, follow_ups, ancestors, reasoned, index_matches, candidates, .. } =
             routed;
-        let evaluated = Cell::from_mut(candidates);
         notifications.clear();
         follow_ups.pattern_inputs.clear();
         let carrier_links = if targets.is_past { Vec::new() } else { self.carrier_links(event) };
@@ -219,22 +265,14 @@ impl Snapshot {
             return Ok(());
         }
 
-        let area = LazyCell::new(|| area_of(event));
+        let area = OnceCell::new();
         let xml = LazyCell::new(|| self.as_xml(event));
         let document = LazyCell::new(|| Document::parse(&xml).ok());
-        let admit = |key: Key| {
-            evaluated.set(evaluated.get() + 1);
-            let entry = targets.subscriptions.table.by_key(key)?;
-            targets.admits(entry, event).then_some(&entry.meta.owner)
-        };
-        let scopes =
-            targets.subscriptions.scopes_of(event, || area.as_ref(), reasoned.entailed.as_ref().map(Entailed::view));
-        index_matches.extend(
-            targets.subscriptions.unfiltered(&scopes).filter(|key| admit(*key).is_some()).map(|key| (key, Ok(None))),
-        );
-        if let Some(entailed) = &reasoned.entailed {
-            let eligibility = Eligibility { scopes: &scopes, admit: &admit };
-            index_matches.extend(targets.subscriptions.index.matches(entailed, targets.now, limits, eligibility));
+        let found = targets.look_up(event, reasoned.entailed.as_ref(), &area, candidates, limits);
+        if index_matches.is_empty() {
+            *index_matches = found;
+        } else {
+            index_matches.extend(found);
         }
         index_matches.sort_by_key(|(key, _)| *key);
         index_matches.dedup_by_key(|(key, _)| *key);
@@ -248,7 +286,8 @@ impl Snapshot {
         for (key, outcome) in index_matches.iter() {
             let Some(subscription) = self.subscriptions.table.by_key(*key) else { continue };
             let plan = &subscription.spec.plan;
-            let is_in_area = |wanted: &_| area.as_ref().is_some_and(|area| area.intersects(wanted));
+            let is_in_area =
+                |wanted: &_| area.get().and_then(Option::as_ref).is_some_and(|area| area.intersects(wanted));
             let holds = |xpath: &XPath| document.as_ref().is_some_and(|document| xpath.matches(document));
             let is_wanted = || {
                 plan.area.as_deref().is_none_or(is_in_area)
@@ -260,7 +299,7 @@ impl Snapshot {
                 LazyCell::force(&document);
             }
             if plan.area.is_some() {
-                LazyCell::force(&area);
+                area.get_or_init(|| area_of(event));
             }
             match builder.budgets.evaluate(&subscription.meta.owner, is_wanted) {
                 Ok(false) => {}
@@ -268,7 +307,9 @@ impl Snapshot {
                 Err(overrun) => builder.send(Some(subscription), (targets.consumers)(subscription), &Err(overrun)),
             }
         }
-        builder.send(None, carrier_links, &Ok(None));
+        if !carrier_links.is_empty() {
+            builder.send(None, carrier_links, &Ok(None));
+        }
         Ok(())
     }
 }

@@ -1,6 +1,7 @@
 //! Routing one event: from its bytes to the notifications that it leads to. This is the hot path.
 //!
-//! 1. [`reasoning`] parses the content into a graph, and adds what the knowledge entails.
+//! 1. [`reasoning`] parses the content into a graph, and adds what the knowledge entails. Most records are read in
+//!    place instead, and get a graph only if a later step asks for it.
 //! 2. [`event_labels`] raises the event's label by those of its source, its vocabulary and its terms.
 //! 3. [`matching`] finds the subscriptions that match, through the indexes. An event for named consumers or for an area
 //!    needs no subscription, and goes through [`announcement`].

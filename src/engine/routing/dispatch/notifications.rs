@@ -163,7 +163,7 @@ impl NotificationBuilder<'_> {
         context: &EvalContext<'_>,
     ) -> MatchOutcome {
         let has_same_names = spec.vocabulary.is_none() || spec.vocabulary == self.event.vocabulary;
-        let published = self.reasoned.record.as_ref().filter(|_| has_same_names);
+        let published = has_same_names.then(|| self.reasoned.record()).flatten();
         let outline =
             spec.vocabulary.as_ref().and_then(|id| self.snapshot.vocabulary(id)).map(|vocabulary| &vocabulary.outline);
         let selected = self.budgets.evaluate(&meta.owner, || selection.apply(context, published, outline))?;

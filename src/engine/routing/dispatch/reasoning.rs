@@ -1,11 +1,11 @@
 //! Turning an event's bytes into the forms that are matched: a graph with its entailments, a record, XML and an area.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use serde_json::Value;
 
 use crate::engine::filter::{Availability, EvalContext};
-use crate::engine::formats::records::Record;
+use crate::engine::formats::records::{Record, ScannedRecord, scan_record};
 use crate::engine::formats::{Format, JsonLdContext, RdfReadOptions, read_entailments, read_rdf};
 use crate::engine::graph::vocabulary::iri;
 use crate::engine::graph::{HashedTerm, Statements};
@@ -13,15 +13,30 @@ use crate::engine::reasoning::{Entailed, Knowledge};
 use crate::engine::routing::entries::SourceEntry;
 use crate::engine::routing::snapshot::Snapshot;
 use crate::engine::scalar::{Place, Scalar};
-use crate::engine::schema::{lift, lift_foreign, xml_form};
+use crate::engine::schema::{TypedRecord, lift, lift_foreign, xml_form};
 use crate::model::{Error, Event, Limits, Result, Timestamp};
 
 /// An event's content, parsed and reasoned over.
 pub struct ReasonedContent {
     /// The graph with its entailments. An opaque payload has none, unless the event states its quality.
     pub entailed: Option<Entailed>,
+    /// For a record that is read in place, it is parsed on first use.
+    record: OnceLock<Box<Value>>,
+}
+
+impl ReasonedContent {
+    fn new(entailed: Option<Entailed>, record: Option<Record>) -> Self {
+        Self { entailed, record: record.map_or_else(OnceLock::new, |record| Box::new(Value::from(record)).into()) }
+    }
+
     /// The content as JSON, if it is a record.
-    pub record: Option<Value>,
+    pub fn record(&self) -> Option<&Value> {
+        let record = match self.entailed.as_ref().and_then(Entailed::record_in_place) {
+            Some(in_place) => self.record.get_or_init(|| Box::new(in_place.values.to_record().into())),
+            None => self.record.get()?,
+        };
+        Some(record)
+    }
 }
 
 /// The event's `area` as a place. `None` if it has none, or if that cannot be parsed.
@@ -36,12 +51,26 @@ impl Snapshot {
     }
 
     /// Lifts an event's content to a graph, and adds what the knowledge entails. Pass `record` if the content has been
-    /// parsed already.
+    /// parsed already. A record on which no rule can fire gets its graph only when that is first read.
     pub fn parse_and_reason(&self, event: &Event, record: Option<Record>, limits: &Limits) -> Result<ReasonedContent> {
-        self.parse_and_reason_with(&self.knowledge, event, record, limits)
+        let is_json = matches!(Format::of(&event.content.media_type), Ok(Format::Json));
+        let scanned = is_json.then(|| scan_record(&event.content.bytes)).flatten();
+        match scanned.and_then(|scanned| self.read_in_place(event, scanned, limits)) {
+            Some(in_place) => Ok(ReasonedContent::new(in_place.entailed, record)),
+            None => self.parse_and_reason_with(&self.knowledge, event, record, limits),
+        }
     }
 
-    /// Like [`Self::parse_and_reason`], with other knowledge than the snapshot's, such as a composition's.
+    /// Takes an event's record as it is, without reasoning. `None` if its graph might hold more than the record, or be
+    /// over the limit.
+    pub fn read_in_place(&self, event: &Event, record: ScannedRecord, limits: &Limits) -> Option<ReasonedContent> {
+        (event.quality.is_empty() && event.provenance.is_none()).then_some(())?;
+        let vocabulary = event.vocabulary.as_ref().and_then(|id| self.vocabularies.get(id)).map(|entry| &entry.spec);
+        let entailed = self.knowledge.entail_lazily(TypedRecord::new(record, vocabulary, limits.event_triples)?)?;
+        Some(ReasonedContent::new(Some(entailed), None))
+    }
+
+    /// Like [`Self::parse_and_reason`], with any knowledge, such as a composition's. It builds the graph at once.
     pub(in crate::engine::routing) fn parse_and_reason_with(
         &self,
         knowledge: &Arc<Knowledge>,
@@ -77,11 +106,11 @@ impl Snapshot {
                     may_be_a_context: false,
                 };
                 let entailed = entail(read_rdf(&event.content, syntax, &options)?)?;
-                return Ok(ReasonedContent { entailed: Some(entailed), record: None });
+                return Ok(ReasonedContent::new(Some(entailed), None));
             }
             (None, _) => {
                 let entailed = (!event.quality.is_empty()).then(|| entail(Statements::small())).transpose()?;
-                return Ok(ReasonedContent { entailed, record: None });
+                return Ok(ReasonedContent::new(entailed, None));
             }
         };
         let vocabulary = event.vocabulary.as_ref().and_then(|id| self.vocabulary(id));
@@ -90,7 +119,7 @@ impl Snapshot {
                 Some(id) => lift_foreign(&record, id, limits.event_triples)?,
                 None => lift(&record, vocabulary, limits.event_triples)?,
             })?;
-        Ok(ReasonedContent { entailed: Some(entailed), record: Some(record.into()) })
+        Ok(ReasonedContent::new(Some(entailed), Some(record)))
     }
 
     /// The XML form of an event, on which a subscription's `xpath` is evaluated.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::entry_table::EntryTable;
-use crate::engine::patterns::event_triggers;
+use crate::engine::patterns::{event_triggers, possible_record_triggers};
 use crate::engine::reasoning::Entailed;
 use crate::engine::routing::entries::CompiledComposition;
 use crate::model::collections::{PersistentMap, SmallOrdMap};
@@ -31,6 +31,10 @@ impl Default for Compositions {
 impl Compositions {
     /// The keys of the compositions whose queries could use something that the event states or entails.
     pub(in crate::engine::routing) fn triggered_by(&self, event: &Entailed) -> BTreeSet<Key> {
+        let is_wanted = |trigger| self.by_trigger.get(&trigger).is_some();
+        if event.record_in_place().is_some_and(|record| !possible_record_triggers(record).any(is_wanted)) {
+            return BTreeSet::new();
+        }
         let indexed = event_triggers(event).into_iter().filter_map(|trigger| self.by_trigger.get(&trigger));
         indexed.flat_map(SmallOrdMap::iter).map(|(key, ())| *key).collect()
     }

@@ -5,7 +5,9 @@
 //! each scope that it is in. Within a scope, the [`QueryIndex`] finds the queries and filters that may match. So an
 //! event on the topic `site7/wind` is never tried on a filter for `site8/*`.
 //!
-//! It is plain data with no locks. `insert` and `remove` must update the same indexes.
+//! It is plain data, but for one small cache behind a mutex. `insert` and `remove` must update the same indexes.
+
+use std::sync::{Arc, Mutex, PoisonError};
 
 use imbl::{OrdMap, OrdSet};
 use smallvec::{SmallVec, smallvec};
@@ -15,8 +17,8 @@ use super::field_names::FieldNames;
 use super::topic_tree::{TopicTree, scope_of};
 use super::zones::{Zone, Zones};
 use crate::engine::filter::Filter;
-use crate::engine::graph::View;
 use crate::engine::matching::{CompiledQuery, EventScope, IndexEntry, QueryIndex};
+use crate::engine::reasoning::Entailed;
 use crate::engine::routing::entries::{Member, SubscriptionEntry};
 use crate::engine::scalar::Place;
 use crate::model::collections::{HashTrie, PersistentMap, SmallOrdMap, hash};
@@ -28,6 +30,9 @@ use crate::model::{
 /// How many of the latest changes are listed. To reroute an event from a snapshot older than these, all subscriptions
 /// must be scanned.
 const MAX_RECENT: usize = 4096;
+/// How many results of [`Subscriptions::written_since`] are kept. Requests that wait for a commit were routed on one of
+/// the last few snapshots.
+const MAX_CACHED_SUBSETS: usize = 8;
 /// A query is indexed once for each of its sources, up to this many. With more, it is indexed for all events.
 const MAX_INDEXED_SOURCES: usize = 16;
 
@@ -57,10 +62,18 @@ pub struct Subscriptions {
     /// All subscriptions that were written after the position `recent_after`.
     recent: OrdMap<Position, Key>,
     recent_after: Position,
+    /// The latest results of [`Self::written_since`]. Clones share it until one of them changes.
+    recent_subsets: Arc<Mutex<Vec<RecentSubset>>>,
     /// How many subscriptions each owner has.
     counts: PersistentMap<Owner, u64>,
     /// The subscriptions that were made from peers' interests, by owner and by the fingerprint of the declaration.
     peer_interests: OrdMap<(Owner, Fingerprint), Key>,
+}
+
+/// The subscriptions that were written after a position.
+struct RecentSubset {
+    since: Position,
+    subscriptions: Arc<Subscriptions>,
 }
 
 const MIN_KEY: Key = Key(i64::MIN);
@@ -83,6 +96,7 @@ impl Default for Subscriptions {
             by_expiry: OrdSet::new(),
             recent: OrdMap::new(),
             recent_after: Position::default(),
+            recent_subsets: Arc::default(),
             counts: PersistentMap::default(),
             peer_interests: OrdMap::new(),
         }
@@ -162,6 +176,7 @@ pub fn why_scanned(spec: &Member<Subscription>) -> Option<&'static str> {
 
 impl Subscriptions {
     pub(in crate::engine::routing) fn insert(&mut self, entry: SubscriptionEntry) {
+        self.recent_subsets = Arc::default();
         let entry = self.table.insert(entry);
         let key = entry.meta.key;
         let spec = &entry.spec;
@@ -199,6 +214,7 @@ impl Subscriptions {
 
     pub(in crate::engine::routing) fn remove(&mut self, id: &Id) {
         let Some(entry) = self.table.remove(id) else { return };
+        self.recent_subsets = Arc::default();
         let key = entry.meta.key;
         let spec = &entry.spec;
         let remove_key = |keys: &mut HashTrie<Key>| {
@@ -259,11 +275,15 @@ impl Subscriptions {
         &self,
         event: &Event,
         area: impl Fn() -> Option<&'a Place>,
-        view: Option<View<'_>>,
+        content: Option<&Entailed>,
     ) -> SmallVec<[EventScope; 8]> {
         let mut scopes: SmallVec<[EventScope; 8]> = smallvec![EventScope::ALL, scope_of_source(&event.source)];
-        scopes.extend(event.topic.iter().flat_map(|topic| self.topics.scopes(topic)));
-        scopes.extend(self.zones.scopes(&scopes, area, view));
+        if let Some(topic) = &event.topic {
+            scopes.extend(self.topics.scopes(topic));
+        }
+        if !self.zones.is_empty() {
+            scopes.extend(self.zones.scopes(&scopes, area, content));
+        }
         scopes.sort_unstable();
         scopes
     }
@@ -273,6 +293,7 @@ impl Subscriptions {
         &'a self,
         scopes: &'a [EventScope],
     ) -> impl Iterator<Item = Key> + 'a {
+        let scopes = if self.unfiltered.is_empty() { &[] } else { scopes };
         scopes
             .iter()
             .filter_map(|scope| self.unfiltered.find(scope.0, |_| true))
@@ -315,13 +336,20 @@ impl Subscriptions {
         expired.filter(|entry| !entry.spec.is_catching_up())
     }
 
-    /// A new index of only the subscriptions that were written after a position.
-    pub(in crate::engine::routing) fn written_since(&self, position: Position) -> Self {
-        match position < self.recent_after {
-            true => self
-                .subset(self.table.iter().filter(|entry| entry.meta.position > position).map(|entry| entry.meta.key)),
-            false => self.subset(self.recent.range(Position(position.0 + 1)..).map(|(_, key)| *key)),
+    /// An index of only the subscriptions that were written after a position. It is built once for all the events that
+    /// were routed at that position.
+    pub(in crate::engine::routing) fn written_since(&self, since: Position) -> Arc<Self> {
+        let mut cached = self.recent_subsets.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(subset) = cached.iter().find(|subset| subset.since == since) {
+            return Arc::clone(&subset.subscriptions);
         }
+        let subscriptions = Arc::new(match since < self.recent_after {
+            true => self.subset(self.table.iter().filter(|it| it.meta.position > since).map(|it| it.meta.key)),
+            false => self.subset(self.recent.range(Position(since.0 + 1)..).map(|(_, key)| *key)),
+        });
+        cached.truncate(MAX_CACHED_SUBSETS - 1);
+        cached.insert(0, RecentSubset { since, subscriptions: Arc::clone(&subscriptions) });
+        subscriptions
     }
 
     /// A new index of only these subscriptions. The keys must be distinct.

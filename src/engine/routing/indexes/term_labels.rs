@@ -10,11 +10,17 @@ use crate::engine::access::Policy;
 use crate::engine::graph::vocabulary::{iri, rdf, show};
 use crate::engine::graph::{HashedTerm, Scope, TermId, View};
 use crate::engine::reasoning::{Entailed, Knowledge, Support, SupportFinder};
+use crate::engine::schema::RecordTermMap;
 use crate::model::{Choices, Error, Label, Marking, Result, nearest};
 
 /// The label of each labelled term. The term ids are valid only in the [`Knowledge`] that this was built from.
 #[derive(Default)]
-pub struct TermLabels(HashMap<TermId, Label>);
+pub struct TermLabels {
+    by_id: HashMap<TermId, Label>,
+    /// The same labels, as a record without a graph finds them. `None` if only the graph can tell which apply, because
+    /// `rdf:type` or `rdf:value` has a label.
+    of_records: Option<RecordTermMap<Label>>,
+}
 
 /// The local names, after `urn:infod:`, of the properties that label a term.
 const LABEL_PROPERTIES: [&str; 4] = ["classification", "releasableTo", "compartment", "role"];
@@ -57,7 +63,12 @@ impl TermLabels {
             *so_far = policy.join(so_far, &label);
         }
         labels.retain(|_, label| !policy.covers(&Marking::default(), label));
-        Self(labels)
+        let of_records = (!labels.contains_key(&rdf::TYPE) && !labels.contains_key(&rdf::VALUE)).then(|| {
+            let mut of_records = RecordTermMap::default();
+            labels.iter().for_each(|(term, label)| of_records.insert(knowledge.view().term(*term), label.clone()));
+            of_records
+        });
+        Self { by_id: labels, of_records }
     }
 
     /// Refuses knowledge that has a misspelt label property, an invalid label, or a use of a labelled term. Every
@@ -78,7 +89,7 @@ impl TermLabels {
             let blame = |error: Error| error.within(format_args!("the label of {}", show(view.term(term))));
             policy.parse_label(&marking).map_err(blame)?;
         }
-        let uses = self.0.keys().flat_map(|term| {
+        let uses = self.by_id.keys().flat_map(|term| {
             let found = [[None, Some(rdf::TYPE), Some(*term)], [None, Some(*term), None]];
             found
                 .into_iter()
@@ -94,33 +105,37 @@ impl TermLabels {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.by_id.is_empty()
     }
 
     /// Each labelled term with its label, in no particular order.
     pub fn iter(&self) -> impl Iterator<Item = (&TermId, &Label)> {
-        self.0.iter()
+        self.by_id.iter()
     }
 
     pub fn get(&self, term: &HashedTerm, knowledge: &Knowledge) -> Option<&Label> {
-        self.0.get(&knowledge.view().find(term)?)
+        self.by_id.get(&knowledge.view().find(term)?)
     }
 
     /// Joins `label` with the labels of all the classes and properties that the event uses, in what it states or
     /// entails.
-    pub fn raise(&self, label: Label, event: &Entailed, policy: &Policy) -> Label {
+    pub fn raise(&self, mut label: Label, event: &Entailed, policy: &Policy) -> Label {
         if self.is_empty() {
+            return label;
+        }
+        if let Some((record, labels)) = event.record_in_place().zip(self.of_records.as_ref()) {
+            labels.for_each_used(record, |of_term| label = policy.join(&label, of_term));
             return label;
         }
         let view = event.view();
         let classes = view.matching([None, Some(rdf::TYPE), None], Scope::Top).map(|[.., class]| class);
-        let labels = view.top_predicates().chain(classes).filter_map(|term| self.0.get(&term));
+        let labels = view.top_predicates().chain(classes).filter_map(|term| self.by_id.get(&term));
         labels.fold(label, |so_far, label| policy.join(&so_far, label))
     }
 
     /// The join of the labels of all terms.
     pub fn highest(&self, policy: &Policy) -> Label {
-        let mut all: Vec<_> = self.0.iter().collect();
+        let mut all: Vec<_> = self.by_id.iter().collect();
         all.sort_by_key(|(term, _)| **term);
         all.into_iter().fold(Label::default(), |so_far, (_, label)| policy.join(&so_far, label))
     }
@@ -128,7 +143,8 @@ impl TermLabels {
     /// The part of the knowledge that can entail a use of the terms whose labels `is_relevant` accepts. `None` if there
     /// are no such terms.
     pub fn support<'a>(&self, knowledge: &'a Knowledge, is_relevant: impl Fn(&Label) -> bool) -> Option<Support<'a>> {
-        let terms: BTreeSet<_> = self.0.iter().filter(|(_, label)| is_relevant(label)).map(|(term, _)| *term).collect();
+        let terms: BTreeSet<_> =
+            self.by_id.iter().filter(|(_, label)| is_relevant(label)).map(|(term, _)| *term).collect();
         let view = knowledge.view();
         (!terms.is_empty()).then(|| SupportFinder::new(knowledge).support(terms.iter().map(|term| view.hashed(*term))))
     }

@@ -7,8 +7,8 @@ use imbl::HashMap;
 
 use super::area_tree::AreaTree;
 use crate::engine::filter::PlaceLocator;
-use crate::engine::graph::View;
 use crate::engine::matching::EventScope;
+use crate::engine::reasoning::Entailed;
 use crate::engine::routing::entries::Member;
 use crate::engine::scalar::Place;
 use crate::model::Subscription;
@@ -46,6 +46,10 @@ fn within(zone: u64, scope: EventScope) -> EventScope {
 pub(super) struct Zones(HashMap<Option<PlaceLocator>, AreaTree<u64>>);
 
 impl Zones {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn insert(&mut self, zone: Zone) {
         self.0.entry(zone.locator).or_default().insert(zone.digest, &zone.place);
     }
@@ -63,10 +67,10 @@ impl Zones {
         &self,
         others: &[EventScope],
         area: impl Fn() -> Option<&'a Place>,
-        view: Option<View<'_>>,
+        content: Option<&Entailed>,
     ) -> Vec<EventScope> {
         let zones = self.0.iter().filter_map(|(locator, tree)| match locator {
-            Some(locator) => Some(tree.near(&locator.read(view?))),
+            Some(locator) => Some(tree.near(&locator.read(content?)?)),
             None => Some(tree.near(area()?)),
         });
         zones.flatten().flat_map(|zone| others.iter().map(move |scope| within(zone, *scope))).collect()

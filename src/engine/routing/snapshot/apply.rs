@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
-use imbl::HashMap;
-
 use super::Snapshot;
 use crate::engine::reasoning::{Document, Knowledge};
 use crate::engine::routing::entries::{EntryContent, Member, RegistryChange};
 use crate::engine::routing::indexes::TermLabels;
+use crate::model::collections::PersistentMap;
 use crate::model::{Consumer, Entry, EntryMetadata, Id, Key, Kind, Label, Limits, Owner, Result};
 
 /// A consumer's key in `consumers_by_owner`.
@@ -22,9 +21,12 @@ impl Snapshot {
     /// [`Self::knowledge_after_edits`] to [`Self::set_knowledge`].
     pub fn apply(&mut self, RegistryChange { kind, meta, content }: RegistryChange) {
         self.position = meta.position;
-        let retain_label = |labels: &mut HashMap<Id, Label>| match meta.label.is_empty() {
-            true => _ = labels.remove(&meta.id),
-            false => _ = labels.insert(meta.id.clone(), meta.label.clone()),
+        if kind != Kind::Subscription {
+            self.position_apart_from_subscriptions = meta.position;
+        }
+        let retain_label = |labels: &mut PersistentMap<Id, Label>| match meta.label.is_empty() {
+            true => labels.update_or_remove(&meta.id, |_| false),
+            false => labels.update(&meta.id, |label| label.clone_from(&meta.label)),
         };
         match kind {
             Kind::Vocabulary => {

@@ -19,7 +19,7 @@ mod visible;
 
 use std::sync::Arc;
 
-use imbl::{HashMap, OrdSet};
+use imbl::OrdSet;
 
 pub use self::member_kind::MemberKind;
 pub use self::visible::VisibleRegistry;
@@ -43,6 +43,8 @@ pub struct Snapshot {
     pub position: Position,
     /// The position of the last change to any vocabulary.
     pub vocabulary_position: Position,
+    /// The position of the last change to anything but a subscription.
+    pub(in crate::engine::routing) position_apart_from_subscriptions: Position,
     pub access: Authority,
     pub knowledge: Arc<Knowledge>,
     pub term_labels: Arc<TermLabels>,
@@ -59,10 +61,10 @@ pub struct Snapshot {
     pub declarations: EntryTable<Arc<DeclarationSet>>,
     /// The sources' labels that are not empty. A deleted source's label is kept, so that deleting the source does not
     /// release the notifications that are still queued.
-    pub(super) source_labels: HashMap<Id, Label>,
+    pub(super) source_labels: PersistentMap<Id, Label>,
     /// The vocabularies' labels that are not empty. A deleted vocabulary's label is kept, so that deleting the
     /// vocabulary does not release the notifications that are still queued.
-    pub(in crate::engine::routing) vocabulary_labels: HashMap<Id, Label>,
+    pub(in crate::engine::routing) vocabulary_labels: PersistentMap<Id, Label>,
     /// How many consumers ask for events in their original bytes.
     original_consumer_count: usize,
     /// Each consumer under its owner, or under `None` if it is shared.
@@ -90,11 +92,12 @@ impl Snapshot {
         Self {
             position: Position::default(),
             vocabulary_position: Position::default(),
+            position_apart_from_subscriptions: Position::default(),
             access: Authority { policy, ..Authority::default() },
             knowledge: Arc::default(),
             term_labels: Arc::default(),
-            source_labels: HashMap::new(),
-            vocabulary_labels: HashMap::new(),
+            source_labels: PersistentMap::default(),
+            vocabulary_labels: PersistentMap::default(),
             documents: EntryTable::new(Kind::Knowledge),
             vocabularies: EntryTable::new(Kind::Vocabulary),
             publishers: EntryTable::new(Kind::Publisher),

@@ -1,5 +1,7 @@
 //! Tests that send events through the real routing code, on a registry in memory.
 
+mod in_place;
+mod index;
 mod meaning;
 mod oracles;
 mod scopes;
@@ -57,6 +59,14 @@ impl Registry {
     }
 
     fn apply(&mut self, kind: Kind, name: &str, item: EntryContent) {
+        self.change(kind, name, Some(item));
+    }
+
+    fn remove(&mut self, kind: Kind, name: &str) {
+        self.change(kind, name, None);
+    }
+
+    fn change(&mut self, kind: Kind, name: &str, content: Option<EntryContent>) {
         let position = Position(self.snapshot.position.0 + 1);
         let meta = EntryMetadata {
             id: id(name),
@@ -66,7 +76,7 @@ impl Registry {
             label: Default::default(),
             stored_claims: Default::default(),
         };
-        self.snapshot.apply(RegistryChange { kind, meta, content: Some(item) });
+        self.snapshot.apply(RegistryChange { kind, meta, content });
     }
 
     pub fn add<S: MemberKind>(&mut self, name: &str, details: S) -> Result<Member<S>> {

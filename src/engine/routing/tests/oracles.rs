@@ -9,14 +9,14 @@ use crate::engine::testing::seeds;
 const FILTERS: usize = 30;
 
 /// Generates filters over the given fields. The numbers that it uses are exact as doubles too.
-struct Generator {
-    random: Rng,
-    numbers: &'static [&'static str],
-    texts: &'static [&'static str],
+pub struct Generator {
+    pub random: Rng,
+    pub numbers: &'static [&'static str],
+    pub texts: &'static [&'static str],
 }
 
 impl Generator {
-    fn pick(&mut self, choices: &[&str]) -> String {
+    pub fn pick(&mut self, choices: &[&str]) -> String {
         choices[self.random.usize(..choices.len())].to_owned()
     }
 
@@ -54,7 +54,7 @@ impl Generator {
         }
     }
 
-    fn condition(&mut self, depth: u8) -> String {
+    pub fn condition(&mut self, depth: u8) -> String {
         let inner = depth.saturating_sub(1);
         let not = self.pick(&["", "", "NOT "]);
         let operator = self.pick(&["=", "=", "<>", "<", "<=", ">", ">="]);
@@ -80,7 +80,7 @@ impl Generator {
         }
     }
 
-    fn value(&mut self, is_text: bool) -> Value {
+    pub fn value(&mut self, is_text: bool) -> Value {
         match self.random.u8(..5) {
             0 => Value::Null,
             _ if is_text => self.pick(&["a", "ab", "B", "", "aab", "a'b"]).into(),

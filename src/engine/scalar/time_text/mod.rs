@@ -8,8 +8,8 @@ mod scanner;
 
 use jiff::civil::Date;
 
-pub(super) use self::scanner::may_be_a_compact_date;
 pub use self::scanner::time_of_day;
+pub(super) use self::scanner::{may_be_a_compact_date, starts_name_of_month_or_weekday};
 
 /// How the parts of a date are arranged.
 #[derive(Clone, Copy, PartialEq)]

@@ -322,6 +322,12 @@ impl<'a> WrittenTime<'a> {
     }
 }
 
+/// Whether three letters in lower case start such a name. A date that starts with a letter starts with one of those.
+pub fn starts_name_of_month_or_weekday(letters: [u8; 3]) -> bool {
+    letters[1].is_ascii_alphabetic()
+        && MONTHS.iter().chain(&WEEKDAYS).any(|name| name.as_bytes().first_chunk() == Some(&letters))
+}
+
 /// Whether digits may be a date, perhaps with its time, as `20240325` may.
 pub fn may_be_a_compact_date(text: &str) -> bool {
     let text = text.trim();

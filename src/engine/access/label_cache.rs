@@ -1,0 +1,104 @@
+//! Caches for parsing and joining labels. Few labels are in use, and every event and notification repeats the same few
+//! operations on them.
+//!
+//! Both caches hold the results of pure functions, and are bounded in the number and the size of their entries. No
+//! access decision is cached.
+//!
+//! # Concurrency
+//!
+//! Each thread has its own cache of joins. All threads share a policy's parsed labels, which lock internally.
+
+use std::cell::RefCell;
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+use quick_cache::sync::Cache;
+
+use crate::model::collections::hash;
+use crate::model::{Label, Marking, Result};
+
+const CACHED_JOINS: usize = 256;
+const CACHED_PARSES: usize = 1024;
+/// Labels whose JSON is longer are not cached.
+const MAX_LABEL_BYTES: usize = 2048;
+
+/// One join. It holds its operands and the levels, so their addresses cannot be reused while it is cached.
+struct Join {
+    levels: Arc<[String]>,
+    operands: [Label; 2],
+    result: Label,
+}
+
+/// The join of two labels under a policy's levels. It calls `compute` unless the result is cached.
+pub(super) fn cached_join(levels: &Arc<[String]>, operands: [&Label; 2], compute: impl FnOnce() -> Label) -> Label {
+    thread_local! {
+        /// A join has one slot, by the hash of its operands, and replaces whatever is there.
+        static JOINS: RefCell<[Option<Join>; CACHED_JOINS]> = const { RefCell::new([const { None }; CACHED_JOINS]) };
+    }
+    let addresses = operands.map(Label::address);
+    let slot = hash((addresses[0], addresses[1])) as usize % CACHED_JOINS;
+    let is_it =
+        |join: &&Join| Arc::ptr_eq(&join.levels, levels) && join.operands.each_ref().map(Label::address) == addresses;
+    JOINS.with_borrow_mut(|joins| {
+        if let Some(join) = joins[slot].as_ref().filter(is_it) {
+            return join.result.clone();
+        }
+        let result = compute();
+        if operands.iter().all(|label| label.json().len() <= MAX_LABEL_BYTES) {
+            let operands = operands.map(Label::clone);
+            joins[slot] = Some(Join { levels: Arc::clone(levels), operands, result: result.clone() });
+        }
+        result
+    })
+}
+
+/// The labels that a policy has accepted, by the JSON of their stated parts. A clone starts empty.
+#[derive(Default)]
+pub(super) struct ParsedLabels(OnceLock<Cache<Vec<u8>, Label>>);
+
+impl ParsedLabels {
+    pub fn get_or_parse(&self, stated: &[&Marking], parse: impl FnOnce() -> Result<Label>) -> Result<Label> {
+        let Some(key) = serde_json::to_vec(stated).ok().filter(|key| key.len() <= MAX_LABEL_BYTES) else {
+            return parse();
+        };
+        let cache = self.0.get_or_init(|| Cache::new(CACHED_PARSES));
+        match cache.get(&key) {
+            Some(label) => Ok(label),
+            None => parse().inspect(|label| cache.insert(key, label.clone())),
+        }
+    }
+}
+
+impl Clone for ParsedLabels {
+    fn clone(&self) -> Self {
+        Self::default()
+    }
+}
+
+impl fmt::Debug for ParsedLabels {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ParsedLabels").finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::access::Policy;
+
+    #[test]
+    fn each_policy_joins_and_parses_by_its_own_levels() {
+        let level = |name: &str| Marking { classification: Some(name.to_owned()), ..Marking::default() };
+        let [a, b] = ["A", "B"].map(|name| Label::from(level(name)));
+        for _ in 0..2 {
+            for (levels, higher) in [(["A", "B"], &b), (["B", "A"], &a)] {
+                let policy = Policy::with_levels(&levels.map(str::to_owned)).unwrap();
+                for _ in 0..2 {
+                    assert_eq!(policy.join(&a, &b), *higher);
+                    assert_eq!(policy.parse_label_parts([&level("a"), &level("b")]).unwrap(), *higher);
+                    assert!(policy.parse_label_parts([&level("c")]).is_err());
+                }
+            }
+        }
+    }
+}
