@@ -12,7 +12,7 @@ use crate::model::collections::{Interner, hash};
 static LABELS: Interner<(Marking, String)> = Interner::new();
 
 /// A security label: the claims that a reader needs in order to see something. Every part is optional.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
 #[serde(remote = "Self", default, deny_unknown_fields, expecting = "a label, such as {\"classification\": \"SECRET\"}")]
 #[schema(as = Label)]
 pub struct Marking {
@@ -42,7 +42,7 @@ pub struct Marking {
     pub privacy_marks: Vec<String>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
 #[serde(remote = "Self", deny_unknown_fields)]
 pub struct Category {
     #[schema(examples("Releasable To"))]
@@ -53,7 +53,7 @@ pub struct Category {
     pub values: Vec<String>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum CategoryKind {
     /// One of its values must be among the reader's affiliations.
@@ -65,7 +65,7 @@ pub enum CategoryKind {
 }
 
 /// A conjunction of choices: a reader needs one word of each list. A single list is written flat.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(from = "ChoicesForm")]
 pub struct Choices(pub Vec<Vec<String>>);
 

@@ -42,6 +42,7 @@ fn a_subscription_that_the_index_cannot_narrow_down_says_so_and_is_counted() {
         json!({}),
         json!({"filter": "a = 1 OR b > 2"}),
         json!({"filter": "a LIKE '%x%'", "topic": "weather"}),
+        json!({"filter": "a ILIKE 'x%' OR ends_with(b, 'y') OR lower(c) = 'z' OR d > 5"}),
         json!({"sparql": prefixed("ASK { ?x :speed ?n FILTER(?n > 5) }")}),
     ];
     let scanned = [
@@ -55,8 +56,8 @@ fn a_subscription_that_the_index_cannot_narrow_down_says_so_and_is_counted() {
         assert_eq!(warnings.contains("indexed"), number >= indexed.len(), "{fields}: {warnings}");
     }
     assert_eq!(value(&admin.get("/metrics").text, "unindexed_subscriptions"), 4.0);
-    user.delete("/v1/subscriptions/s4").is(204);
-    user.subscribe("s5", json!({"filter": "a = 1"})).ok();
+    user.delete("/v1/subscriptions/s5").is(204);
+    user.subscribe("s6", json!({"filter": "a = 1"})).ok();
     assert_eq!(value(&admin.get("/metrics").text, "unindexed_subscriptions"), 2.0);
 }
 

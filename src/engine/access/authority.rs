@@ -195,8 +195,12 @@ impl<'a> Reader<'a> {
         }
         let policy = &*self.authority.policy;
         let mut ceilings = SmallVec::<[Ceiling<'_>; 3]>::new();
-        ceilings.extend(self.extra_cap.into_iter().chain(cap).map(|claims| Ceiling::of_claims(claims, policy)));
-        ceilings.extend(self.record.map(|record| Ceiling::of_record(record, policy)));
+        for claims in [self.extra_cap, cap].into_iter().flatten() {
+            ceilings.push(Ceiling::of_claims(claims, policy));
+        }
+        if let Some(record) = self.record {
+            ceilings.push(Ceiling::of_record(record, policy));
+        }
         decide(label, self.claims, &ceilings, policy)
     }
 

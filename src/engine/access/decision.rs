@@ -91,17 +91,18 @@ pub(super) fn decide<'l>(
     ceilings: &[Ceiling<'_>],
     policy: &Policy,
 ) -> Result<(), Denial<'l>> {
-    let own = Ceiling::of_claims(claims, policy);
-    let all = || [&own].into_iter().chain(ceilings);
     if let Some(level) = &label.classification {
         let needed = policy.rank_of_classification(Some(level));
-        if all().any(|ceiling| ceiling.clearance.is_some_and(|held| held < needed)) {
+        let own = policy.rank_of_clearance(claims.clearance.as_deref());
+        if own < needed || ceilings.iter().any(|ceiling| ceiling.clearance.is_some_and(|held| held < needed)) {
             return Err(Denial::Clearance(level));
         }
     }
-    let holds_compartment = |name: &String| all().all(|ceiling| allows(ceiling.compartments, name));
-    let holds_affiliation = |name: &String| all().all(|ceiling| allows(ceiling.affiliations, name));
-    let holds_role = |name: &String| all().all(|ceiling| allows(ceiling.roles, name));
+    let holds_compartment =
+        |name: &String| claims.compartments.contains(name) && ceilings.iter().all(|it| allows(it.compartments, name));
+    let holds_affiliation =
+        |name: &String| claims.affiliations.contains(name) && ceilings.iter().all(|it| allows(it.affiliations, name));
+    let holds_role = |name: &String| claims.roles.contains(name) && ceilings.iter().all(|it| allows(it.roles, name));
     if let Some(name) = label.compartments.iter().find(|name| !holds_compartment(name)) {
         return Err(Denial::Compartment(name));
     }

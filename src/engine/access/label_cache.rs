@@ -52,20 +52,29 @@ pub(super) fn cached_join(levels: &Arc<[String]>, operands: [&Label; 2], compute
     })
 }
 
-/// The labels that a policy has accepted, by the JSON of their stated parts. A clone starts empty.
+/// A label, with the parts that it was stated as.
+struct Parsed {
+    stated: Vec<Marking>,
+    label: Label,
+}
+
+/// The labels that a policy has accepted, by the hash of their stated parts. A clone starts empty.
 #[derive(Default)]
-pub(super) struct ParsedLabels(OnceLock<Cache<Vec<u8>, Label>>);
+pub(super) struct ParsedLabels(OnceLock<Cache<u64, Arc<Parsed>>>);
 
 impl ParsedLabels {
     pub fn get_or_parse(&self, stated: &[&Marking], parse: impl FnOnce() -> Result<Label>) -> Result<Label> {
-        let Some(key) = serde_json::to_vec(stated).ok().filter(|key| key.len() <= MAX_LABEL_BYTES) else {
-            return parse();
-        };
         let cache = self.0.get_or_init(|| Cache::new(CACHED_PARSES));
-        match cache.get(&key) {
-            Some(label) => Ok(label),
-            None => parse().inspect(|label| cache.insert(key, label.clone())),
+        let key = hash(stated);
+        if let Some(known) = cache.get(&key).filter(|known| known.stated.iter().eq(stated.iter().copied())) {
+            return Ok(known.label.clone());
         }
+        let label = parse()?;
+        if serde_json::to_vec(stated).is_ok_and(|json| json.len() <= MAX_LABEL_BYTES) {
+            let stated = stated.iter().copied().cloned().collect();
+            cache.insert(key, Arc::new(Parsed { stated, label: label.clone() }));
+        }
+        Ok(label)
     }
 }
 

@@ -6,6 +6,8 @@
 
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use super::paths::{FieldPaths, PathRoot, StepId};
 use crate::engine::scalar::{Function, Scalar};
 use crate::model::Aspect;
@@ -36,7 +38,7 @@ pub(super) enum Body {
 
 /// The last steps of the paths that one comparison reads. The comparison tries each value of the steps that are not
 /// shared.
-pub(super) type Leaves = Box<[StepId]>;
+pub(super) type Leaves = SmallVec<[StepId; 2]>;
 
 /// An expression that is true, false or unknown.
 #[derive(Debug)]

@@ -18,7 +18,12 @@ use crate::model::{Content, Error, ErrorKind, Result, excerpt, line_and_column};
 pub fn decode(content: &Content) -> Result<Cow<'_, str>> {
     let DetectedEncoding { encoding, bom_length } = detect_encoding(content)?;
     let bytes = &content.bytes[bom_length..];
-    let Some(mut text) = encoding.decode_without_bom_handling_and_without_replacement(bytes) else {
+    // The standard library checks short UTF-8 faster.
+    let decoded = match encoding == UTF_8 && bytes.len() < 1024 {
+        true => str::from_utf8(bytes).ok().map(Cow::Borrowed),
+        false => encoding.decode_without_bom_handling_and_without_replacement(bytes),
+    };
+    let Some(mut text) = decoded else {
         let (lossy, _) = encoding.decode_without_bom_handling(bytes);
         let place = line_and_column(&lossy, lossy.find(char::REPLACEMENT_CHARACTER).unwrap_or(0));
         return Err(encoding_error(encoding).within(place));

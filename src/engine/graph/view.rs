@@ -86,55 +86,96 @@ impl<'a> View<'a> {
         self.base.is_some_and(|base| id < base.terms.end())
     }
 
-    /// The layers in `scope` that could answer the query. A layer cannot mention an id that was given out after its
-    /// own.
-    fn layers(self, query: Query, scope: Scope) -> impl Iterator<Item = &'a Layer> + use<'a> {
-        let could_answer = |base: &&Layer| query.iter().flatten().all(|id| *id < base.terms.end());
+    /// The layers in `scope` that could answer the query, from the bottom up. A layer cannot mention an id that was
+    /// given out after its own.
+    #[inline]
+    fn layers(self, query: Query, scope: Scope) -> [Option<&'a Layer>; 3] {
+        let highest = query[0].max(query[1]).max(query[2]);
+        let could_answer = |base: &&Layer| highest < Some(base.terms.end());
         let base = self.base.filter(|_| scope != Scope::Top).filter(could_answer);
         let shared = base.and_then(|base| base.shared.as_deref()).filter(could_answer);
-        [shared, base, (scope != Scope::Base).then_some(self.top)].into_iter().flatten()
+        [shared, base, (scope != Scope::Base).then_some(self.top)]
     }
 
     /// The triples that match a query. Literals match only in the same spelling.
+    #[inline]
     pub fn matching(self, query: Query, scope: Scope) -> impl Iterator<Item = Triple> + use<'a> {
-        self.layers(query, scope).flat_map(move |layer| layer.triples.matching(query))
+        let mut layers = self.layers(query, scope);
+        let mut next_layer = move || Some(layers.iter_mut().find_map(Option::take)?.triples.matching(query));
+        let mut current = next_layer();
+        std::iter::from_fn(move || {
+            loop {
+                if let Some(triple) = current.as_mut()?.next() {
+                    return Some(triple);
+                }
+                current = next_layer();
+            }
+        })
     }
 
     /// An upper bound on the number of triples that [`Self::matching`] gives. It is exact if the predicate is given.
+    #[inline]
     pub fn count(self, query: Query, scope: Scope) -> usize {
-        self.layers(query, scope).map(|layer| layer.triples.count(query)).sum()
+        let count = |layer: Option<&Layer>| layer.map_or(0, |layer| layer.triples.count(query));
+        let [shared, base, top] = self.layers(query, scope);
+        count(shared) + count(base) + count(top)
     }
 
     pub fn contains(self, triple: Triple) -> bool {
-        self.layers(triple.map(Some), Scope::Both).any(|layer| layer.triples.contains(triple))
+        self.top.triples.contains(triple) || self.base_contains(triple)
     }
 
     pub(super) fn base_contains(self, triple: Triple) -> bool {
-        self.layers(triple.map(Some), Scope::Base).any(|layer| layer.triples.contains(triple))
+        let has_it = |layer: Option<&Layer>| layer.is_some_and(|layer| layer.triples.contains(triple));
+        let [shared, base, _] = self.layers(triple.map(Some), Scope::Base);
+        has_it(base) || has_it(shared)
     }
 
     /// The id of the canonical spelling of a literal, which is the same for all literals of one value. Any other term
     /// is its own canonical form.
     pub fn canonical(self, id: TermId) -> TermId {
-        self.all_layers().find_map(|layer| layer.spellings.as_ref()?.canonical(id)).unwrap_or(id)
+        let canonical_in = |layer: &Layer| layer.spellings.as_ref()?.canonical(id);
+        canonical_in(self.top)
+            .or_else(|| canonical_in(self.base?))
+            .or_else(|| canonical_in(self.shared()?))
+            .unwrap_or(id)
     }
 
-    /// One copy of the query for each spelling of its object, which must be [canonical](Self::canonical).
-    fn in_all_spellings(self, query: Query) -> impl Iterator<Item = Query> + use<'a> {
-        let others = self.all_layers().filter_map(move |layer| Some(layer.spellings.as_ref()?.others(query[2]?)));
-        let others = others.flatten().inspect(|_| budget::charge(1));
-        std::iter::once(query).chain(others.map(move |object| [query[0], query[1], Some(*object)]))
+    /// The other spellings of a query's object, which must be [canonical](Self::canonical). Most have none.
+    #[inline]
+    fn other_spellings(self, object: Option<TermId>) -> [&'a [TermId]; 3] {
+        let others = |layer: Option<&'a Layer>| Some(layer?.spellings.as_ref()?.others(object?));
+        [Some(self.top), self.base, self.shared()].map(|layer| others(layer).unwrap_or_default())
     }
 
     /// As [`Self::matching`], but the object matches any literal of the same value.
     pub fn matching_by_value(self, [s, p, o]: Query, scope: Scope) -> impl Iterator<Item = Triple> + use<'a> {
-        let queries = self.in_all_spellings([s, p, o.map(|id| self.canonical(id))]);
-        queries.flat_map(move |query| self.matching(query, scope))
+        let o = o.map(|id| self.canonical(id));
+        let mut others = self.other_spellings(o);
+        let mut current = self.matching([s, p, o], scope);
+        std::iter::from_fn(move || {
+            loop {
+                if let Some(triple) = current.next() {
+                    return Some(triple);
+                }
+                let spelling = others.iter_mut().find_map(|spellings| spellings.split_off_first())?;
+                budget::charge(1);
+                current = self.matching([s, p, Some(*spelling)], scope);
+            }
+        })
     }
 
     /// As [`Self::count`], for [`Self::matching_by_value`].
     pub fn count_by_value(self, [s, p, o]: Query, scope: Scope) -> usize {
-        self.in_all_spellings([s, p, o.map(|id| self.canonical(id))]).map(|query| self.count(query, scope)).sum()
+        let o = o.map(|id| self.canonical(id));
+        let mut count = self.count([s, p, o], scope);
+        for spellings in self.other_spellings(o) {
+            for spelling in spellings {
+                budget::charge(1);
+                count += self.count([s, p, Some(*spelling)], scope);
+            }
+        }
+        count
     }
 
     /// How many triples were added to the graph before this one. `None` if the graph lacks it.
@@ -146,7 +187,8 @@ impl<'a> View<'a> {
 
     /// Whether any triple has `owl:sameAs` as its predicate.
     pub fn has_equality(self) -> bool {
-        self.all_layers().any(|layer| layer.triples.has_equality)
+        let has_it = |layer: Option<&Layer>| layer.is_some_and(|layer| layer.triples.has_equality);
+        self.top.triples.has_equality || has_it(self.base) || has_it(self.shared())
     }
 
     /// The distinct predicates of the top layer's triples.

@@ -120,8 +120,7 @@ impl<T: Clone> IntervalIndex<T> {
         }
         for &scope in scopes {
             let mut from = SortKey::first(scope, WidthClass::NoLowerEnd, 0);
-            let end = SortKey::last(scope, WidthClass::Narrower(i16::MAX), u64::MAX);
-            while let Some((&SortKey { class, .. }, _)) = self.0.range(from..=end).next() {
+            while let Some(&SortKey { class, .. }) = self.0.first_key_from(&from).filter(|next| next.scope == scope) {
                 let (low, high) = match class {
                     WidthClass::NoLowerEnd => (sortable(point.low), u64::MAX),
                     WidthClass::Narrower(power) => {

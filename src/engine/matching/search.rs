@@ -48,8 +48,11 @@ pub fn search<'a>(
         Slot::Term(term) => view.find(term).map(Slot::Term),
         Slot::Variable(variable) => Some(Slot::Variable(*variable)),
     };
-    let patterns = shape.patterns.iter().map(|[s, p, o]| Some([ground(s)?, ground(p)?, ground(o)?]));
-    let Some(patterns) = patterns.collect() else { return };
+    let mut patterns = SmallVec::new();
+    for [s, p, o] in &shape.patterns {
+        let (Some(s), Some(p), Some(o)) = (ground(s), ground(p), ground(o)) else { return };
+        patterns.push([s, p, o]);
+    }
     let bindings = smallvec![None; shape.variables];
     let start = Start::Pattern(0);
     Search { table, shape, event, scopes, view, patterns, bindings, start, found, stopped: false }.run();

@@ -93,7 +93,7 @@ impl Reasoner<'_> {
             *next += 1;
             add_plain_form(self.layer, self.base, triple);
             for program in programs {
-                for Trigger { rule, pattern } in program.triggers(triple, View::new(self.base, self.layer)) {
+                for Trigger { rule, pattern, .. } in program.triggers(triple, View::new(self.base, self.layer)) {
                     self.fire(rule, Some(Seed { pattern: *pattern, triple }), &mut derived)?;
                 }
             }

@@ -98,9 +98,10 @@ impl<'a, const N: usize, S: FactSource<N>, F: FnMut(&[Option<TermId>]) -> bool> 
 
     /// Finds the solutions in which the pattern at `index` matches `fact`.
     pub fn run_from(mut self, index: usize, fact: [TermId; N]) {
-        let mut unmatched: SmallVec<[usize; 8]> = (0..self.body.len()).collect();
-        unmatched.swap_remove(index);
         if self.bind(index, fact) {
+            let mut unmatched = SmallVec::<[usize; 8]>::new();
+            (0..self.body.len()).for_each(|pattern| unmatched.push(pattern));
+            unmatched.swap_remove(index);
             self.search(&mut unmatched, 0);
         }
     }

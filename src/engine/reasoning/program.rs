@@ -19,6 +19,8 @@ use crate::engine::graph::{Scope, Slot, TermId, Triple, View};
 pub struct Trigger {
     pub rule: Arc<Rule>,
     pub pattern: usize,
+    /// Whether the rule has a pattern of `owl:sameAs`.
+    needs_equality: bool,
 }
 
 /// All the rules of a knowledge, indexed once for each use.
@@ -86,7 +88,7 @@ impl Program {
                 _ if needs_equality(rule) => &mut self.on_any_with_equality,
                 _ => &mut self.on_any,
             };
-            triggers.push(Trigger { rule: Arc::clone(rule), pattern: index });
+            triggers.push(Trigger { rule: Arc::clone(rule), pattern: index, needs_equality: needs_equality(rule) });
         }
     }
 
@@ -149,6 +151,9 @@ impl Program {
             Some(&self.on_any),
             has_equality.then_some(&self.on_any_with_equality),
         ];
-        lists.into_iter().flatten().flatten()
+        let mut lists = lists.map(|list| list.map_or(&[][..], Vec::as_slice));
+        // A rule that needs an `owl:sameAs` cannot fire on a graph that has none.
+        std::iter::from_fn(move || lists.iter_mut().find_map(|list| list.split_off_first()))
+            .filter(move |trigger| has_equality || !trigger.needs_equality)
     }
 }

@@ -72,7 +72,7 @@ impl Finder<'_> {
         }
     }
 
-    fn add_trigger(&mut self, Trigger { rule, pattern }: &Trigger) {
+    fn add_trigger(&mut self, Trigger { rule, pattern, .. }: &Trigger) {
         let pattern = rule.logic.body[*pattern];
         if !self.may_match_a_record(&pattern) {
             return;

@@ -70,6 +70,14 @@ impl<K: Ord + Clone, V: Clone> SmallOrdMap<K, V> {
             .chain(in_tree.into_iter().flatten())
     }
 
+    /// The least key that is not below `key`.
+    pub fn first_key_from(&self, key: &K) -> Option<&K> {
+        match self {
+            Self::Few(entries) => entries.iter().map(|(other, _)| other).find(|other| *other >= key),
+            Self::Many(map) => map.get_next(key).map(|(found, _)| found),
+        }
+    }
+
     /// The entries of a small map. Empty if they are in a tree.
     fn slice(&self) -> &[(K, V)] {
         if let Self::Few(entries) = self { entries } else { &[] }

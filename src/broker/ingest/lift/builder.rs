@@ -64,12 +64,14 @@ impl EventBuilder<'_> {
         if content.bytes.is_empty() {
             return Err(Error::unreadable("the request has no body; send the event as the body"));
         }
-        let embedded = embedded_labels(content, format, self.limits)?;
-        let stated = self.snapshot.access.policy.parse_label_parts(payload.labels.iter().chain(&embedded))?;
-        let label = self.snapshot.join_labels(&self.label, &stated);
         let plan = &self.source.spec.plan;
         let needs_tree = self.vocabulary.is_some() || plan.records.is_some() || plan.key.is_some();
-        if !needs_tree && let Some(body) = records::scan_body(content, format, self.limits) {
+        let scanned = if needs_tree { None } else { records::scan_body(content, format, self.limits) };
+        // The scanner declines JSON that may carry labels.
+        let embedded = if scanned.is_some() { Vec::new() } else { embedded_labels(content, format, self.limits)? };
+        let stated = self.snapshot.access.policy.parse_label_parts(payload.labels.iter().chain(&embedded))?;
+        let label = self.snapshot.join_labels(&self.label, &stated);
+        if let Some(body) = scanned {
             return self.add_scanned(payload, &label, body);
         }
         let csv = self.source.spec.csv.unwrap_or_default();

@@ -164,24 +164,27 @@ impl<'a> Evaluation<'a> {
         if records.is_empty() && !needs_record {
             records.push(Availability::Absent);
         }
-        let shared: SmallVec<[StepId; 8]> =
-            (0..paths.steps.len()).filter(|step| paths.steps[*step].is_shared).collect();
+        let mut shared = SmallVec::<[StepId; 8]>::new();
+        (0..paths.steps.len()).filter(|step| paths.steps[*step].is_shared).for_each(|step| shared.push(step));
         let mut evaluation = Self {
             paths,
             context,
             record: Availability::Absent,
             elements: smallvec![Availability::Absent; paths.steps.len()],
         };
-        Truth::any(records.into_iter().map(|record| {
-            evaluation.record = record;
+        Truth::any(records.iter().map(|record| {
+            evaluation.record = *record;
             evaluation.for_choices(&shared, true, body)
         }))
     }
 
     /// The OR of `body` over all choices of values for one comparison's `leaves`. Shared steps keep their elements.
     pub fn for_leaf_values(&mut self, leaves: &[StepId], accepts_objects: bool, body: Visitor<'a, '_>) -> Truth {
-        let own: SmallVec<[StepId; 4]> =
-            leaves.iter().copied().filter(|step| !self.paths.steps[*step].is_shared).collect();
+        let is_own = |step: &StepId| !self.paths.steps[*step].is_shared;
+        if leaves.iter().all(is_own) {
+            return self.for_choices(leaves, accepts_objects, body);
+        }
+        let own: SmallVec<[StepId; 4]> = leaves.iter().copied().filter(is_own).collect();
         self.for_choices(&own, accepts_objects, body)
     }
 
@@ -195,8 +198,8 @@ impl<'a> Evaluation<'a> {
             None => self.context.party(step.root),
         };
         let outer = self.elements[id];
-        let truth = Truth::any(self.context.step(from, step, accepts_objects).into_iter().map(|element| {
-            self.elements[id] = element;
+        let truth = Truth::any(self.context.step(from, step, accepts_objects).iter().map(|element| {
+            self.elements[id] = *element;
             self.for_choices(rest, accepts_objects, body)
         }));
         self.elements[id] = outer;

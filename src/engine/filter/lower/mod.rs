@@ -141,7 +141,7 @@ impl<'a> Lowering<'a> {
     fn with_leaves<T>(&mut self, lower: impl FnOnce(&mut Self) -> Result<T>) -> Result<(Leaves, T)> {
         let outer = std::mem::take(&mut self.leaves);
         let lowered = lower(self)?;
-        Ok((std::mem::replace(&mut self.leaves, outer).into(), lowered))
+        Ok((Leaves::from_slice(&std::mem::replace(&mut self.leaves, outer)), lowered))
     }
 
     fn test(&mut self, lower: impl FnOnce(&mut Self) -> Result<Predicate>) -> Result<Condition> {

@@ -2,7 +2,7 @@
 //!
 //! The scanner accepts only JSON that `serde_json` would write back the same, but for white space. So a record's stored
 //! form is its text without that white space. The scanner declines everything else: text that is invalid or over a
-//! limit, a large record, and rare spellings such as `\u00e5` and `1E5`. It never says why. The caller then uses the
+//! limit, a large record, a CloudEvent, and rare spellings such as `\u00e5` and `1E5`. It never says why. The caller then uses the
 //! [general reader](super::read), which accepts or refuses the text.
 //!
 //! These are plain functions without shared state.
@@ -21,6 +21,19 @@ const MAX_VALUES: usize = 512;
 const MAX_NESTING: usize = 32;
 /// Together with an exponent of at most two digits, this keeps a number within what filters compute with.
 const MAX_NUMBER_BYTES: usize = 100;
+
+/// For each byte, whether it stands for itself in a string.
+const IS_PLAIN_IN_STRING: [bool; 256] = {
+    let mut table = [true; 256];
+    let mut control = 0;
+    while control < b' ' as usize {
+        table[control] = false;
+        control += 1;
+    }
+    table[b'"' as usize] = false;
+    table[b'\\' as usize] = false;
+    table
+};
 
 /// The records of one body.
 pub enum ScannedBody {
@@ -164,7 +177,7 @@ impl<'a> Scanner<'a> {
         self.written_values = 0;
         self.objects = 0;
         self.has_text = false;
-        self.object(Name::default(), nesting)?;
+        self.object(&Name::default(), nesting)?;
         let last_part = &self.text[self.copied..self.at];
         self.copied = self.at;
         Some(ScannedRecord {
@@ -175,33 +188,41 @@ impl<'a> Scanner<'a> {
         })
     }
 
-    fn push(&mut self, name: Name<'_>, text: Span, kind: JsonKind, read_as: Type) {
+    #[inline]
+    fn push(&mut self, name: &Name<'_>, text: Span, kind: JsonKind, read_as: Type) {
         let end = self.values.len() as ValueIndex + 1;
         self.values.push(FieldValue { name_digest: name.digest, name: name.span, text, end, kind, read_as });
     }
 
     /// Scans an object from its opening brace. It may have `nesting` levels, including its own.
-    fn object(&mut self, name: Name<'_>, nesting: usize) -> Option<()> {
+    fn object(&mut self, name: &Name<'_>, nesting: usize) -> Option<()> {
         let nesting = nesting.checked_sub(1)?;
         let index = self.values.len();
         self.push(name, Span::default(), JsonKind::Object(self.objects), Type::Any);
         self.objects += 1;
         self.at += 1;
+        // A name must not come twice. One bit for each digest saves most searches of the list.
         let mut digests = SmallVec::<[u64; 32]>::new();
+        let mut seen = 0_u64;
         self.list(b'}', |this| {
-            let name = this.name().filter(|name| !digests.contains(&name.digest))?;
+            let name = &this.name()?;
+            let bit = 1 << (name.digest % 64);
+            (seen & bit == 0 || !digests.contains(&name.digest)).then_some(())?;
+            seen |= bit;
             digests.push(name.digest);
             this.take(b':').then_some(())?;
-            // Lifting has special rules for these two names, unless their values are simple.
             match name.bytes {
+                // Lifting has special rules for this name and for `coordinates`, unless their values are simple.
                 bytes if bytes == TEXT.as_bytes() => {
                     this.has_text = true;
                     this.peek().filter(|byte| !matches!(byte, b'[' | b'{'))?;
                 }
+                // A CloudEvent may carry a label, so a scanned body is known to have none.
+                b"specversion" => return None,
                 b"coordinates" if this.starts_list_of_lists() => return None,
                 _ => {}
             }
-            this.value(name, &mut SmallVec::new(), nesting)
+            this.value(name, None, nesting)
         })?;
         self.values[index].end = self.values.len() as ValueIndex;
         Some(())
@@ -211,7 +232,7 @@ impl<'a> Scanner<'a> {
         self.text[self.at..].iter().filter(|byte| !byte.is_ascii_whitespace()).take(2).eq(b"[[")
     }
 
-    #[inline]
+    #[inline(always)]
     fn name(&mut self) -> Option<Name<'a>> {
         self.take(b'"').then_some(())?;
         let start = self.at;
@@ -224,11 +245,11 @@ impl<'a> Scanner<'a> {
     }
 
     /// Scans up to the quote that ends a string.
-    #[inline]
+    #[inline(always)]
     fn string_contents(&mut self) -> Option<JsonKind> {
         let mut kind = JsonKind::String;
         loop {
-            self.skip_while(|byte| byte != b'"' && byte != b'\\' && byte >= b' ');
+            self.skip_while(|byte| IS_PLAIN_IN_STRING[usize::from(byte)]);
             match self.text[self.at..] {
                 [b'"', ..] => return Some(kind),
                 [b'\\', b'"' | b'\\' | b'n' | b'r' | b't' | b'b' | b'f', ..] => self.at += 2,
@@ -250,18 +271,25 @@ impl<'a> Scanner<'a> {
         (self.at - start <= MAX_NUMBER_BYTES && self.text[start..self.at] != *b"-0").then_some(())
     }
 
-    /// Scans a value of the field `name`. `earlier` has the JSON of the field's values so far, other than objects.
-    fn value(&mut self, name: Name<'_>, earlier: &mut SmallVec<[&'a [u8]; 8]>, nesting: usize) -> Option<()> {
+    /// Scans an array from its opening bracket. The items of an array within it are values of the same field.
+    fn array(&mut self, name: &Name<'_>, earlier: Option<&mut Vec<&'a [u8]>>, nesting: usize) -> Option<()> {
+        let nesting = nesting.checked_sub(1)?;
+        let mut own = Vec::new();
+        let earlier = earlier.unwrap_or(&mut own);
+        self.at += 1;
+        self.list(b']', |this| this.value(name, Some(earlier), nesting))
+    }
+
+    /// Scans a value of the field `name`. Within an array, `earlier` has the JSON of the field's values so far, other
+    /// than objects.
+    #[inline(always)]
+    fn value(&mut self, name: &Name<'_>, earlier: Option<&mut Vec<&'a [u8]>>, nesting: usize) -> Option<()> {
         self.written_values += 1;
         let first = self.peek().filter(|_| self.written_values <= MAX_VALUES)?;
         let start = self.at;
         let (span, kind, read_as) = match first {
             b'{' => return self.object(name, nesting),
-            b'[' => {
-                let nesting = nesting.checked_sub(1)?;
-                self.at += 1;
-                return self.list(b']', |this| this.value(name, earlier, nesting));
-            }
+            b'[' => return self.array(name, earlier, nesting),
             b'"' => {
                 self.at += 1;
                 let kind = self.string_contents()?;
@@ -280,10 +308,12 @@ impl<'a> Scanner<'a> {
             }
         };
         let json = &self.text[start..self.at];
-        if !earlier.contains(&json) {
-            earlier.push(json);
-            self.push(name, span, kind, read_as);
+        match earlier {
+            Some(earlier) if earlier.contains(&json) => return Some(()),
+            Some(earlier) => earlier.push(json),
+            None => {}
         }
+        self.push(name, span, kind, read_as);
         Some(())
     }
 }

@@ -9,10 +9,14 @@ impl Snapshot {
     pub fn event_label(&self, event: &Event, reasoned: Option<&ReasonedContent>) -> Label {
         let with_source = |so_far: Label, (source, vocabulary)| {
             let label = self.join_labels(&self.label_of_sources([(source, vocabulary)]), &so_far);
-            self.join_vocabulary_labels(
-                &label,
-                self.sources.get(source).and_then(|source| source.spec.vocabulary.as_ref()),
-            )
+            if self.vocabulary_labels.is_empty() {
+                return label;
+            }
+            let current = self.sources.get(source).and_then(|source| source.spec.vocabulary.as_ref());
+            match current.filter(|current| Option::as_ref(vocabulary) != Some(current)) {
+                Some(current) => self.join_vocabulary_labels(&label, [current]),
+                None => label,
+            }
         };
         let label = match &event.lineage {
             Some(lineage) => lineage.sources_and_vocabularies().fold(event.label.clone(), with_source),

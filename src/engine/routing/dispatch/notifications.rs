@@ -89,17 +89,26 @@ impl NotificationBuilder<'_> {
                 continue;
             }
             // Labels are checked before any expression runs, so that no budget is spent on an event that the recipients
-            // may not see.
-            let Some(mut label) = candidate.notification_label(&self.event.label) else { continue };
-            let mut context = candidate.eval_context(self.reasoned.entailed.as_ref().into(), Some(self.now));
+            // may not see. Without expressions, it is enough that they are checked as the notification is cleared.
+            let has_expressions = selection.is_some() || self.event.lineage.is_some() || candidate.has_checks();
+            let label = match has_expressions {
+                true => candidate.notification_label(&self.event.label),
+                false => candidate.unchecked_label(&self.event.label),
+            };
+            let Some(mut label) = label else { continue };
+            let content = self.reasoned.entailed.as_ref().into();
+            let now = Some(self.now);
+            let context = || candidate.eval_context(content, now);
+            let is_allowed = if has_expressions { self.allows(&candidate, &context()) } else { Ok(true) };
             let selecting = subscription.zip(selection).filter(|_| outcome.is_ok());
-            let outcome = match (self.allows(&candidate, &context), selecting) {
+            let outcome = match (is_allowed, selecting) {
                 (Ok(false), _) => continue,
                 (Err(overrun), _) => Err(overrun),
                 // The peer matches the event again, so it is sent even if matching it here failed.
                 (Ok(true), _) if link.is_some() => Ok(None),
                 (Ok(true), None) => outcome.clone(),
                 (Ok(true), Some((subscription, selection))) => {
+                    let mut context = context();
                     // A derived event has no single source or publisher.
                     if self.event.lineage.is_some() {
                         context.parties[..2].fill(Availability::Absent);
@@ -111,15 +120,21 @@ impl NotificationBuilder<'_> {
             };
             let inline =
                 if consumer.spec.options().payloads == Payloads::Inline { self.event.attachment_size() } else { 0 };
-            let whole = Notification {
-                label,
-                expires,
-                data: NotificationData::Event(self.event.size() + inline),
-                ..Notification::for_event(self.event, candidate.sending_owner())
+            let whole = NotificationData::Event(self.event.size() + inline);
+            let (data, failure) = match outcome {
+                Ok(made) => (made.map_or(whole, NotificationData::Made), None),
+                Err(reason) => (whole, Some(reason)),
             };
-            let notification = match outcome {
-                Ok(made) => Notification { data: made.map_or(whole.data.clone(), NotificationData::Made), ..whole },
-                Err(reason) => Notification { failure: Some(reason), ..whole },
+            let notification = Notification {
+                consumer: consumer.meta.key,
+                subscription: None,
+                sending_owner: candidate.sending_owner().clone(),
+                label,
+                priority: self.event.priority,
+                expires,
+                change: None,
+                data,
+                failure,
             };
             match (candidate.clear(notification), &pattern) {
                 (Some(cleared), Some(input)) if cleared.failure.is_none() => self.inputs.push(StreamInput {

@@ -55,6 +55,11 @@ impl<'a> CandidateRoute<'a> {
         own.chain(self.subscription_filter().filter(|it| self.is_filtered && it.filter.paths.mentions_a_party()))
     }
 
+    /// Whether [`Self::first_failed_check`] has anything to check.
+    pub fn has_checks(&self) -> bool {
+        self.subscription.is_some_and(|entry| entry.spec.plan.producer.is_some()) || self.constraints().next().is_some()
+    }
+
     /// The filter of the route's subscription, if there is one.
     pub fn subscription_filter(&self) -> Option<RouteConstraint<'a>> {
         let entry = self.subscription?;

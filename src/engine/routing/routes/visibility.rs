@@ -53,12 +53,17 @@ impl<'a> CandidateRoute<'a> {
 
     /// The label that a notification of an event has on this route. `None` if the event's label keeps it off the route.
     pub fn notification_label(&self, of_event: &Label) -> Option<Label> {
-        let label = match self.subscription {
+        self.unchecked_label(of_event).filter(|label| self.recipients_pass(label))
+    }
+
+    /// As [`Self::notification_label`], without asking whether the recipients pass the label. [`Self::clear`] asks that
+    /// in any case.
+    pub(in crate::engine::routing) fn unchecked_label(&self, of_event: &Label) -> Option<Label> {
+        Some(match self.subscription {
             Some(entry) if !self.snapshot.is_within_up_to(entry, of_event) => return None,
             Some(entry) => self.snapshot.join_labels(of_event, &self.snapshot.member_label(&entry.meta, &entry.spec)),
             None => of_event.clone(),
-        };
-        self.recipients_pass(&label).then_some(label)
+        })
     }
 
     /// Addresses a notification to the route's consumer, if the access decision allows it.
