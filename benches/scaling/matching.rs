@@ -5,10 +5,11 @@ use std::hint::black_box;
 use infod::bench::{Core, Matched, Sent};
 
 use crate::timing::{compare, rounds};
+use crate::workloads::deep::DeepFilters;
 use crate::workloads::lubm::{Files, People};
 use crate::workloads::records::{ALL_FORMS, Topics};
 use crate::workloads::situations::{Areas, Degrees};
-use crate::workloads::{Convoys, KnownPosts, Shapes, Workload};
+use crate::workloads::{Convoys, KnownPosts, Shapes, Workload, id};
 use crate::{Outcome, sized};
 
 /// Each round has events of its own, so that what they match is not in the processor's cache.
@@ -66,6 +67,36 @@ pub fn scaling() -> Outcome {
 pub fn situations() -> Outcome {
     println!("  target: at most 3 times");
     scale(&Areas, 100_000).and_then(|()| scale(&Degrees, 100_000))
+}
+
+/// Deep Boolean filters of which a thousand match each event, beside evaluating every filter without the index.
+pub fn deep_filters() -> Outcome {
+    let workload = DeepFilters { matches: sized(1000, 10) };
+    let subscriptions = 20 * workload.filters_per_site();
+    let in_a_round = sized(20, 2);
+    let core = workload.core(subscriptions)?;
+    let events = workload.events(&core, subscriptions, rounds() * in_a_round)?;
+    let ids: Vec<_> = (0..subscriptions).map(id).collect();
+    let check = |count| if count == workload.matches { Ok(()) } else { Err(format!("an event has {count} matches")) };
+    let mut by_the_index = |round: usize| {
+        for event in &events[round * in_a_round..][..in_a_round] {
+            check(core.publish(event)?.subscriptions().count())?;
+        }
+        Ok(in_a_round)
+    };
+    let given = events[..rounds()].iter().map(|event| core.publish(event)).collect::<Result<Vec<_>, _>>()?;
+    let mut one_by_one = |round: usize| {
+        check(core.by_the_textbook(&given[round], ids.iter().map(String::as_str))?.len())?;
+        Ok(1)
+    };
+    let [own, scan] = compare(rounds(), [&mut by_the_index, &mut one_by_one])?;
+    println!(
+        "  {own:.0} µs an event with {} matches among {subscriptions} filters: {:.2} µs a match",
+        workload.matches,
+        own / workload.matches as f64
+    );
+    println!("  evaluating every filter takes {:.1} ms: {:.0} times as long", scan / 1e3, scan / own);
+    Ok(())
 }
 
 /// Gives each thread an equal part.

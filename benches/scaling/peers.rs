@@ -42,13 +42,13 @@ pub fn textbook() -> Outcome {
         if given[round].subscriptions().eq(&found) { Ok(1) } else { Err("the two disagree".into()) }
     };
     let [own, peers] = compare(rounds(), [&mut |round| publish_round(&core, &events, round), &mut by_the_loop])?;
-    println!("  infod {own:.1} µs an event, the loop {:.1} ms: {:.0} times (target: 3,000)", peers / 1e3, peers / own);
+    println!("  infod {own:.1} µs an event, the loop {:.1} ms: {:.0} times (target: 10,000)", peers / 1e3, peers / own);
     Ok(())
 }
 
 /// Each starts from an event's bytes.
 pub fn quamina() -> Outcome {
-    println!("  target: above 1");
+    println!("  target: 4 on all forms, and 1 on the others");
     let subscriptions = sized(100_000, 60);
     for workload in [ALL_FORMS, THRESHOLDS, LISTS] {
         let core = workload.core(subscriptions)?;

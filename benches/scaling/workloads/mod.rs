@@ -1,5 +1,6 @@
 //! Seeded workloads. Each has a million distinct subscriptions, and events that match as many of the first thousand as of all.
 
+pub mod deep;
 mod graphs;
 pub mod lubm;
 pub mod records;
