@@ -1,4 +1,5 @@
-//! Parsing and reasoning over a 10-triple event, on LUBM's ontology with and without the data of LUBM(1).
+//! The time to parse and reason over an event of 10 triples, with the data of LUBM(1) in the knowledge, against LUBM's
+//! ontology alone.
 
 use fastrand::Rng;
 use infod::bench::{Core, Entry, Sent};

@@ -1,9 +1,9 @@
-//! What an event costs a composition whose window holds a thousand events, and one whose window holds a hundred thousand.
+//! The time for an event in a composition whose window holds 100,000 events, against one whose window holds 1,000.
 
 use fastrand::Rng;
 use infod::bench::{Composing, Core, Entry, Sent};
 
-use crate::memory::resident;
+use crate::harness::process::resident_mebibytes;
 use crate::timing::{compare, rounds};
 use crate::workloads::PUBLISHER;
 use crate::{Outcome, sized};
@@ -13,7 +13,8 @@ const PREFIX: &str = "PREFIX : <http://example.org/> PREFIX rdfs: <http://www.w3
 const CONSTRUCT: &str = "CONSTRUCT { [] a :Threat ; :to ?unit ; :near ?place } WHERE {
     ?unit a :Unit . ?move :by ?unit ; :to ?place . ?alarm a :Alarm ; :about ?unit ; :level ?level FILTER(?level > 0) }";
 
-/// Every other event moves a new unit. The rest are alarms, each about any unit in the window, and so fire once.
+/// Every other event moves a new unit. The rest are alarms about a random unit in the window, so each alarm makes the
+/// composition fire once.
 fn events(window: usize, count: usize) -> Outcome<Vec<Sent>> {
     let mut random = Rng::with_seed(1);
     let event = |serial: usize| {
@@ -35,13 +36,13 @@ fn publish(side: &mut Composing, events: &[Sent]) -> Outcome<usize> {
     if fired * 2 == events.len() {
         Ok(events.len())
     } else {
-        Err(format!("{fired} composites came of {} events", events.len()).into())
+        Err(format!("{fired} composites were made from {} events", events.len()).into())
     }
 }
 
 struct FullWindow {
     side: Composing,
-    /// Those that filled it, and then those to measure with.
+    /// The events that filled the window, followed by the events to measure with.
     events: Vec<Sent>,
     mebibytes: f64,
 }
@@ -56,9 +57,9 @@ pub fn run() -> Outcome {
             Entry::composition(PUBLISHER, &format!("PT{}S", size as f64 / 1000.0), &format!("{PREFIX}{CONSTRUCT}"));
         let mut side = Composing::new(Core::new(vec![ontology, Entry::source(PUBLISHER), composition])?)?;
         let events = events(size, size + rounds() * in_a_round)?;
-        let before = resident();
+        let before = resident_mebibytes(std::process::id());
         publish(&mut side, &events[..size])?;
-        Ok(FullWindow { side, events, mebibytes: resident() - before })
+        Ok(FullWindow { side, events, mebibytes: resident_mebibytes(std::process::id()) - before })
     };
     let FullWindow { side: mut small, events: few, .. } = filled(sizes[0])?;
     let FullWindow { side: mut large, events: many, mebibytes: grown } = filled(sizes[1])?;

@@ -88,11 +88,17 @@ impl Parsed {
     }
 }
 
-/// Writes entries into a new data folder, in one transaction.
-pub async fn store(folder: &Path, entries: impl Iterator<Item = Entry>) -> Result<()> {
+/// Writes entries into a new database, in one transaction.
+///
+/// The database is the Postgres one at `database_url`, or else SQLite in the data folder. Either way, the folder gets
+/// the signing key with which a gateway opens it.
+pub async fn store(folder: &Path, database_url: Option<&str>, entries: impl Iterator<Item = Entry>) -> Result<()> {
     let folder = DataDir::at(folder);
-    let Database { store, .. } =
-        Database::open_sqlite(&folder.database()?, Keyring::from_secret(&folder.signing_key(true)?)).await?;
+    let keys = Keyring::from_secret(&folder.signing_key(true)?);
+    let Database { store, .. } = match database_url {
+        Some(url) => Database::open_postgres(url, keys).await?,
+        None => Database::open_sqlite(&folder.database()?, keys).await?,
+    };
     let mut log = store.lock_log().await?;
     for entry in entries {
         let change = entry.compiled(log.next_position())?;

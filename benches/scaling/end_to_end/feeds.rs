@@ -1,8 +1,8 @@
-//! A feed of earthquakes, the first time and once more unchanged.
+//! Posting a GeoJSON feed of keyed records for the first time, against posting it again unchanged.
 
 use serde_json::{Value, json};
 
-use crate::gateway::Gateway;
+use crate::harness::gateway::Gateway;
 use crate::timing::{compare, rounds};
 use crate::{Outcome, sized};
 
@@ -19,7 +19,7 @@ fn quake(number: usize) -> Value {
 }
 
 pub fn run() -> Outcome {
-    let gateway = Gateway::start("")?;
+    let gateway = Gateway::start()?;
     let count = sized(2000, 20);
     let caller = gateway.caller("--sub user --role publisher subscriber consumer")?;
     caller.put("consumers/c", json!({}))?;
@@ -33,7 +33,7 @@ pub fn run() -> Outcome {
     let feed = json!({"type": "FeatureCollection", "features": (0..count).map(quake).collect::<Value>()}).to_string();
     let post = |round: usize, events: usize| -> Outcome<usize> {
         let path = format!("data-sources/{round}/events?snapshot=true");
-        match caller.send("POST", &path, "application/geo+json", feed.clone())?["ids"].as_array().map(Vec::len) {
+        match caller.send("POST", &path, "application/geo+json", &feed)?["ids"].as_array().map(Vec::len) {
             made if made == Some(events) => Ok(count),
             made => Err(format!("it made {made:?} events, and not {events}").into()),
         }

@@ -1,0 +1,53 @@
+//! A fresh Postgres database for each server, if `BENCH_DATABASE_URL` is set.
+
+use sqlx::{AssertSqlSafe, Connection, PgConnection, Row};
+use url::Url;
+
+use super::load::block_on;
+use super::setting;
+use crate::Outcome;
+
+/// A database on the server that `BENCH_DATABASE_URL` names. It is dropped with this value.
+pub struct Postgres {
+    server: Url,
+    name: String,
+}
+
+impl Postgres {
+    /// Returns `None` if the benchmark runs on SQLite.
+    pub fn create() -> Outcome<Option<Self>> {
+        let Some(server) = setting("BENCH_DATABASE_URL") else { return Ok(None) };
+        let database = Self { server: server.parse()?, name: format!("infod_bench_{:016x}", fastrand::u64(..)) };
+        database.run(format!("CREATE DATABASE {}", database.name))?;
+        Ok(Some(database))
+    }
+
+    pub fn url(&self) -> String {
+        let mut url = self.server.clone();
+        url.set_path(&self.name);
+        url.into()
+    }
+
+    /// The bytes that the server has written to its write-ahead log, for all of its databases together.
+    pub fn wal_bytes(&self) -> Outcome<f64> {
+        let rows = self.run("SELECT (pg_current_wal_insert_lsn() - '0/0')::float8".to_owned())?;
+        Ok(rows.first().ok_or("Postgres gave no WAL position")?.try_get(0)?)
+    }
+
+    fn run(&self, statement: String) -> Outcome<Vec<sqlx::postgres::PgRow>> {
+        block_on(async {
+            let mut connection = PgConnection::connect(self.server.as_str()).await?;
+            let rows = sqlx::raw_sql(AssertSqlSafe(statement)).fetch_all(&mut connection).await?;
+            connection.close().await?;
+            Ok(rows)
+        })
+    }
+}
+
+impl Drop for Postgres {
+    fn drop(&mut self) {
+        if let Err(error) = self.run(format!("DROP DATABASE IF EXISTS {} WITH (FORCE)", self.name)) {
+            eprintln!("cannot drop the database {}: {error}", self.name);
+        }
+    }
+}
