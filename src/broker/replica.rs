@@ -49,7 +49,8 @@ impl Replica {
 
     /// A snapshot with every change that was answered before this call, on any gateway. It costs a query.
     pub async fn fresh(self: &Arc<Self>) -> Result<Arc<Snapshot>> {
-        self.at_least(self.store.registry_position().await?).await
+        // The query's future is large, and most of those who may call this never do.
+        self.at_least(Box::pin(self.store.registry_position()).await?).await
     }
 
     /// A snapshot that has every change up to `position`.

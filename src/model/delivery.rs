@@ -9,7 +9,8 @@ use utoipa::ToSchema;
 
 use super::{Label, Period, Timestamp};
 
-/// How notifications are delivered, for example over a slow link. `bundle`, `gzip` and `rate` need an endpoint.
+/// How notifications are delivered, for example over a slow link. `bundle`, `gzip`, `rate`, `concurrency`
+/// and `max_attempts` need an endpoint.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
 #[serde(remote = "Self", default, deny_unknown_fields)]
 pub struct DeliveryOptions {
@@ -26,6 +27,22 @@ pub struct DeliveryOptions {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub backlog: Option<BacklogBound>,
     pub payloads: Payloads,
+    /// How many requests may be under way at once. With 1, notifications arrive in order. With more, only those about
+    /// the same keyed record do. The gateway sends fewer while the endpoint answers 429 or 503, or times out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(minimum = 1, maximum = 256, default = 1)]
+    pub concurrency: Option<usize>,
+    /// A notification that the endpoint has answered with 500 this many times becomes a dead letter, unless the
+    /// endpoint fails on the next one too. By default it is retried for as long as the retry schedule lasts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(minimum = 1)]
+    pub max_attempts: Option<u32>,
+}
+
+impl DeliveryOptions {
+    pub fn concurrency(&self) -> usize {
+        self.concurrency.unwrap_or(1)
+    }
 }
 
 /// How the payload of an information object is delivered.

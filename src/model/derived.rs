@@ -2,6 +2,8 @@
 //!
 //! The `Serialize` form of the types here is how they are stored: add fields with defaults, and never rename one.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Id, Key, Label, Marking, Period, Position, Timestamp};
@@ -57,6 +59,9 @@ pub struct Lineage {
     pub allowance: usize,
 }
 
+/// The distinct pairs of source and vocabulary that a derived event was made from.
+pub type Origins = Arc<[(Id, Option<Id>)]>;
+
 impl Lineage {
     /// The lineage of an event that is made from events with the lineages in `parts`.
     pub fn joined<'a>(parts: impl IntoIterator<Item = &'a Self>) -> Self {
@@ -83,6 +88,10 @@ impl Lineage {
         let runs =
             self.ancestors.chunk_by(|one, other| (&one.source, &one.vocabulary) == (&other.source, &other.vocabulary));
         runs.map(|run| (&run[0].source, &run[0].vocabulary))
+    }
+
+    pub fn origins(&self) -> Origins {
+        self.sources_and_vocabularies().map(|(source, vocabulary)| (source.clone(), vocabulary.clone())).collect()
     }
 }
 

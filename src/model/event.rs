@@ -34,6 +34,10 @@ pub struct Priority(u8);
 impl Priority {
     pub const HIGHEST: Self = Self(9);
 
+    pub fn new(number: u8) -> Option<Self> {
+        (number <= Self::HIGHEST.0).then_some(Self(number))
+    }
+
     pub fn get(self) -> u8 {
         self.0
     }
@@ -49,10 +53,8 @@ impl FromStr for Priority {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
-        match text.parse() {
-            Ok(value @ 0..=9) => Ok(Self(value)),
-            _ => Err(Error::invalid(format!("`{}` is not a whole number from 0 to 9", excerpt(text, 20)))),
-        }
+        let priority = text.parse().ok().and_then(Self::new);
+        priority.ok_or_else(|| Error::invalid(format!("`{}` is not a whole number from 0 to 9", excerpt(text, 20))))
     }
 }
 

@@ -69,11 +69,17 @@ impl Id {
             let bits = Builder::from_u128(u128::from(time_bits) << 64 | u128::from(random));
             bits.with_version(Version::SortRand).with_variant(Variant::RFC4122).into_uuid()
         });
-        Self(ArcStr::from(&*uuid.hyphenated().encode_lower(&mut [0; 36])))
+        Self::from(uuid)
     }
 
     pub fn as_str(&self) -> &str {
         &self.0
+    }
+}
+
+impl From<Uuid> for Id {
+    fn from(uuid: Uuid) -> Self {
+        Self(ArcStr::from(&*uuid.hyphenated().encode_lower(&mut [0; 36])))
     }
 }
 

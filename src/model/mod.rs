@@ -45,7 +45,7 @@ pub use consumer::{Consumer, Endpoint, EndpointFormat, Originals};
 pub use csv::{CsvOptions, DateOrder, DecimalMark, Delimiter};
 pub use declaration::{Advertisement, Declaration, DeclarationBody, DeclarationSet, Interest, Presence, is_default};
 pub use delivery::{Attempt, BacklogBound, Bundle, DeliveryOptions, Overflow, Payloads, RetiredSecret};
-pub use derived::{Ancestor, Composition, Lineage, OrderValue, StreamInput, Trouble};
+pub use derived::{Ancestor, Composition, Lineage, OrderValue, Origins, StreamInput, Trouble};
 pub use entry::{Entry, EntryMetadata, Json};
 pub use error::{
     Error, ErrorCode, ErrorKind, Result, excerpt, line_and_column, listing, nearest, suggestion, too_deep,

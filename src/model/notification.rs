@@ -1,12 +1,11 @@
 //! Notifications: as they are made, as they are read from a queue, and as dead letters.
 
 use std::fmt::{self, Display};
-use std::sync::Arc;
 
 use serde::Deserialize;
 
 use super::{
-    Attachment, Content, Error, Event, EventKind, Id, Key, Label, Lineage, Owner, Position, Priority, Quality,
+    Attachment, Content, Error, Event, EventKind, Id, Key, Label, Origins, Owner, Position, Priority, Quality,
     RecordChange, Timestamp, Topic, excerpt,
 };
 
@@ -64,7 +63,7 @@ impl NotificationData {
 }
 
 /// The event's id and the notification's position: unique everywhere, and the same on each retry.
-#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Deserialize)]
 #[serde(try_from = "String")]
 pub struct NotificationId {
     pub event: Id,
@@ -105,7 +104,8 @@ pub struct AccessAttributes {
     pub kind: EventKind,
     pub source: Id,
     pub vocabulary: Option<Id>,
-    pub lineage: Option<Arc<Lineage>>,
+    /// For a derived event, the sources and vocabularies of its ancestors.
+    pub origins: Option<Origins>,
     pub subscription: Option<(Id, Key)>,
     pub sending_owner: Owner,
 }
@@ -115,6 +115,9 @@ pub struct AccessAttributes {
 pub struct QueuedNotification {
     pub id: NotificationId,
     pub attributes: AccessAttributes,
+    /// The position of its event, and of the event whose content it shows if that is another.
+    pub event: Position,
+    pub shown: Option<Position>,
     pub subject: Option<String>,
     pub topic: Option<Topic>,
     pub quality: Quality,
@@ -126,8 +129,9 @@ pub struct QueuedNotification {
     pub size: usize,
     pub data: Content,
     pub attachment: Option<Box<Attachment>>,
-    /// How many attempts to send it have failed.
+    /// How many attempts to send it have failed, and how many of those by a server error.
     pub attempts: u32,
+    pub server_errors: u32,
 }
 
 /// A notification that is set aside until its consumer's owner replays it.

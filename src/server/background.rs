@@ -11,12 +11,14 @@ use crate::model::Result;
 const CHORE_INTERVAL: Duration = Duration::from_millis(300);
 /// Equal refusals within this time are counted, and not written one by one.
 const REFUSAL_WINDOW: Duration = Duration::from_secs(5);
+/// The counts of all commits within this time are written together.
+const TALLY_INTERVAL: Duration = Duration::from_secs(5);
 /// The longest that a chore is put off for being slow.
 const MAX_REST: Duration = Duration::from_secs(20);
 
 /// Runs until it is dropped.
 pub async fn run_chores(services: &Services, demands: &Arc<DemandSubscriber>) {
-    let Services { delivery, registry, ingest, federation, .. } = services;
+    let Services { delivery, registry, ingest, federation, replica, .. } = services;
     let dead_letter_interval = delivery.settings.dead_letter_retention.clamp(CHORE_INTERVAL, Duration::from_secs(60));
     tokio::join!(
         run_periodically(CHORE_INTERVAL, || delivery.enforce_backlog_bounds()),
@@ -30,6 +32,7 @@ pub async fn run_chores(services: &Services, demands: &Arc<DemandSubscriber>) {
         run_periodically(3 * CHORE_INTERVAL, || registry.expire_interests()),
         run_periodically(CHORE_INTERVAL, || demands.run_due_steps()),
         run_periodically(3 * CHORE_INTERVAL, || registry.delete_transient_entries()),
+        run_periodically(TALLY_INTERVAL, || replica.store.apply_tallies()),
         run_periodically(REFUSAL_WINDOW, || registry.flush_refusals()),
     );
 }

@@ -19,8 +19,6 @@ pub struct LogWriter {
     /// The position of the registry's last change.
     pub(super) registry_position: Position,
     pub(super) key: Arc<EncryptionKey>,
-    /// On Postgres, the number that starts this process's hints to other gateways.
-    pub(super) hint_sender: Option<i64>,
 }
 
 impl Store {
@@ -38,7 +36,6 @@ impl Store {
             position: head.position("position")?,
             registry_position: head.position("registry_position")?,
             key: Arc::clone(&self.key),
-            hint_sender: self.hints.as_ref().map(|hints| hints.sender),
         })
     }
 
@@ -52,6 +49,11 @@ impl Store {
 impl LogWriter {
     pub fn registry_position(&self) -> Position {
         self.registry_position
+    }
+
+    /// The last position that is taken.
+    pub fn position(&self) -> Position {
+        self.position
     }
 
     pub fn next_position(&mut self) -> Position {

@@ -16,22 +16,27 @@
 //! | `log`, `journal` | The log's lock and positions, and the order in which one commit is written |
 //! | `events` | Events, their attachments, and the last event on each topic |
 //! | `queues` | Notifications, leases, dead letters, delivery attempts and reviews |
+//! | `tally` | What each commit adds to the subscriptions' counts and to the last events on topics |
 //! | `records` | The current records of keyed sources, and what each route was sent of them |
 //! | `streams` | The inputs, replay cursors and retired definitions of stream processors |
 //! | `registry` | Entries, the audit log, and the state that belongs to an entry |
 //! | `federation` | This node, its links to peers, and the events that have arrived from them |
 //! | `requests` | Idempotency receipts and nonces, which recognise a repeated request |
 //!
-//! Beside them, `backend` hides the two drivers, `open` and `upgrade` prepare a database, `encryption` protects stored
-//! credentials, and `retention` deletes old rows. The schema is in `migrations/`. Some of its names differ from the
-//! code's: `holdings` has sent records, `former_records` has tombstones, and a `reader` is a stream processor.
+//! Beside them, `backend` hides the two drivers, `packing` encodes many items as one value, `open` and `upgrade` prepare
+//! a database, `encryption` protects stored credentials, and `retention` deletes old rows. The schema is in
+//! `migrations/`. Some of its names differ from the code's: `holdings` has sent records, `former_records` has
+//! tombstones, and a `reader` is a stream processor.
 //!
 //! # Concurrency
 //!
 //! Any task may use a [`Store`], and on Postgres several gateways share one database. There is one [`LogWriter`] at a
-//! time across all of them. Queues are worked on beside the log: on Postgres they never wait for its lock, while on
-//! SQLite all writes share one connection. So a task that holds a [`LogWriter`] may read through the [`Store`], but
-//! must not write through it. Leases are timed by the database's clock, as the gateways' clocks may differ.
+//! time across all of them. Queues are worked on beside the log: on Postgres they wait for a [`LogWriter`] only if that
+//! edits queues, while on SQLite all writes share one connection. So a task that holds a [`LogWriter`] may read through
+//! the [`Store`], but must not write through it. Reading a queue, a subscription's counts or a topic's last event is a
+//! write in this sense, as it first brings those up to date.
+//!
+//! Leases are timed by the database's clock, as the gateways' clocks may differ.
 
 mod backend;
 mod encryption;
@@ -40,27 +45,31 @@ mod federation;
 mod journal;
 mod log;
 mod open;
+mod packing;
 mod queues;
 mod records;
 mod registry;
 mod requests;
 mod retention;
 mod streams;
+mod tally;
 mod upgrade;
 
 use std::sync::Arc;
 
-pub use backend::Page;
 use backend::Pool;
+pub use backend::{Durability, Page};
 pub use encryption::{EncryptionKey, Keyring};
 pub use events::{EventRange, LatestOnTopic};
 pub use federation::{CausingEvent, LinkState, LinkTraffic, PeerExchange};
+pub use journal::QueueChanges;
 pub use log::LogWriter;
 pub use open::Database;
+use queues::HintChannel;
 pub use queues::{
-    ActivityCount, ActivityKind, Backoff, ClassId, ClassSet, Classified, DropSelection, EndpointState, FailedBatch,
-    HeadLimits, LEASE_DURATION, LeaseAction, NotificationUnderReview, QueueGroup, QueuePart, QueueReader, RawQueues,
-    Settlement,
+    ActivityCount, ActivityKind, Backoff, DataForm, DropSelection, EndpointState, Failure, FailureCount, HeadLimits,
+    LEASE_DURATION, LeaseAction, MAX_INLINE_DATA_BYTES, NotificationUnderReview, QueueEntry, QueueGroup, QueuePart,
+    RawQueues, Settlement, Settlements, StoredHead,
 };
 pub use registry::{AuditQuery, ChangeRow, StandingResults, StoredChange};
 pub use requests::IdempotencyReceipt;
@@ -74,15 +83,7 @@ pub struct Store {
     writers: Pool,
     key: Arc<EncryptionKey>,
     /// `None` on SQLite, which only one gateway uses.
-    hints: Option<HintChannel>,
-}
-
-/// What a gateway on Postgres needs to tell the others which queues have grown, and to hear them.
-#[derive(Clone)]
-struct HintChannel {
-    url: Arc<str>,
-    /// A random number that starts each of this process's hints, so that it can ignore its own.
-    sender: i64,
+    hints: Option<Arc<HintChannel>>,
 }
 
 impl Store {

@@ -2,9 +2,8 @@
 
 use std::path::Path;
 
-use super::HintChannel;
 use super::encryption::Keyring;
-use super::queues::RawQueues;
+use super::queues::{HintChannel, RawQueues};
 use crate::model::{Error, Result};
 use crate::storage::Store;
 use crate::storage::backend::Pools;
@@ -30,13 +29,13 @@ impl Database {
                 "--database-url must start with postgres://; leave it out to use SQLite in --data-dir",
             ));
         }
-        let hints = HintChannel { url: url.into(), sender: fastrand::i64(0..) };
+        let hints = HintChannel::new(url);
         let open = async { Self::prepare(Pools::open_postgres(url).await?, Some(hints), keys).await };
         open.await.map_err(|error| error.within("--database-url"))
     }
 
     async fn prepare(Pools { readers, writers }: Pools, hints: Option<HintChannel>, keys: Keyring) -> Result<Self> {
-        let store = Store { readers, writers, key: keys.current.into(), hints };
+        let store = Store { readers, writers, key: keys.current.into(), hints: hints.map(Into::into) };
         store.adopt_key(&keys.previous, keys.lost.as_deref()).await?;
         store.upgrade().await.map_err(|error| error.within("cannot bring the database up to date"))?;
         store.vacuum_if_needed().await?;

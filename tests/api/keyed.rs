@@ -353,11 +353,10 @@ fn a_repeat_gives_its_new_lifetime_to_what_is_queued() {
     let user = gateway.user("user");
     user.enter("data-sources/s", json!({"key": "id"}));
     user.subscribe("c", json!({})).ok();
-    let record = json!({"id": "a", "n": 1});
-    user.report("s?lifetime=PT1H", record.clone());
-    user.report("s?lifetime=P1D", record);
-    // The first hour passes.
-    let age = "UPDATE notifications SET expires = expires - 7200000";
-    eventually("the database", || Database::run(&gateway.database_url(), age).ok());
-    assert_eq!(changes(&user, "c"), ["added a 1"]);
+    user.subscribe("witness", json!({})).ok();
+    user.report("s?lifetime=PT2S", json!([{"id": "b", "n": 2}, {"id": "c", "n": 3}]));
+    user.report("s?lifetime=P1D", json!({"id": "b", "n": 2}));
+    // Once `c` has expired, so has the first lifetime of `b`.
+    eventually("the expiry", || changes(&user, "witness").contains(&"removed c 3".to_owned()).then_some(()));
+    assert_eq!(changes(&user, "c"), ["added b 2", "removed c 3"]);
 }

@@ -2,6 +2,8 @@ use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::Arc;
 
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use hyper_util::service::TowerToHyperService;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
@@ -103,6 +105,34 @@ fn endpoint(own: &Authority, clients: &Authority) -> (String, std::thread::JoinH
         Some(String::from_utf8_lossy(&request).into_owned())
     };
     (url, std::thread::spawn(serve))
+}
+
+#[test]
+fn an_endpoint_that_offers_http2_gets_it() {
+    let partner = Authority::new("partner");
+    let builder = rustls::ServerConfig::builder_with_provider(cryptography().into());
+    let builder = builder.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
+    let chain = CertificateDer::from_pem_file(partner.path("cert")).unwrap();
+    let mut config =
+        builder.with_single_cert(vec![chain], PrivateKeyDer::from_pem_file(partner.path("key")).unwrap()).unwrap();
+    config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+    let listener = runtime().block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
+    let url = format!("https://{}/hook", listener.local_addr().unwrap());
+    let server = runtime().spawn(async move {
+        let (stream, _) = listener.accept().await.unwrap();
+        let stream = tokio_rustls::TlsAcceptor::from(Arc::new(config)).accept(stream).await.unwrap();
+        let service = TowerToHyperService::new(axum::Router::new().fallback(async |_: axum::body::Bytes| ()));
+        let http2 = hyper::server::conn::http2::Builder::new(TokioExecutor::new());
+        http2.serve_connection(TokioIo::new(stream), service).await
+    });
+
+    let gateway = Gateway::with(&["--outgoing-ca", &partner.path("ca"), "--allow-private", "127.0.0.1"]);
+    let user = gateway.user("user");
+    user.source("s");
+    user.enter("consumers/c", json!({"endpoint": {"url": url}}));
+    user.report("s?to=c", json!({}));
+    assert_eq!(eventually("an attempt", || user.get("/v1/consumers/c/attempts").items().pop())["status"], 200);
+    server.abort();
 }
 
 #[test]

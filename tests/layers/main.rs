@@ -97,9 +97,12 @@ fn no_module_uses_what_it_must_not_know_and_the_engine_has_no_io_or_async() {
 }
 
 #[test]
-fn only_the_commit_module_locks_the_log() {
-    let callers = INFOD.callers_of("lock_log").filter(|module| !["storage", "bench"].contains(&module[0].as_str()));
-    assert_eq!(callers.map(|module| module.join("::")).collect::<Vec<_>>(), ["broker::commit"]);
+fn only_the_commit_module_writes_the_log() {
+    for method in ["lock_log", "append_journal"] {
+        let callers = INFOD.callers_of(method).filter(|module| !["storage", "bench"].contains(&module[0].as_str()));
+        let callers: Vec<_> = callers.map(|module| module.join("::")).collect();
+        assert!(matches!(&callers[..], [only] if only.starts_with("broker::commit")), "{method}: {callers:?}");
+    }
 }
 
 #[test]

@@ -10,22 +10,29 @@
 //! 3. [`LogTransaction::commit`] writes the journal and commits. Then it counts the metrics, and wakes the queues that
 //!    have grown. Dropping a transaction writes nothing.
 //!
+//! A few plain events can skip the first step, and be [appended](append) in one round trip.
+//!
 //! The lock is a row lock on Postgres and the write lock on SQLite, so there is one transaction at a time across all
 //! gateways. Do slow work, such as parsing and matching, before `begin`. Never call `begin` while holding a
 //! transaction.
 
+mod append;
 mod catch_up;
 mod events;
 mod records;
 mod summary;
 mod transaction;
 
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 pub use events::{EventBatch, RecordKeys};
 use hashbrown::HashSet;
 pub use transaction::LogTransaction;
 
+use self::append::Assumption;
+use self::summary::CommitSummary;
+use self::transaction::OpenTransaction;
+use crate::broker::queues::Committed;
 use crate::broker::replica::Replica;
 use crate::engine::routing::Snapshot;
 use crate::model::{Error, Key, Kind, Result};
@@ -43,11 +50,12 @@ pub struct CommitLog {
     metrics: Arc<Metrics>,
     /// Weak, because the observer holds this log too.
     observer: OnceLock<Weak<dyn QueueObserver>>,
+    assumption: Mutex<Assumption>,
 }
 
 impl CommitLog {
     pub fn new(replica: Arc<Replica>, metrics: Arc<Metrics>) -> Arc<Self> {
-        Arc::new(Self { replica, metrics, observer: OnceLock::new() })
+        Arc::new(Self { replica, metrics, observer: OnceLock::new(), assumption: Mutex::default() })
     }
 
     /// Sets the observer. There is only one, so a second call is an error.
@@ -58,6 +66,7 @@ impl CommitLog {
     /// Waits for the log's lock, and brings this gateway's copy of the registry up to date under it.
     pub async fn begin(self: &Arc<Self>) -> Result<LogTransaction> {
         let replica = &self.replica;
+        let open = OpenTransaction::new(Arc::clone(self));
         loop {
             let writer = replica.store.lock_log().await?;
             let known = replica.cached().position;
@@ -69,11 +78,22 @@ impl CommitLog {
             }
             if known == position || !replica.store.has_changed_after(Kind::Knowledge, known).await? {
                 let snapshot = replica.at_least(position).await?;
-                return Ok(LogTransaction::new(Arc::clone(self), writer, snapshot));
+                return Ok(LogTransaction::new(open, writer, snapshot));
             }
             // The knowledge has changed, and its closure takes too long to compute while every gateway waits.
             drop(writer);
             replica.at_least(position).await?;
+        }
+    }
+
+    /// Does what follows each commit: it hands the notifications to their senders, counts the metrics, and wakes the
+    /// queues that have grown.
+    fn announce(&self, commit: &Committed<'_>, summary: CommitSummary) {
+        self.assumption().position = Some(commit.up_to);
+        self.replica.queues.mailboxes.hand_over(commit);
+        summary.count(&self.metrics);
+        if let Some(observer) = self.observer.get().and_then(Weak::upgrade) {
+            observer.queues_grew(commit.snapshot, summary.consumers);
         }
     }
 }

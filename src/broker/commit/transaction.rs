@@ -5,18 +5,20 @@
 //! [`LogTransaction::write_page_if_full`] between two records and then waits for the database. All pages belong to one
 //! database transaction, so they are committed together or not at all.
 
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use hashbrown::HashSet;
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
 use super::CommitLog;
 use super::summary::CommitSummary;
+use crate::broker::queues::Committed;
 use crate::engine::routing::{Journal, KeyLedger, Snapshot};
-use crate::model::{Error, Limits, Position, Result};
+use crate::model::{Error, Key, Limits, Position, Result};
 use crate::runtime::workers;
-use crate::storage::LogWriter;
+use crate::storage::{LogWriter, QueueChanges};
 
 /// Roughly what one page's journal may take in memory. The `SentRecord`s that are read for it may take as much again.
 pub(super) const PAGE_BYTES: usize = 16 << 20;
@@ -28,6 +30,22 @@ const MAX_WAITING_INPUTS: usize = 1_000_000;
 /// How long work may go without a statement. Postgres ends a transaction that is idle for 25 seconds.
 const MAX_IDLE: Duration = Duration::from_secs(2);
 
+/// Counts a transaction as open, from before it asks for the lock. No append is tried meanwhile, as it would fail.
+pub(super) struct OpenTransaction(Arc<CommitLog>);
+
+impl OpenTransaction {
+    pub(super) fn new(log: Arc<CommitLog>) -> Self {
+        log.assumption().open_transactions += 1;
+        Self(log)
+    }
+}
+
+impl Drop for OpenTransaction {
+    fn drop(&mut self) {
+        self.0.assumption().open_transactions -= 1;
+    }
+}
+
 /// Holds the log's lock until it is committed or dropped.
 pub struct LogTransaction {
     /// The registry as it stood when the lock was taken.
@@ -36,9 +54,13 @@ pub struct LogTransaction {
     pub journal: Journal,
     /// The state of the keyed records that have been [read](Self::read_records).
     pub ledger: KeyLedger,
-    log: Arc<CommitLog>,
+    open: OpenTransaction,
     pub(super) writer: LogWriter,
+    /// The log's last position when the lock was taken.
+    start: Position,
     summary: CommitSummary,
+    /// The queues that the pages so far have changed.
+    changed_queues: HashSet<Key>,
     last_keep_alive: Instant,
     /// The memory of the `SentRecord`s in the ledger.
     pub(super) sent_record_bytes: usize,
@@ -54,14 +76,16 @@ pub(super) fn block_on<T>(statement: impl Future<Output = T>) -> T {
 }
 
 impl LogTransaction {
-    pub(super) fn new(log: Arc<CommitLog>, writer: LogWriter, snapshot: Arc<Snapshot>) -> Self {
+    pub(super) fn new(open: OpenTransaction, writer: LogWriter, snapshot: Arc<Snapshot>) -> Self {
         Self {
             snapshot,
             journal: writer.journal(),
             ledger: KeyLedger::default(),
-            log,
+            open,
+            start: writer.position(),
             writer,
             summary: CommitSummary::default(),
+            changed_queues: HashSet::new(),
             last_keep_alive: Instant::now(),
             sent_record_bytes: 0,
             lookahead: MAX_LOOKAHEAD,
@@ -70,7 +94,7 @@ impl LogTransaction {
     }
 
     pub fn limits(&self) -> Limits {
-        self.log.replica.limits
+        self.open.0.replica.limits
     }
 
     /// The writer for statements that must be atomic with the journal. They do not see a page until it is
@@ -131,20 +155,20 @@ impl LogTransaction {
 
     /// Writes the whole journal, so that later statements see it, and starts an empty one.
     pub async fn flush(&mut self) -> Result<()> {
-        self.write_journal().await?;
+        let QueueChanges { added, edited } = self.write_journal().await?;
+        self.changed_queues.extend(added.iter().map(|entry| entry.consumer).chain(edited));
         self.journal = self.writer.journal();
         self.ledger.forget_sent_records();
         self.sent_record_bytes = 0;
         Ok(())
     }
 
-    async fn write_journal(&mut self) -> Result<()> {
-        self.writer.write(&self.journal).await?;
+    async fn write_journal(&mut self) -> Result<QueueChanges> {
         self.summary.add(&self.journal);
-        Ok(())
+        self.writer.write(&self.journal).await
     }
 
-    /// Makes all that was added durable, and wakes the queues that have grown.
+    /// Makes all that was added durable, hands its notifications to their senders, and wakes the queues that have grown.
     pub async fn commit(self) -> Result<()> {
         self.finish(None).await
     }
@@ -156,16 +180,19 @@ impl LogTransaction {
     }
 
     async fn finish(mut self, next: Option<Arc<Snapshot>>) -> Result<()> {
-        self.write_journal().await?;
-        let Self { log, writer, summary, snapshot, .. } = self;
+        let QueueChanges { added, mut edited } = self.write_journal().await?;
+        let Self { open, writer, summary, snapshot, journal, start, changed_queues, .. } = self;
+        let log = &open.0;
+        let end = writer.position();
         match &next {
             Some(next) => log.replica.advance(Arc::clone(next), writer.commit()).await?,
             None => writer.commit().await?,
         }
-        summary.count(&log.metrics);
-        if let Some(observer) = log.observer.get().and_then(Weak::upgrade) {
-            observer.queues_grew(&next.unwrap_or(snapshot), summary.consumers);
-        }
+        let snapshot = &next.unwrap_or(snapshot);
+        edited.extend(changed_queues);
+        let committed =
+            Committed { after: start, up_to: end, journal: &journal, added: &added, edited: &edited, snapshot };
+        log.announce(&committed, summary);
         Ok(())
     }
 }

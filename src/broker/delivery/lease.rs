@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use super::sink::ATTEMPT_TIMEOUT;
 use crate::storage::LEASE_DURATION;
 
-/// A lease that is older than this is renewed before the next turn, so that it outlasts any attempt of that turn.
+/// A lease that is older than this is renewed before the next attempt, so that it outlasts that attempt.
 const RENEW_AFTER: Duration = LEASE_DURATION.saturating_sub(ATTEMPT_TIMEOUT).saturating_sub(Duration::from_secs(3));
 
 /// The default is a lease that has not been taken yet.
@@ -31,7 +31,7 @@ impl Lease {
     }
 
     /// Whether an attempt that starts now ends within the lease. A slow database, or a wait for the memory budget, may
-    /// have used up even a lease that was renewed for this turn.
+    /// have used up even a lease that has just been renewed.
     pub fn outlasts_an_attempt(&self) -> bool {
         self.requested_at.is_some_and(|time| time.elapsed() + ATTEMPT_TIMEOUT < LEASE_DURATION)
     }

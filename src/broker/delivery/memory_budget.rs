@@ -1,4 +1,5 @@
-//! Bounds the memory that senders hold for large notifications, in a way that no owner can exhaust.
+//! Bounds the memory that senders hold for large notifications and for concurrent requests, in a way that no owner can
+//! exhaust.
 //!
 //! An attempt that hangs keeps its memory until it times out. So each owner may use only a share of the total, and
 //! endpoints that are failing draw on a separate budget of the same size.
@@ -16,6 +17,8 @@ use crate::model::{Error, Owner, Result};
 const TOTAL_KIB: usize = 128 << 10;
 /// A notification that is larger than this counts as this much, so that it can still be sent.
 const OWNER_SHARE_KIB: usize = 16 << 10;
+/// A concurrent request counts as at least this much, for its connection. That also bounds the number of sockets.
+const MIN_REQUEST_KIB: usize = 16;
 
 /// The budgets for endpoints that answer and for those that are failing.
 #[derive(Default)]
@@ -45,8 +48,8 @@ impl Default for Pool {
 impl Pool {
     fn share_of(&self, owner: &Owner) -> Arc<Semaphore> {
         let mut shares = self.shares.lock().unwrap_or_else(PoisonError::into_inner);
-        shares.retain(|_, share| share.strong_count() > 0);
         shares.get(owner).and_then(Weak::upgrade).unwrap_or_else(|| {
+            shares.retain(|_, share| share.strong_count() > 0);
             let share = Arc::new(Semaphore::new(OWNER_SHARE_KIB));
             shares.insert(owner.clone(), Arc::downgrade(&share));
             share
@@ -62,6 +65,14 @@ impl MemoryBudget {
         let of_owner = pool.share_of(owner).acquire_many_owned(kib).await.map_err(Error::internal)?;
         let of_total = Arc::clone(&pool.total).acquire_many_owned(kib).await.map_err(Error::internal)?;
         Ok(MemoryPermit { _of_owner: of_owner, _of_total: of_total })
+    }
+
+    /// Takes the memory for one more request to an endpoint that answers, if it is free at once.
+    pub fn try_acquire(&self, owner: &Owner, bytes: usize) -> Option<MemoryPermit> {
+        let kib = (bytes >> 10).clamp(MIN_REQUEST_KIB, OWNER_SHARE_KIB) as u32;
+        let of_owner = self.healthy.share_of(owner).try_acquire_many_owned(kib).ok()?;
+        let of_total = Arc::clone(&self.healthy.total).try_acquire_many_owned(kib).ok()?;
+        Some(MemoryPermit { _of_owner: of_owner, _of_total: of_total })
     }
 }
 

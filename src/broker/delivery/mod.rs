@@ -8,6 +8,9 @@
 //! |---|---|
 //! | The loop of one queue: prepare, send, settle | [`sender`] |
 //! | What is retried, the backoff, and when a notification becomes a dead letter | [`retry`] |
+//! | Where a sender gets its notifications: from memory or from the database | [`head`] |
+//! | How many requests one endpoint gets at once | [`window`] and [`requests`] |
+//! | When a delivery is recorded | [`settler`] |
 //! | How notifications are grouped into one message | [`batch`] |
 //! | Which gateway sends a queue | [`lease`] |
 //! | When a sender starts | [`scheduler`] and [`active_senders`] |
@@ -22,14 +25,17 @@
 mod active_senders;
 mod admission;
 mod attempt;
+mod backlog_warning;
 mod batch;
 mod cloud_event;
 mod gauges;
+mod head;
 mod lease;
 mod memory_budget;
 mod overflow;
 mod pull;
 mod queue_admin;
+mod requests;
 mod retry;
 mod scheduler;
 mod sender;
@@ -37,6 +43,7 @@ mod settler;
 mod sink;
 mod stream;
 mod wakeups;
+mod window;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -52,7 +59,9 @@ pub use self::pull::{PullParameters, PulledText};
 pub use self::queue_admin::{CursorPage, QueueStatus};
 pub use self::retry::RetrySchedule;
 use self::settler::Settler;
-pub use self::sink::{ATTEMPT_TIMEOUT, Contents, Draft, Message, MessageContext, Outcome, SendReport, Sink};
+pub use self::sink::{
+    ATTEMPT_TIMEOUT, Contents, Draft, Message, MessageContext, Outcome, RetryCause, SendReport, Sink,
+};
 use self::wakeups::{WakeupListener, Wakeups};
 use crate::broker::commit::CommitLog;
 use crate::broker::replica::Replica;

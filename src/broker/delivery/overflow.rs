@@ -86,7 +86,7 @@ impl Delivery {
                 .filter(|_| total > 0);
             log.journal.append(event, notice);
             let position = log.journal.notifications.last().map(|last| last.position);
-            log.journal.superseded.extend(position.and(row.notice));
+            log.journal.superseded.extend(position.and(row.notice).map(|notice| (consumer, notice)));
             log.writer().record_dropped(consumer, total, &label, position.or(row.notice)).await?;
         }
         log.commit().await?;

@@ -48,6 +48,7 @@ impl Delivery {
     async fn status(&self, queue: &AdmittedQueue) -> Result<QueueStatus> {
         let store = &self.replica.store;
         let release = queue.release_check();
+        self.settler.flush().await?;
         let counts = self.replica.queues.count(release).await?;
         let row = store.queue_row(release.consumer.key).await?;
         let pushes = queue.consumer.spec.endpoint.is_some();
@@ -91,6 +92,7 @@ impl Delivery {
         limit: usize,
     ) -> Result<CursorPage<Attempt>> {
         let queue = self.admit_manager(caller, id).await?;
+        self.settler.flush().await?;
         let mut all = self.replica.store.attempts(queue.consumer.meta.key).await?;
         all.retain(|(number, attempt)| {
             before.is_none_or(|before| *number < before) && queue.release_check().passes(&attempt.label)
@@ -112,6 +114,8 @@ impl Delivery {
             Batcher { sink, endpoint, context: queue.message_context(&self.settings.public_url) }.prepare_ping()?;
         let finished = attempt::send(sink, endpoint, &ping).await;
         let attempt = Attempt { label: consumer.meta.label.clone(), ..finished.log_entry };
+        // The log keeps the order of the attempts.
+        self.settler.flush().await?;
         self.replica.store.log_attempt(consumer.meta.key, &attempt).await?;
         Ok(attempt)
     }

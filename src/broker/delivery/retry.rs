@@ -5,13 +5,20 @@
 //! | `Delivered` | Are deleted | Goes on |
 //! | `Retry` | Use up one attempt | Backs off by the [`RetrySchedule`] |
 //! | `Retry`, at the schedule's end | Become dead letters | Goes on |
+//! | `Retry` for an overload, among several requests | Stay queued | Goes on with fewer requests |
+//! | `Retry` for a server error, at the consumer's `max_attempts` | Become a dead letter if the probe passes | Sends a probe |
 //! | `Refused`, for one notification | Becomes a dead letter | Goes on |
 //! | `Refused`, for several | Are sent in smaller bundles, to find the one at fault | Goes on |
 //! | `Gone` | Stay queued | Is disabled until its owner enables it |
 //!
 //! A backoff holds the whole queue, which keeps it in order. An endpoint's `retry_after` can lengthen it, and also
-//! holds a queue that would go on. [`RetryState::decide`] is this table. Only a sink can tell which outcome an answer
-//! in its protocol is: for HTTP statuses, see `connectors/http/outcome.rs`.
+//! holds a queue that would go on. [`Circumstances::decide`] is this table. Only a sink can tell which outcome an
+//! answer in its protocol is: for HTTP statuses, see `connectors/http/outcome.rs`.
+//!
+//! A server error does not say whether the notification or the endpoint is at fault. So a notification that has used up
+//! `max_attempts` is followed at once by the next one, as a *probe*. If the endpoint takes that, the first is set aside.
+//! If it fails too, the endpoint is down, both stay, and the queue backs off. With nothing else in the queue, the first
+//! is set aside unless the endpoint had begun to fail before it.
 //!
 //! All of this is plain data, with no I/O and no locks. Attempts and backoffs are stored with the queue, so they
 //! outlast a restart.
@@ -19,10 +26,10 @@
 use std::str::FromStr;
 use std::time::Duration;
 
-use super::sink::Outcome;
+use super::sink::{Outcome, RetryCause};
 use crate::engine::access::Cleared;
-use crate::model::{Bundle, Error, QueuedNotification, Result};
-use crate::storage::{Backoff, FailedBatch, Settlement};
+use crate::model::{Attempt, Bundle, Consumer, Error, Position, QueuedNotification, Result};
+use crate::storage::{Backoff, Failure, FailureCount, Settlement};
 
 /// `--retry-schedule` is refused if it has a longer step. This is no cap on a backoff.
 const MAX_SCHEDULE_STEP: Duration = Duration::from_secs(365 * 24 * 3600);
@@ -84,8 +91,21 @@ pub enum Decision {
     Delete,
     Retry {
         backoff: Duration,
+        count: FailureCount,
     },
+    /// The notification has used up `max_attempts`, which is `threshold`. `backoff` applies if there is no probe to
+    /// send, and the notification stays.
+    Probe {
+        threshold: u32,
+        backoff: Duration,
+    },
+    /// `is_refused` says that the endpoint has answered, and so is up.
     DeadLetter {
+        backoff: Option<Duration>,
+        is_refused: bool,
+    },
+    /// The attempt does not count against the notifications, as the other requests may have caused the overload.
+    Throttle {
         backoff: Option<Duration>,
     },
     /// The attempt does not count against the notifications, as it is not known which of them is at fault.
@@ -96,83 +116,201 @@ pub enum Decision {
     DisableEndpoint,
 }
 
+/// What the sender knew when a request started, as far as it bears on the decision.
+#[derive(Clone, Copy, Default)]
+pub struct Circumstances {
+    endpoint_failures: u32,
+    /// The most requests that were seen under way with it, itself included.
+    pub crowd: usize,
+    is_probe: bool,
+    /// Whether its notifications were in a bundle that is being split.
+    is_suspect: bool,
+}
+
+/// A batch that has been sent, and how its first notification had fared before.
+#[derive(Clone, Copy, Default)]
+pub struct SentBatch {
+    pub count: usize,
+    pub attempts: u32,
+    pub server_errors: u32,
+}
+
+impl SentBatch {
+    /// `notifications` is not empty.
+    pub fn of(notifications: &[Cleared<QueuedNotification>]) -> Self {
+        let QueuedNotification { attempts, server_errors, .. } = *notifications[0];
+        Self { count: notifications.len(), attempts, server_errors }
+    }
+}
+
+impl Circumstances {
+    /// Applies the retry rule to an attempt.
+    pub fn decide(
+        &self,
+        schedule: &RetrySchedule,
+        max_attempts: Option<u32>,
+        outcome: Outcome,
+        batch: SentBatch,
+    ) -> Decision {
+        let capped = |retry_after: Option<Duration>| retry_after.map(|asked| asked.min(MAX_RETRY_AFTER));
+        match outcome {
+            Outcome::Delivered => Decision::Delete,
+            Outcome::Retry { cause: RetryCause::Overloaded, retry_after } if self.crowd > 1 => {
+                Decision::Throttle { backoff: capped(retry_after) }
+            }
+            Outcome::Retry { cause, retry_after } => {
+                let Some(backoff) = schedule.backoff(batch.attempts, self.endpoint_failures, capped(retry_after))
+                else {
+                    return Decision::DeadLetter { backoff: capped(retry_after), is_refused: false };
+                };
+                let is_used_up = |max: &u32| !self.is_probe && batch.server_errors + 1 >= *max;
+                match (cause, max_attempts.filter(is_used_up)) {
+                    (RetryCause::ServerError, Some(_)) if batch.count > 1 => Decision::SplitBundle { backoff: None },
+                    (RetryCause::ServerError, Some(threshold)) => Decision::Probe { threshold, backoff },
+                    (RetryCause::ServerError, None) => Decision::Retry { backoff, count: FailureCount::ServerError },
+                    _ => Decision::Retry { backoff, count: FailureCount::Attempt },
+                }
+            }
+            Outcome::Refused { retry_after } if batch.count > 1 => {
+                Decision::SplitBundle { backoff: capped(retry_after) }
+            }
+            Outcome::Refused { retry_after } => Decision::DeadLetter { backoff: capped(retry_after), is_refused: true },
+            Outcome::Gone => Decision::DisableEndpoint,
+        }
+    }
+}
+
+/// The notifications that have used up `max_attempts`, and wait for the outcome of a probe.
+struct Probe {
+    threshold: u32,
+    /// What is recorded if they are set aside.
+    verdict: Failure,
+    backoff: Duration,
+    /// Whether the endpoint had not failed before the notification's first attempt.
+    is_first_failure: bool,
+}
+
 /// What a sender remembers of its endpoint's failures.
 #[derive(Default)]
 pub struct RetryState {
     /// How often the endpoint has failed in a row, as the database last reported.
     pub endpoint_failures: u32,
-    /// How many notifications at the head of the queue were in a refused bundle, and are not settled yet.
+    /// How many notifications at the head of the queue were in a bundle that is being split, and are not settled yet.
     suspects: usize,
+    probe: Option<Probe>,
 }
 
 impl RetryState {
-    /// The limits of the next bundle. After a refusal it holds half of the suspects, which bisects them.
-    pub fn next_bundle(&self, configured: Bundle) -> Bundle {
-        match self.suspects {
+    /// Whether nothing is being retried or looked into.
+    pub fn is_healthy(&self) -> bool {
+        self.endpoint_failures == 0 && self.suspects == 0 && self.probe.is_none()
+    }
+
+    pub fn is_probing(&self) -> bool {
+        self.probe.is_some()
+    }
+
+    /// If the next request is a probe, it must pass the notifications that have had this many server errors.
+    pub fn probe_threshold(&self) -> Option<u32> {
+        self.probe.as_ref().map(|probe| probe.threshold)
+    }
+
+    /// Notes the notifications that the probe passes. If it has nothing to carry, their fate is decided without it.
+    pub fn aim_probe(&mut self, passed: Vec<Position>, has_notification: bool, settlement: &mut Settlement) {
+        let Some(probe) = &mut self.probe else { return };
+        let positions = &mut probe.verdict.positions;
+        positions.extend(passed);
+        positions.sort_unstable();
+        positions.dedup();
+        match self.probe.take_if(|_| !has_notification) {
+            Some(probe) if probe.is_first_failure && probe.verdict.positions.len() == 1 => {
+                settlement.failed.push(probe.verdict)
+            }
+            Some(probe) => settlement.backoff = Some(Backoff::For(probe.backoff)),
+            None => {}
+        }
+    }
+
+    /// The limits of a consumer's next bundle, if it has bundles. After a refusal it holds half of the suspects, which
+    /// bisects them.
+    pub fn next_bundle(&self, consumer: &Consumer) -> Option<Bundle> {
+        let configured = consumer.options().bundle?;
+        Some(match self.suspects {
             0 => configured,
             suspects => Bundle { count: (suspects / 2).clamp(1, configured.count), delay: None, ..configured },
+        })
+    }
+
+    /// The circumstances of a request that starts now, as one of `crowd`.
+    pub fn circumstances(&self, crowd: usize) -> Circumstances {
+        Circumstances {
+            endpoint_failures: self.endpoint_failures,
+            crowd,
+            is_probe: self.is_probing(),
+            is_suspect: self.suspects > 0,
         }
     }
 
-    /// Applies the retry rule to an attempt. `earlier_attempts` are those of the batch's first notification.
-    pub fn decide(
-        &self,
-        schedule: &RetrySchedule,
-        outcome: Outcome,
-        batch_size: usize,
-        earlier_attempts: u32,
-    ) -> Decision {
-        let capped = |retry_after: Option<Duration>| retry_after.map(|asked| asked.min(MAX_RETRY_AFTER));
-        match outcome {
-            Outcome::Delivered => Decision::Delete,
-            Outcome::Retry { retry_after } => {
-                match schedule.backoff(earlier_attempts, self.endpoint_failures, capped(retry_after)) {
-                    Some(backoff) => Decision::Retry { backoff },
-                    None => Decision::DeadLetter { backoff: capped(retry_after) },
-                }
-            }
-            Outcome::Refused { retry_after } if batch_size > 1 => {
-                Decision::SplitBundle { backoff: capped(retry_after) }
-            }
-            Outcome::Refused { retry_after } => Decision::DeadLetter { backoff: capped(retry_after) },
-            Outcome::Gone => Decision::DisableEndpoint,
-        }
-    }
-
-    /// Adds a decision on a batch, which is not empty, to the turn's settlement. `reason` says why the attempt failed.
+    /// Adds a decision on a batch, which is not empty, to the settlement. `attempt` is its entry in the attempt log.
     pub fn apply(
         &mut self,
         decision: Decision,
+        circumstances: Circumstances,
         batch: &[Cleared<QueuedNotification>],
-        reason: String,
+        attempt: &Attempt,
         settlement: &mut Settlement,
     ) {
-        let positions = batch.iter().map(|notification| notification.id.position);
+        let failure = |count, is_dead: bool| Failure {
+            // Notifications that joined a bundle late have not had all their attempts, and stay queued.
+            positions: batch
+                .iter()
+                .filter(|it| !is_dead || it.attempts >= batch[0].attempts)
+                .map(|it| it.id.position)
+                .collect(),
+            count,
+            is_dead,
+            reason: attempt.error.clone().unwrap_or_default(),
+            label: attempt.label.clone(),
+        };
+        let failures = circumstances.endpoint_failures.saturating_add(u32::from(!circumstances.is_probe));
+        let probe = self.probe.take_if(|_| circumstances.is_probe);
+        if matches!(decision, Decision::Delete | Decision::DeadLetter { is_refused: true, .. }) {
+            settlement.failed.extend(probe.map(|probe| probe.verdict));
+        }
+        let mut back_off = |backoff: Option<Duration>| {
+            settlement.backoff = settlement.backoff.max(backoff.map(Backoff::For));
+        };
         match decision {
             Decision::Delete => {
-                settlement.delivered.extend(positions);
-                self.suspects = self.suspects.saturating_sub(batch.len());
+                self.suspects = self.suspects.saturating_sub(if circumstances.is_suspect { batch.len() } else { 0 });
                 if self.endpoint_failures > 0 {
                     settlement.failures.get_or_insert(0);
                 }
             }
-            Decision::Retry { backoff } => {
-                settlement.backoff = Some(Backoff::For(backoff));
-                settlement.failures = Some(self.endpoint_failures.saturating_add(1));
-                settlement.failed = Some(FailedBatch { positions: positions.collect(), is_dead: false, reason });
+            Decision::Retry { backoff, count } => {
+                back_off(Some(backoff));
+                settlement.failures = Some(failures);
+                settlement.failed.push(failure(count, false));
             }
-            Decision::DeadLetter { backoff } => {
-                // Notifications that joined a bundle late have not had all their attempts, and stay queued.
-                let exhausted = batch.iter().filter(|notification| notification.attempts >= batch[0].attempts);
-                let positions = exhausted.map(|notification| notification.id.position).collect();
+            Decision::Probe { threshold, backoff } => {
                 self.suspects = 0;
-                settlement.backoff = backoff.map(Backoff::For);
-                settlement.failures = Some(0);
-                settlement.failed = Some(FailedBatch { positions, is_dead: true, reason });
+                settlement.failures = Some(failures);
+                settlement.failed.push(failure(FailureCount::ServerError, false));
+                let mut verdict = failure(FailureCount::Nothing, true);
+                verdict.reason += &format!(" on the last of {threshold} tries (`max_attempts`)");
+                let is_first_failure = circumstances.endpoint_failures <= batch[0].attempts;
+                self.probe = Some(Probe { threshold, verdict, backoff, is_first_failure });
             }
+            Decision::DeadLetter { backoff, .. } => {
+                self.suspects = 0;
+                back_off(backoff);
+                settlement.failures = Some(0);
+                settlement.failed.push(failure(FailureCount::Attempt, true));
+            }
+            Decision::Throttle { backoff } => back_off(backoff),
             Decision::SplitBundle { backoff } => {
                 self.suspects = batch.len();
-                settlement.backoff = backoff.map(Backoff::For);
+                back_off(backoff);
             }
             Decision::DisableEndpoint => settlement.backoff = Some(Backoff::Disabled),
         }
@@ -200,21 +338,50 @@ mod tests {
         assert_eq!((total.as_secs() + 1800) / 3600, 72);
     }
 
+    fn retry(cause: RetryCause) -> Outcome {
+        Outcome::Retry { cause, retry_after: None }
+    }
+
     #[test]
     fn each_outcome_has_its_decision() {
         let schedule: RetrySchedule = "0s".parse().unwrap();
-        let decide = |outcome, batch_size, earlier_attempts| {
-            RetryState::default().decide(&schedule, outcome, batch_size, earlier_attempts)
+        let decide = |outcome, count, attempts| {
+            Circumstances::default().decide(&schedule, None, outcome, SentBatch { count, attempts, server_errors: 0 })
         };
-        let retry = Outcome::Retry { retry_after: None };
+        let down = retry(RetryCause::Unavailable);
         let refused = Outcome::Refused { retry_after: None };
         assert_eq!(decide(Outcome::Delivered, 1, 0), Decision::Delete);
-        assert_eq!(decide(retry, 1, 0), Decision::Retry { backoff: Duration::ZERO });
-        assert_eq!(decide(retry, 1, 1), Decision::DeadLetter { backoff: None });
-        assert_eq!(decide(refused, 1, 0), Decision::DeadLetter { backoff: None });
+        assert_eq!(decide(down, 1, 0), Decision::Retry { backoff: Duration::ZERO, count: FailureCount::Attempt });
+        assert_eq!(decide(down, 1, 1), Decision::DeadLetter { backoff: None, is_refused: false });
+        assert_eq!(decide(refused, 1, 0), Decision::DeadLetter { backoff: None, is_refused: true });
         assert_eq!(decide(refused, 2, 0), Decision::SplitBundle { backoff: None });
         assert_eq!(decide(Outcome::Gone, 1, 0), Decision::DisableEndpoint);
-        let for_ever = Outcome::Retry { retry_after: Some(Duration::MAX) };
-        assert_eq!(decide(for_ever, 1, 0), Decision::Retry { backoff: MAX_RETRY_AFTER });
+        let for_ever = Outcome::Retry { cause: RetryCause::Overloaded, retry_after: Some(Duration::MAX) };
+        assert_eq!(decide(for_ever, 1, 0), Decision::Retry { backoff: MAX_RETRY_AFTER, count: FailureCount::Attempt });
+    }
+
+    #[test]
+    fn only_server_errors_use_up_max_attempts() {
+        let schedule: RetrySchedule = "0s,0s,0s,0s".parse().unwrap();
+        let decide = |cause, count, server_errors| {
+            let batch = SentBatch { count, attempts: 3, server_errors };
+            Circumstances::default().decide(&schedule, Some(2), retry(cause), batch)
+        };
+        let backoff = Duration::ZERO;
+        assert_eq!(
+            decide(RetryCause::ServerError, 1, 0),
+            Decision::Retry { backoff, count: FailureCount::ServerError }
+        );
+        assert_eq!(decide(RetryCause::ServerError, 1, 1), Decision::Probe { threshold: 2, backoff });
+        assert_eq!(decide(RetryCause::ServerError, 5, 1), Decision::SplitBundle { backoff: None });
+        assert_eq!(decide(RetryCause::Unavailable, 1, 1), Decision::Retry { backoff, count: FailureCount::Attempt });
+    }
+
+    #[test]
+    fn an_overload_among_several_requests_costs_no_attempt() {
+        let crowded = Circumstances { crowd: 2, ..Circumstances::default() };
+        let batch = SentBatch { count: 1, ..SentBatch::default() };
+        let decision = crowded.decide(&"1s".parse().unwrap(), None, retry(RetryCause::Overloaded), batch);
+        assert_eq!(decision, Decision::Throttle { backoff: None });
     }
 }

@@ -18,6 +18,7 @@ use crate::model::{Key, Label};
 
 impl QueueObserver for Delivery {
     fn queues_grew(self: Arc<Self>, snapshot: &Snapshot, consumers: HashSet<Key>) {
+        self.replica.store.hint(consumers.iter().copied());
         self.wake(snapshot, consumers, WakeReason::Grew);
     }
 }
@@ -28,9 +29,12 @@ impl Delivery {
         self.wake(snapshot, consumers.into_iter().collect(), WakeReason::Resumed);
     }
 
-    /// Sweeps, and passes on other gateways' hints that a queue has grown. It runs until it is dropped.
+    /// Sweeps, and exchanges hints with other gateways that a queue has grown. It runs until it is dropped.
     pub(super) async fn run_scheduler(self: Arc<Self>) {
-        let hints = self.replica.store.listen(|consumer| self.wakeups.wake(consumer));
+        let hints = self.replica.store.exchange_hints(|consumer| {
+            self.replica.queues.mailboxes.close(consumer);
+            self.wakeups.wake(consumer);
+        });
         tokio::join!(self.sweep(), hints);
     }
 
@@ -50,6 +54,9 @@ impl Delivery {
     fn wake(self: &Arc<Self>, snapshot: &Snapshot, consumers: HashSet<Key>, reason: WakeReason) {
         for entry in consumers.into_iter().filter_map(|key| snapshot.consumers.by_key(key)) {
             let consumer = entry.meta.key;
+            if reason != WakeReason::Grew {
+                self.replica.queues.mailboxes.close(consumer);
+            }
             if !matches!(reason, WakeReason::Sweep { .. }) {
                 self.wakeups.wake(consumer);
             }

@@ -1,54 +1,48 @@
-//! Pushes one consumer's queue to its endpoint, in order, while holding the queue's lease.
+//! Pushes one consumer's queue to its endpoint, while holding the queue's lease.
 //!
-//! A sender works in turns. In each it reads the head of the queue, and then:
+//! A sender repeats three steps:
 //!
-//! 1. **Prepare.** The endpoint's sink makes a message of the next [batch](super::batch).
-//! 2. **Send.** The sink makes one [attempt], and the [retry rule](super::retry) decides what follows. Steps 1 and 2
-//!    repeat while attempts succeed, for up to [`MAX_TURN`].
-//! 3. **Settle.** One write deletes what was delivered, records failures and backoff, and renews the [lease](Lease).
-//!
-//! A crash between sending and settling repeats that turn's messages, which at-least-once delivery allows.
+//! 1. **Prepare.** It takes the next notifications from its [`Head`], and the endpoint's sink makes a message of that
+//!    [batch](super::batch).
+//! 2. **Send.** The message starts as one of its [`Requests`]. By default the sender waits for it, which keeps the queue
+//!    in order. With the option `concurrency`, it starts as many as its [`Window`] allows.
+//! 3. **Settle.** The [retry rule](super::retry) decides what follows from each outcome. A delivery is noted for the
+//!    [settler](super::settler), and the sender goes on. A failure is written at once, with any backoff.
 //!
 //! # Concurrency
 //!
 //! Each queue with a backlog has a task of its own, so a slow endpoint delays no other. A queue has at most one sender
-//! in a process, by [`active_senders`](super::active_senders), and across gateways, by its lease. No transaction is
+//! in a process, by [`active_senders`](super::active_senders), and across gateways, by its [`Lease`]. No transaction is
 //! open during an attempt.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::active_senders::Dormant;
-use super::attempt::{self, FinishedAttempt};
+use super::attempt::FinishedAttempt;
 use super::batch::{Batcher, OutgoingBatch, time_to_fill};
+use super::head::{Candidates, Head};
 use super::lease::Lease;
-use super::memory_budget::MemoryPermit;
-use super::retry::{Decision, RetryState};
-use super::sink::{MessageContext, Outcome};
+use super::requests::{Finished, Request, Requests};
+use super::retry::{RetryState, SentBatch};
+use super::sink::{MessageContext, Outcome, RetryCause};
 use super::wakeups::WakeupListener;
+use super::window::Window;
 use super::{Delivery, SWEEP_INTERVAL};
-use crate::broker::queues::QueueHead;
-use crate::engine::access::Cleared;
-use crate::engine::routing::{Member, ReleaseCheck, Snapshot};
-use crate::model::{Bundle, Consumer, Endpoint, Entry, Error, Key, QueuedNotification, Result, now};
+use crate::model::{Error, Key, Result};
 use crate::runtime::metrics::Count;
 use crate::runtime::workers;
 use crate::storage::{Backoff, LeaseAction, Settlement};
 
-/// A turn starts no further attempt after this time. That bounds what a crash sends twice, and how long a notification
-/// of higher priority waits.
+/// While other queues wait for a slot, a sender starts no request later than this after its first.
 const MAX_TURN: Duration = Duration::from_millis(200);
-/// The most notifications that a turn reads for a consumer without `bundle`.
-const MAX_READ_COUNT: usize = 64;
-/// How much a sender reads without a permit from the [memory budget](super::memory_budget).
-const UNBUDGETED_BYTES: usize = 64 << 10;
-/// A larger head is prepared on a worker thread, so that it does not stall the async threads.
+/// A larger batch is prepared on a worker thread, so that it does not stall the async threads.
 const MAX_INLINE_PREPARE_BYTES: usize = 64 << 10;
 /// Roughly what encoding adds to a notification's data.
 const ENCODING_OVERHEAD_BYTES: usize = 512;
 /// An idle sender keeps its lease this long, as more notifications often follow.
 const LINGER: Duration = Duration::from_secs(2);
-/// The queue of a bundle that is filling is read no more often than this.
+/// The queue of a bundle that is filling is looked at no more often than this.
 const MIN_FILL_INTERVAL: Duration = Duration::from_millis(50);
 
 /// Starts the sender of a queue that has been given a slot among the active senders.
@@ -57,8 +51,12 @@ pub fn spawn(delivery: &Arc<Delivery>, consumer: Key) {
         delivery: Arc::clone(delivery),
         consumer,
         lease: Lease::default(),
+        requests: Requests::default(),
+        window: Window::default(),
         retry: RetryState::default(),
-        read_count: 1,
+        settlement: Settlement::new(consumer),
+        first_start: None,
+        next_start: Instant::now(),
         dormant: None,
         has_more: false,
     };
@@ -69,9 +67,15 @@ struct Sender {
     delivery: Arc<Delivery>,
     consumer: Key,
     lease: Lease,
+    requests: Requests,
+    window: Window,
     retry: RetryState,
-    /// How many notifications the next turn reads, if the consumer has no `bundle`.
-    read_count: usize,
+    /// What has to be written before the next request starts.
+    settlement: Settlement,
+    /// When its first request started.
+    first_start: Option<Instant>,
+    /// The consumer's `rate` lets no request start before this.
+    next_start: Instant,
     /// Why the queue needs no sender once this one has ended.
     dormant: Option<Dormant>,
     /// Whether this sender ends only to give its slot to a waiting queue, so that its own queue must wait for one too.
@@ -88,252 +92,254 @@ impl Drop for Sender {
     }
 }
 
-/// The head of a queue as one turn has read it, with the registry by which it was cleared.
-struct Turn {
-    snapshot: Arc<Snapshot>,
-    consumer: Arc<Entry<Member<Consumer>>>,
-    /// There is at least one.
-    notifications: Vec<Cleared<QueuedNotification>>,
-    /// Whether the queue has a further notification that did not fit into the bytes that were read.
-    is_cut_short: bool,
-    bundle: Option<Bundle>,
-    /// Held until the turn is over.
-    _memory: Option<MemoryPermit>,
-}
-
-/// How a turn ended.
-enum TurnEnd {
-    Sent(Settlement),
-    /// There is nothing to send until the queue or the registry changes.
-    Idle(Dormant),
-    /// A bundle is not full, and waits this long for more.
-    Filling(Duration),
+/// What a sender has to wait for before it tries to start another request.
+enum Wait {
+    Nothing,
+    /// The end of a request under way.
+    ForRequest,
+    /// The consumer's `rate`.
+    ForRate(Duration),
+    /// More notifications, for a bundle that is not full. It goes after this time in any case.
+    ToFill(Duration),
+    /// A change to the queue or to the registry, as there is nothing to send.
+    ForWork,
 }
 
 impl Sender {
     async fn run(mut self) {
         // After an error the sweep starts another sender, which repeats what was sent but not settled.
-        if let Err(error) = self.take_turns().await {
+        if let Err(error) = self.send_queue().await {
             tracing::warn!(%error, "a sender stopped");
             self.dormant = Some(Dormant::UntilDue);
         }
     }
 
-    async fn take_turns(&mut self) -> Result<()> {
+    async fn send_queue(&mut self) -> Result<()> {
         let delivery = Arc::clone(&self.delivery);
-        let mut wakeup = delivery.wakeups.listen(self.consumer);
-        // The first settlement is empty, and only takes the lease.
-        let mut unsettled = Settlement::new(self.consumer);
-        let mut has_had_a_turn = false;
-        loop {
-            delivery.active_senders().clear_wakeup(self.consumer);
-            let settlement = std::mem::replace(&mut unsettled, Settlement::new(self.consumer));
-            let Some(backoff) = self.settle(settlement).await? else {
-                self.dormant = Some(Dormant::UntilDue);
-                return Ok(());
-            };
-            // A long backoff is not slept through. The sweep starts a new sender when it is nearly over.
-            if backoff > 2 * SWEEP_INTERVAL || delivery.stopping.is_cancelled() {
-                self.dormant = Some(Dormant::UntilDue);
+        let wakeup = &mut delivery.wakeups.listen(self.consumer);
+        let head = &mut Head::new(&delivery, self.consumer);
+        while self.may_go_on(head).await? {
+            let wait = self.start_request(head).await?;
+            if !self.wait(wait, wakeup, head).await? {
+                let registry = delivery.replica.cached().position;
+                self.dormant = Some(Dormant::Stalled { registry, since: Instant::now() });
                 break;
-            }
-            if has_had_a_turn && delivery.active_senders().has_waiting_queues() {
-                self.has_more = true;
-                break;
-            }
-            if !backoff.is_zero() && delivery.stopping.run_until_cancelled(tokio::time::sleep(backoff)).await.is_none()
-            {
-                break;
-            }
-            has_had_a_turn = true;
-            match self.take_turn().await? {
-                TurnEnd::Sent(settlement) => unsettled = settlement,
-                TurnEnd::Idle(dormant) => {
-                    let is_slot_wanted = delivery.active_senders().has_waiting_queues();
-                    if is_slot_wanted || !self.wait_for_wakeup(&mut wakeup, LINGER).await {
-                        self.dormant = Some(dormant);
-                        break;
-                    }
-                }
-                TurnEnd::Filling(left) => {
-                    tokio::time::sleep(left.min(MIN_FILL_INTERVAL)).await;
-                    self.wait_for_wakeup(&mut wakeup, left.saturating_sub(MIN_FILL_INTERVAL).min(LINGER)).await;
-                }
             }
         }
+        head.discard();
+        self.finish_requests(head).await?;
+        if self.settlement.has_changes() {
+            self.settle().await?;
+        }
+        tokio::time::sleep(self.next_start.saturating_duration_since(Instant::now()).min(MAX_TURN)).await;
         let release = Settlement { lease: LeaseAction::Release, ..Settlement::new(self.consumer) };
         delivery.settler.settle(release).await.map(drop)
     }
 
-    /// Returns whether the queue grew before the timeout or the gateway's shutdown.
-    async fn wait_for_wakeup(&self, wakeup: &mut WakeupListener<'_>, timeout: Duration) -> bool {
-        self.delivery.stopping.run_until_cancelled(wakeup.wait(timeout)).await == Some(true)
-    }
-
-    async fn take_turn(&mut self) -> Result<TurnEnd> {
-        let snapshot = self.delivery.replica.fresh().await?;
-        let idle = Dormant::Stalled { registry: snapshot.position, since: Instant::now() };
-        match self.read_head(snapshot).await? {
-            Some(turn) => self.send_head(Arc::new(turn)).await,
-            None => Ok(TurnEnd::Idle(idle)),
+    /// Settles what has ended, keeps the lease, and sleeps through a short backoff. Returns whether the sender may
+    /// start another request.
+    async fn may_go_on(&mut self, head: &mut Head<'_>) -> Result<bool> {
+        loop {
+            while let Some(finished) = self.requests.try_next() {
+                self.conclude(finished?, head);
+            }
+            let is_slot_wanted = {
+                let mut active_senders = self.delivery.active_senders();
+                active_senders.clear_wakeup(self.consumer);
+                active_senders.has_waiting_queues() && !self.retry.is_probing()
+            };
+            let backoff = match self.settlement.has_changes() || self.lease.needs_renewal() {
+                true => self.settle().await?,
+                false => Some(Duration::ZERO),
+            };
+            // A long backoff is not slept through. The sweep starts a new sender when it is nearly over.
+            let Some(backoff) =
+                backoff.filter(|it| *it <= 2 * SWEEP_INTERVAL && !self.delivery.stopping.is_cancelled())
+            else {
+                self.dormant = Some(Dormant::UntilDue);
+                return Ok(false);
+            };
+            if is_slot_wanted && self.first_start.is_some_and(|time| time.elapsed() > MAX_TURN || !backoff.is_zero()) {
+                self.has_more = true;
+                return Ok(false);
+            }
+            if backoff.is_zero() {
+                return Ok(true);
+            }
+            head.discard();
+            let end = Instant::now() + backoff;
+            self.finish_requests(head).await?;
+            if !self.settlement.has_changes() {
+                self.delivery.stopping.run_until_cancelled(tokio::time::sleep_until(end.into())).await;
+            }
         }
     }
 
-    /// Reads the notifications that may leave next. Returns `None` if there are none, or the endpoint is gone.
-    async fn read_head(&self, snapshot: Arc<Snapshot>) -> Result<Option<Turn>> {
-        let Delivery { replica, memory_budget, .. } = &*self.delivery;
-        let Some(consumer) = snapshot.consumers.by_key(self.consumer).filter(|it| it.spec.endpoint.is_some()).cloned()
-        else {
-            return Ok(None);
-        };
-        let release = ReleaseCheck { snapshot: &snapshot, consumer: &consumer.meta, caller: None };
-        let bundle = consumer.spec.options().bundle.map(|bundle| self.retry.next_bundle(bundle));
-        let max_count = bundle.map_or(self.read_count, |bundle| bundle.count);
-        let mut max_bytes = bundle.map_or(UNBUDGETED_BYTES, |bundle| bundle.bytes);
-        let mut memory = None;
-        let head = loop {
-            match replica.queues.peek(release, max_count, max_bytes, consumer.spec.originals()).await? {
-                // The first notification alone is too large, so it needs a permit.
-                QueueHead { items, next_size: Some(size) } if items.is_empty() => {
-                    // Holding one permit while waiting for a larger one could deadlock.
-                    drop(memory.take());
-                    let is_failing = self.retry.endpoint_failures > 0;
-                    memory = Some(memory_budget.acquire(&consumer.meta.owner, is_failing, size).await?);
-                    max_bytes = size;
+    /// Starts the next request, if there is one that may start.
+    async fn start_request(&mut self, head: &mut Head<'_>) -> Result<Wait> {
+        if !self.requests.is_empty() && self.requests.count() >= self.max_requests() {
+            return Ok(Wait::ForRequest);
+        }
+        if let Some(left) = self.next_start.checked_duration_since(Instant::now()).filter(|left| !left.is_zero()) {
+            return Ok(Wait::ForRate(left));
+        }
+        let candidates = match self.retry.probe_threshold() {
+            Some(max) => {
+                let mut passed = Vec::new();
+                let candidates = head.take_for_probe(max, &mut passed, &self.retry).await?;
+                self.retry.aim_probe(passed, candidates.is_some(), &mut self.settlement);
+                if candidates.is_none() {
+                    return Ok(Wait::Nothing);
                 }
-                head => break head,
+                candidates
+            }
+            None => head.take(&self.requests, &self.retry).await?,
+        };
+        let Some(candidates) = candidates else { return Ok(Wait::ForWork) };
+        let (Candidates { basis, mut notifications, bundle, has_more }, batch) = self.prepare(candidates).await?;
+
+        let is_full = has_more || batch.count < notifications.len() || bundle.is_some_and(|it| batch.count == it.count);
+        // Each request beside the first needs memory of its own.
+        let needs_permit = basis.memory.is_none() && !self.requests.is_empty();
+        let budget = &self.delivery.memory_budget;
+        let permit = needs_permit.then(|| budget.try_acquire(&basis.consumer.meta.owner, batch.message.body.len()));
+        let wait = match bundle.filter(|_| !is_full).and_then(|bundle| time_to_fill(bundle, &notifications)) {
+            Some(left) => Some(Wait::ToFill(left)),
+            None if matches!(permit, Some(None)) => Some(Wait::ForRequest),
+            None => (!self.lease.outlasts_an_attempt()).then_some(Wait::Nothing),
+        };
+        if let Some(wait) = wait {
+            head.put_back(&basis, notifications);
+            return Ok(wait);
+        }
+        head.put_back(&basis, notifications.split_off(batch.count));
+        if bundle.is_some() && has_more {
+            // What is left would make a smaller bundle than the queue has.
+            head.discard();
+        }
+
+        let now = Instant::now();
+        self.first_start.get_or_insert(now);
+        if let Some(rate) = basis.consumer.spec.options().rate {
+            self.next_start = now + rate.interval(batch.message.body.len());
+        }
+        let circumstances = self.retry.circumstances(self.requests.count() + 1);
+        let memory = basis.memory.or(permit.flatten().map(Arc::new));
+        let request = Request { consumer: basis.consumer, notifications, batch, circumstances, memory };
+        self.requests.start(Arc::clone(&self.delivery), request);
+        Ok(Wait::Nothing)
+    }
+
+    /// How many requests may be under way. While something is wrong, that is one.
+    fn max_requests(&self) -> usize {
+        let snapshot = self.delivery.replica.cached();
+        let consumer = snapshot.consumers.by_key(self.consumer).filter(|_| self.retry.is_healthy());
+        consumer.map_or(1, |consumer| self.window.size(consumer.spec.options().concurrency()))
+    }
+
+    /// Prepares the batch that starts with the first of the candidates.
+    async fn prepare(&self, candidates: Candidates) -> Result<(Candidates, OutgoingBatch)> {
+        let bytes: usize = candidates.notifications.iter().map(|it| it.size + ENCODING_OVERHEAD_BYTES).sum();
+        let delivery = Arc::clone(&self.delivery);
+        let prepare = move || {
+            let Candidates { basis, notifications, bundle, .. } = &candidates;
+            let endpoint =
+                basis.consumer.spec.endpoint.as_ref().ok_or_else(|| Error::internal("there is no endpoint"))?;
+            let public_url = &delivery.settings.public_url;
+            let context = MessageContext { consumer: &basis.consumer, public_url, snapshot: &basis.snapshot };
+            let batch =
+                Batcher { sink: delivery.sink_for(endpoint)?, endpoint, context }.prepare(notifications, *bundle)?;
+            Ok((candidates, batch))
+        };
+        if bytes <= MAX_INLINE_PREPARE_BYTES { prepare() } else { workers::run_unqueued(prepare).await }
+    }
+
+    /// Waits, but no longer than until a request ends. Returns `false` if the sender has become idle, and should end.
+    async fn wait(&mut self, wait: Wait, wakeup: &mut WakeupListener<'_>, head: &mut Head<'_>) -> Result<bool> {
+        let is_idle = matches!(wait, Wait::ForWork) && self.requests.is_empty();
+        if matches!(wait, Wait::Nothing) {
+            return Ok(true);
+        }
+        if is_idle && self.delivery.active_senders().has_waiting_queues() {
+            return Ok(false);
+        }
+        let is_woken = async {
+            match wait {
+                Wait::Nothing | Wait::ForRequest => std::future::pending().await,
+                Wait::ForRate(left) => {
+                    tokio::time::sleep(left).await;
+                    false
+                }
+                Wait::ToFill(left) => {
+                    tokio::time::sleep(left.min(MIN_FILL_INTERVAL)).await;
+                    wakeup.wait(left.saturating_sub(MIN_FILL_INTERVAL).min(LINGER)).await
+                }
+                Wait::ForWork => wakeup.wait(LINGER).await,
             }
         };
-        if head.items.is_empty() {
-            return Ok(None);
+        let stopping = self.delivery.stopping.clone();
+        tokio::select! {
+            Some(finished) = self.requests.next() => self.conclude(finished?, head),
+            is_woken = stopping.run_until_cancelled(is_woken) => return Ok(!is_idle || is_woken != Some(false)),
         }
-        let is_cut_short = head.next_size.is_some();
-        Ok(Some(Turn { snapshot, consumer, notifications: head.items, is_cut_short, bundle, _memory: memory }))
+        Ok(true)
     }
 
-    /// Prepares and sends batches from the front of the turn's notifications, until one fails or the turn is over.
-    async fn send_head(&mut self, turn: Arc<Turn>) -> Result<TurnEnd> {
-        let started = Instant::now();
-        let mut settlement = Settlement { version: turn.consumer.meta.position, ..Settlement::new(self.consumer) };
-        let mut sent = 0;
-        // The notifications were cleared by the turn's snapshot, so a change of the registry may withhold the rest.
-        while sent < turn.notifications.len()
-            && self.lease.outlasts_an_attempt()
-            && self.delivery.replica.cached().position == turn.snapshot.position
-        {
-            let batch = self.prepare(&turn, sent).await?;
-            let notifications = &turn.notifications[sent..sent + batch.count];
-            if let Some(left) = turn.time_to_fill(notifications) {
-                return Ok(TurnEnd::Filling(left));
-            }
-            if notifications.iter().any(|it| it.expires.is_some_and(|end| end <= now())) {
-                break;
-            }
-            let attempt_started = Instant::now();
-            let outcome = self.send(&turn, &batch, notifications, &mut settlement).await?;
-            if let Some(rate) = turn.consumer.spec.options().rate {
-                let interval = rate.interval(batch.message.body.len());
-                throttle(interval.saturating_sub(attempt_started.elapsed()), &mut settlement).await;
-            }
-            sent += batch.count;
-            let is_over = started.elapsed() > MAX_TURN || self.delivery.stopping.is_cancelled();
-            if outcome != Outcome::Delivered || is_over || turn.bundle.is_some() || settlement.backoff.is_some() {
-                break;
-            }
+    async fn finish_requests(&mut self, head: &mut Head<'_>) -> Result<()> {
+        while let Some(finished) = self.requests.next().await {
+            self.conclude(finished?, head);
         }
-        // The next turn reads little more than the endpoint has shown that it takes in one.
-        self.read_count = (4 * settlement.delivered.len()).clamp(1, MAX_READ_COUNT);
-        Ok(TurnEnd::Sent(settlement))
+        Ok(())
     }
 
-    /// Prepares the batch that starts at the turn's notification `first`.
-    async fn prepare(&self, turn: &Arc<Turn>, first: usize) -> Result<OutgoingBatch> {
-        let bytes: usize = turn.notifications.iter().map(|it| it.data.bytes.len() + ENCODING_OVERHEAD_BYTES).sum();
-        if bytes <= MAX_INLINE_PREPARE_BYTES {
-            return turn.prepare(&self.delivery, first);
+    /// Applies the retry rule to a request that has ended.
+    fn conclude(&mut self, finished: Finished, head: &mut Head<'_>) {
+        let Finished { consumer, notifications, circumstances, attempt } = finished;
+        let FinishedAttempt { outcome, log_entry } = attempt;
+        let Delivery { settings, settler, .. } = &*self.delivery;
+        if outcome == Outcome::Delivered {
+            self.window.note_delivery();
+        } else {
+            let reason = log_entry.error.as_deref().unwrap_or_default();
+            tracing::warn!(consumer = %consumer.meta.id, notification = log_entry.id, reason, "a delivery failed");
+            // Its notifications are the first in the queue again.
+            head.discard();
         }
-        let delivery = Arc::clone(&self.delivery);
-        let turn = Arc::clone(turn);
-        workers::run_unqueued(move || turn.prepare(&delivery, first)).await
+        if let Outcome::Retry { cause: RetryCause::Overloaded, .. } = outcome {
+            self.window.narrow(circumstances.crowd);
+        }
+        let max_attempts = consumer.spec.options().max_attempts;
+        let decision =
+            circumstances.decide(&settings.retry_schedule, max_attempts, outcome, SentBatch::of(&notifications));
+        self.settlement.version = consumer.meta.position;
+        self.retry.apply(decision, circumstances, &notifications, &log_entry, &mut self.settlement);
+        let delivered = notifications.iter().filter(|_| outcome == Outcome::Delivered).map(|it| it.id.position);
+        settler.note(self.consumer, log_entry, delivered);
+
+        // A long wait for the consumer's `rate` is stored as a backoff, so that it needs no sender.
+        let left = self.next_start.saturating_duration_since(Instant::now());
+        match &mut self.settlement.backoff {
+            Some(Backoff::For(backoff)) => *backoff = left.max(*backoff),
+            None if left > MAX_TURN && !self.retry.is_probing() => self.settlement.backoff = Some(Backoff::For(left)),
+            _ => {}
+        }
     }
 
-    /// Makes one attempt with a batch of `notifications`, and adds what follows from it to the settlement.
-    async fn send(
-        &mut self,
-        turn: &Turn,
-        batch: &OutgoingBatch,
-        notifications: &[Cleared<QueuedNotification>],
-        settlement: &mut Settlement,
-    ) -> Result<Outcome> {
-        let settings = &self.delivery.settings;
-        let endpoint = turn.endpoint()?;
-        let sink = self.delivery.sink_for(endpoint)?;
-        let FinishedAttempt { outcome, log_entry } = attempt::send(sink, endpoint, batch).await;
-        attempt::record_metrics(&settings.metrics, &log_entry, batch, notifications);
-        let reason = log_entry.error.clone().unwrap_or_default();
-        if outcome != Outcome::Delivered {
-            tracing::warn!(consumer = %turn.consumer.meta.id, notification = batch.id, reason, "a delivery failed");
-        }
-        settlement.attempts.push(log_entry);
-
-        let decision = self.retry.decide(&settings.retry_schedule, outcome, batch.count, notifications[0].attempts);
-        self.retry.apply(decision, notifications, reason, settlement);
-        if let (Decision::DeadLetter { .. }, Some(dead)) = (decision, &settlement.failed) {
-            settings
-                .metrics
-                .record(Some(&batch.label), |traffic| traffic.add(Count::DeadLetters, dead.positions.len()));
-        }
-        Ok(outcome)
-    }
-
-    /// Writes a settlement, and takes or renews the lease if that is due.
+    /// Writes the settlement, and takes or renews the lease. The endpoint's state is written only together with the
+    /// lease, so that only its holder can change it.
     ///
     /// Returns how long the queue must still back off, or `None` if another gateway has its lease or it is gone.
-    async fn settle(&mut self, mut settlement: Settlement) -> Result<Option<Duration>> {
-        // The endpoint's state is written only together with the lease, so that only the holder can change it.
-        let changes_endpoint_state = settlement.backoff.is_some() || settlement.failures.is_some();
-        if !changes_endpoint_state && !self.lease.needs_renewal() {
-            if !settlement.attempts.is_empty() {
-                self.delivery.settler.settle(settlement).await?;
-            }
-            return Ok(Some(Duration::ZERO));
+    async fn settle(&mut self) -> Result<Option<Duration>> {
+        let next = Settlement { version: self.settlement.version, ..Settlement::new(self.consumer) };
+        let settlement = std::mem::replace(&mut self.settlement, next);
+        let metrics = &self.delivery.settings.metrics;
+        for failure in settlement.failed.iter().filter(|failure| failure.is_dead) {
+            metrics.record(Some(&failure.label), |traffic| traffic.add(Count::DeadLetters, failure.positions.len()));
         }
-        settlement.lease = LeaseAction::Renew;
         let requested_at = Instant::now();
         let Some(state) = self.delivery.settler.settle(settlement).await? else { return Ok(None) };
         self.lease = Lease::granted(requested_at);
         self.retry.endpoint_failures = state.failures;
         Ok(Some(state.pause))
-    }
-}
-
-impl Turn {
-    fn endpoint(&self) -> Result<&Endpoint> {
-        self.consumer.spec.endpoint.as_ref().ok_or_else(|| Error::internal("a turn was taken without an endpoint"))
-    }
-
-    fn prepare(&self, delivery: &Delivery, first: usize) -> Result<OutgoingBatch> {
-        let endpoint = self.endpoint()?;
-        let public_url = &delivery.settings.public_url;
-        let context = MessageContext { consumer: &self.consumer, public_url, snapshot: &self.snapshot };
-        let batcher = Batcher { sink: delivery.sink_for(endpoint)?, endpoint, context };
-        batcher.prepare(&self.notifications[first..], self.bundle)
-    }
-
-    /// How long a batch should wait for more notifications, if it is a bundle that is not full.
-    fn time_to_fill(&self, batch: &[Cleared<QueuedNotification>]) -> Option<Duration> {
-        let bundle = self.bundle?;
-        let is_full = self.is_cut_short || batch.len() < self.notifications.len() || batch.len() == bundle.count;
-        if is_full { None } else { time_to_fill(bundle, batch) }
-    }
-}
-
-/// Delays the next attempt for a consumer's rate limit. A short delay is slept, and a long one is stored as a backoff.
-async fn throttle(delay: Duration, settlement: &mut Settlement) {
-    match &mut settlement.backoff {
-        Some(Backoff::For(backoff)) => *backoff = delay.max(*backoff),
-        None if delay > MAX_TURN => settlement.backoff = Some(Backoff::For(delay)),
-        None if !delay.is_zero() => tokio::time::sleep(delay).await,
-        _ => {}
     }
 }

@@ -1,47 +1,134 @@
-//! Group commit for senders: one task writes all the settlements that have arrived since its last commit.
+//! Records what senders have done, behind their backs.
 //!
-//! Many senders then share one transaction and one sync of the disk. Any task may call [`Settler::settle`].
+//! A sender does not wait until a delivery is recorded. It notes it here and goes on, and one task writes what all
+//! senders have noted a moment later, in one transaction. A crash thus repeats the last moment's requests, which
+//! at-least-once delivery allows. For the same reason, most of these transactions leave their sync to a later commit.
+//!
+//! A sender does wait when it needs the outcome: to take or renew its lease, to record a failure, and before it reads
+//! its queue from the database. Then all that is noted is written at once. Any task may call any method.
 
-use tokio::sync::{mpsc, oneshot};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
-use crate::model::{Error, Result};
-use crate::storage::{EndpointState, Settlement, Store};
+use tokio::sync::{Notify, oneshot};
+use tokio_util::task::AbortOnDropHandle;
 
-/// The most settlements in one transaction.
-const MAX_GROUP: usize = 256;
+use crate::model::{Attempt, Error, Key, Position, Result};
+use crate::storage::{Durability, EndpointState, Settlement, Settlements, Store};
 
-struct Request {
-    settlement: Settlement,
-    reply: oneshot::Sender<Result<Option<EndpointState>>>,
+/// How long a delivery may go unrecorded.
+const MAX_DELAY: Duration = Duration::from_millis(100);
+/// A transaction is synced if none has been for this long, which bounds what a power cut repeats.
+const SYNC_INTERVAL: Duration = Duration::from_secs(1);
+
+type Reply = oneshot::Sender<Result<Option<EndpointState>>>;
+
+/// What is to be written next.
+#[derive(Default)]
+struct Pending {
+    settlements: Settlements,
+    /// One for each of `settlements.of_queues`.
+    replies: Vec<Reply>,
+    /// Those who only wait until all is written.
+    flushes: Vec<Reply>,
+}
+
+#[derive(Default)]
+struct Shared {
+    pending: Mutex<Pending>,
+    has_work: Notify,
+    is_awaited: Notify,
 }
 
 /// The handle of the task that writes settlements. The task ends when the handle is dropped.
-pub struct Settler(mpsc::UnboundedSender<Request>);
+pub struct Settler {
+    shared: Arc<Shared>,
+    _task: AbortOnDropHandle<()>,
+}
 
 impl Settler {
     pub fn start(store: Store, lease_holder: String) -> Self {
-        // The channel needs no bound, as each sender waits for its one settlement.
-        let (sender, mut receiver) = mpsc::unbounded_channel::<Request>();
-        tokio::spawn(async move {
-            let mut group = Vec::new();
-            while receiver.recv_many(&mut group, MAX_GROUP).await > 0 {
-                // Two gateways then lock their queues' rows in the same order, and cannot deadlock.
-                group.sort_by_key(|request| request.settlement.consumer);
-                let (settlements, replies): (Vec<_>, Vec<_>) =
-                    group.drain(..).map(|request| (request.settlement, request.reply)).unzip();
-                match store.settle(&settlements, &lease_holder).await {
-                    Ok(states) => replies.into_iter().zip(states).for_each(|(reply, state)| _ = reply.send(Ok(state))),
-                    Err(error) => replies.into_iter().for_each(|reply| _ = reply.send(Err(error.clone()))),
-                }
-            }
-        });
-        Self(sender)
+        let shared = Arc::<Shared>::default();
+        let task = tokio::spawn(Arc::clone(&shared).run(store, lease_holder));
+        Self { shared, _task: AbortOnDropHandle::new(task) }
+    }
+
+    /// Notes an attempt, and the notifications that it has delivered.
+    pub fn note(&self, consumer: Key, attempt: Attempt, delivered: impl Iterator<Item = Position>) {
+        let settlements = &mut self.shared.pending().settlements;
+        settlements.delivered.extend(delivered.map(|position| (consumer, position)));
+        settlements.attempts.push((consumer, attempt));
+        if settlements.attempts.len() == 1 {
+            self.shared.has_work.notify_one();
+        }
     }
 
     /// Waits until a settlement is committed. Returns the endpoint's state if the settlement took or renewed the lease.
     pub async fn settle(&self, settlement: Settlement) -> Result<Option<EndpointState>> {
-        let (reply, state) = oneshot::channel();
-        self.0.send(Request { settlement, reply }).map_err(|_| Error::internal("the settler has ended"))?;
-        state.await.map_err(|_| Error::internal("the settlement was abandoned"))?
+        self.write_now(|pending, reply| {
+            pending.settlements.of_queues.push(settlement);
+            pending.replies.push(reply);
+        })
+        .await
+    }
+
+    /// Waits until all that has been noted is committed.
+    pub async fn flush(&self) -> Result<()> {
+        self.write_now(|pending, reply| pending.flushes.push(reply)).await.map(drop)
+    }
+
+    async fn write_now(&self, add: impl FnOnce(&mut Pending, Reply)) -> Result<Option<EndpointState>> {
+        let (reply, outcome) = oneshot::channel();
+        add(&mut self.shared.pending(), reply);
+        self.shared.is_awaited.notify_one();
+        outcome.await.map_err(|_| Error::internal("the settlement was abandoned"))?
+    }
+}
+
+impl Shared {
+    fn pending(&self) -> MutexGuard<'_, Pending> {
+        self.pending.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    async fn run(self: Arc<Self>, store: Store, lease_holder: String) {
+        let mut last_sync = Instant::now();
+        loop {
+            let is_due = async {
+                self.has_work.notified().await;
+                tokio::time::sleep(MAX_DELAY).await;
+            };
+            tokio::select! {
+                () = is_due => {}
+                () = self.is_awaited.notified() => {}
+            }
+            let Pending { settlements, replies, flushes } = std::mem::take(&mut *self.pending());
+            let outcome = if settlements.attempts.is_empty() && replies.is_empty() {
+                Ok(Vec::new())
+            } else if last_sync.elapsed() < SYNC_INTERVAL {
+                store.settle(&settlements, &lease_holder, Durability::Deferred).await
+            } else {
+                last_sync = Instant::now();
+                store.settle(&settlements, &lease_holder, Durability::Synced).await
+            };
+            match outcome {
+                Ok(states) => {
+                    replies.into_iter().zip(states).for_each(|(reply, state)| _ = reply.send(Ok(state)));
+                    flushes.into_iter().for_each(|reply| _ = reply.send(Ok(None)));
+                }
+                Err(error) => {
+                    self.keep_for_next_time(settlements);
+                    replies.into_iter().chain(flushes).for_each(|reply| _ = reply.send(Err(error.clone())));
+                }
+            }
+        }
+    }
+
+    /// A delivery must not be forgotten while a later one is recorded. It would be sent again after that one, and could
+    /// leave its consumer with the older version of a record.
+    fn keep_for_next_time(&self, Settlements { delivered, attempts, .. }: Settlements) {
+        let next = &mut self.pending().settlements;
+        next.delivered.extend(delivered);
+        next.attempts.splice(..0, attempts);
+        self.has_work.notify_one();
     }
 }

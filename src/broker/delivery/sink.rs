@@ -19,7 +19,7 @@ pub const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// A protocol by which notifications are pushed to endpoints.
 ///
-/// One value serves all consumers, from many tasks at once, but the sender of one queue makes one call at a time.
+/// One value serves all consumers, from many tasks at once.
 /// Only [`send`](Self::send) may do I/O. The other methods are called on async threads and on worker threads alike.
 pub trait Sink: Send + Sync {
     /// Whether this is the sink for an endpoint.
@@ -96,11 +96,22 @@ pub enum Outcome {
     /// The endpoint has taken responsibility for the message.
     Delivered,
     /// The endpoint failed or did not answer, and may take the same message later.
-    Retry { retry_after: Option<Duration> },
+    Retry { cause: RetryCause, retry_after: Option<Duration> },
     /// The endpoint will never take this message, but may take the next.
     Refused { retry_after: Option<Duration> },
     /// The endpoint wants no more messages.
     Gone,
+}
+
+/// Why a message has to be sent again.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum RetryCause {
+    /// The endpoint has more work than it can do: it says so, or it took too long.
+    Overloaded,
+    /// The endpoint failed while it handled the message, so the message may be at fault.
+    ServerError,
+    /// The endpoint was not reached, or takes no messages at present.
+    Unavailable,
 }
 
 /// An [`Outcome`], with the details that the attempt log shows to the consumer's owner and to administrators.

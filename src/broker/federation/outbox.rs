@@ -20,11 +20,10 @@ use crate::engine::access::{Cleared, Principal};
 use crate::engine::routing::{ReleaseCheck, Snapshot};
 use crate::engine::scalar::Place;
 use crate::model::{
-    Bundle, DeclarationSet, Error, Event, EventKind, Id, Kind, Originals, Peer, Position, QueuedNotification, Result,
-    excerpt,
+    Bundle, DeclarationSet, Error, Event, EventKind, Id, Kind, Peer, Position, QueuedNotification, Result, excerpt,
 };
 use crate::runtime::workers;
-use crate::storage::{LinkTraffic, PeerExchange};
+use crate::storage::{HeadLimits, LinkTraffic, PeerExchange};
 
 /// How often a waiting link checks, in memory, whether its plan is out of date or its wait is over.
 const CHECK_INTERVAL: Duration = Duration::from_millis(100);
@@ -164,12 +163,13 @@ impl Federation {
         let limits = bundle.unwrap_or(Bundle { count: MAX_EVENTS, ..Bundle::default() });
         let max_count = limits.count.min(1 + request.max_bytes / MIN_EVENT_BYTES);
         let max_bytes = limits.bytes.min(request.max_bytes);
-        Ok(match queues.peek(release, max_count, max_bytes, Originals::None).await? {
+        Ok(match queues.peek(release, HeadLimits { max_count, max_bytes }).await? {
             // An event that is larger than a parcel goes alone.
-            QueueHead { items, next_size: Some(size) } if items.is_empty() => {
-                Batch { notifications: queues.peek(release, 1, size, Originals::None).await?.items, time_to_fill: None }
+            QueueHead { items, next_size: Some(size), .. } if items.is_empty() => {
+                let alone = HeadLimits { max_count: 1, max_bytes: size };
+                Batch { notifications: queues.peek(release, alone).await?.items, time_to_fill: None }
             }
-            QueueHead { items, next_size } => {
+            QueueHead { items, next_size, .. } => {
                 let is_full = next_size.is_some() || items.len() >= max_count;
                 let time_to_fill = bundle.filter(|_| !is_full).and_then(|bundle| time_to_fill(bundle, &items));
                 Batch { notifications: items, time_to_fill }
@@ -196,7 +196,7 @@ impl Federation {
             let ids: Vec<_> = notices.iter().map(|it| it.id.clone()).collect();
             self.replica.queues.acknowledge(ReleaseCheck { snapshot, consumer: &queue.meta, caller }, &ids).await?;
         }
-        let mut causes = self.replica.store.causing_events(batch.iter().map(|it| it.id.position).collect()).await?;
+        let mut causes = self.replica.store.causing_events(batch.iter().map(|it| &**it).collect()).await?;
         let encode = {
             let snapshot = Arc::clone(snapshot);
             let node = link.node.clone();
@@ -229,7 +229,7 @@ impl Federation {
     async fn park(&self, link: &Link, snapshot: &Snapshot, notifications: Vec<Position>) -> Result<()> {
         let mut log = self.log.begin().await?;
         if log.snapshot.declarations_of(&link.node).greeting() == snapshot.declarations_of(&link.node).greeting() {
-            log.writer().park_notifications(notifications).await?;
+            log.writer().park_notifications(snapshot.link_queue(&link.node)?.meta.key, notifications).await?;
             log.commit().await?;
         }
         Ok(())

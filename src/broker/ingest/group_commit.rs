@@ -4,8 +4,10 @@
 //! next commit takes them all. So a lone request waits for nothing, and under load many requests share one sync.
 
 use std::collections::BTreeMap;
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
+use futures_util::FutureExt;
 use hashbrown::HashSet;
 use tokio::sync::{mpsc, oneshot};
 
@@ -15,15 +17,20 @@ use super::publication::Publication;
 use super::record_keys::keep_latest;
 use super::{Accepted, Admitted};
 use crate::broker::commit::{CommitLog, EventBatch, LogTransaction, RecordKeys};
-use crate::engine::routing::KeysToLoad;
-use crate::model::{Error, Key, Result};
-use crate::storage::IdempotencyReceipt;
+use crate::engine::access::Cleared;
+use crate::engine::routing::{KeysToLoad, Snapshot};
+use crate::model::{Error, Key, Notification, Position, Result};
+use crate::storage::{IdempotencyReceipt, MAX_INLINE_DATA_BYTES};
 
 const MAX_GROUP_SIZE: usize = 256;
 /// A group takes no further proposal once it holds this much payload.
 const MAX_GROUP_BYTES: usize = 32 << 20;
 /// A group with more events is written in pages, from a thread of its own.
 const MAX_QUICK_EVENTS: usize = 10_000;
+/// A larger group is not appended, as it gains little by that, and has much to do again if the append fails.
+const MAX_APPENDED_BYTES: usize = 48 << 10;
+/// Roughly what an event or a notification takes when it is stored, apart from its data.
+const ITEM_BYTES: usize = 80;
 
 /// One request's events, routed on the snapshot that admitted it.
 pub struct Proposal {
@@ -36,13 +43,13 @@ pub struct Proposal {
 /// What the commit did with one proposal.
 pub enum Outcome {
     Committed(Accepted),
-    /// Nothing was written, and the request must be lifted again: its [`ReasoningBasis`] has changed, or a row that was
-    /// skipped as unchanged has to be published after all.
+    /// Nothing was written, and the request must be lifted again: its [`ReasoningBasis`] has changed, a row that was
+    /// skipped as unchanged has to be published after all, or an append has found that the log has moved on.
     Outdated,
 }
 
 type Reply = oneshot::Sender<Result<Outcome>>;
-type Waiting = (Proposal, Reply);
+type Waiting = (Box<Proposal>, Reply);
 
 /// The handle of the task, which ends when this is dropped.
 pub struct GroupCommitter(mpsc::Sender<Waiting>);
@@ -62,13 +69,13 @@ impl GroupCommitter {
                     group.push(next);
                 }
                 // A panic then fails one group, and not every later one.
-                let _ = tokio::spawn(commit_group(Arc::clone(&log), group)).await;
+                let _ = AssertUnwindSafe(commit_group(&log, group)).catch_unwind().await;
             }
         });
         Self(sender)
     }
 
-    pub async fn commit(&self, proposal: Proposal) -> Result<Outcome> {
+    pub async fn commit(&self, proposal: Box<Proposal>) -> Result<Outcome> {
         let (reply, outcome) = oneshot::channel();
         self.0.send((proposal, reply)).await.map_err(|_| Error::internal("the committer has ended"))?;
         outcome.await.map_err(|_| Error::internal("the commit was abandoned"))?
@@ -78,6 +85,23 @@ impl GroupCommitter {
 impl Proposal {
     fn bytes(&self) -> usize {
         self.lifted.events.iter().map(|routed| routed.event.size() + routed.event.attachment_size()).sum()
+    }
+
+    /// Whether its commit needs to read nothing, and only adds events and notifications.
+    fn is_appendable(&self, snapshot: &Snapshot) -> bool {
+        let is_small =
+            |it: &Cleared<Notification>| it.data.made().is_none_or(|it| it.bytes.len() <= MAX_INLINE_DATA_BYTES);
+        self.admitted.snapshot.position == snapshot.position
+            && self.keyed_source().is_none()
+            && self.publication.idempotency.is_none()
+            && !self.lifted.fan_out.is_deferred()
+            && self.lifted.events.iter().all(|routed| routed.is_plain() && routed.notifications.iter().all(is_small))
+    }
+
+    fn rough_stored_bytes(&self) -> usize {
+        let notifications = self.lifted.events.iter().flat_map(|routed| &routed.notifications);
+        let made: usize = notifications.map(|it| ITEM_BYTES + it.data.made().map_or(0, |made| made.bytes.len())).sum();
+        self.bytes() + self.lifted.count() * ITEM_BYTES + made
     }
 
     fn keyed_source(&self) -> Option<Key> {
@@ -165,10 +189,10 @@ impl Proposal {
     }
 }
 
-async fn commit_group(log: Arc<CommitLog>, group: Vec<Waiting>) {
-    let (proposals, replies): (Vec<_>, Vec<_>) = group.into_iter().unzip();
+async fn commit_group(log: &Arc<CommitLog>, group: Vec<Waiting>) {
+    let (proposals, replies): (Vec<_>, Vec<_>) = group.into_iter().map(|(proposal, reply)| (*proposal, reply)).unzip();
     // Sending fails only if the publisher has hung up.
-    match write(&log, proposals).await {
+    match write(log, proposals).await {
         Ok(outcomes) => replies.into_iter().zip(outcomes).for_each(|(reply, outcome)| _ = reply.send(outcome)),
         Err(error) => replies.into_iter().for_each(|reply| _ = reply.send(Err(error.clone()))),
     }
@@ -176,6 +200,38 @@ async fn commit_group(log: Arc<CommitLog>, group: Vec<Waiting>) {
 
 /// Commits a group in one transaction, and gives each proposal's outcome in their order.
 async fn write(log: &Arc<CommitLog>, proposals: Vec<Proposal>) -> Result<Vec<Result<Outcome>>> {
+    let snapshot = log.snapshot();
+    if proposals.iter().all(|proposal| proposal.is_appendable(&snapshot))
+        && proposals.iter().map(Proposal::rough_stored_bytes).sum::<usize>() <= MAX_APPENDED_BYTES
+        && let Some(end) = log.assumed_end()
+    {
+        return append(log, end, &snapshot, proposals).await;
+    }
+    drop(snapshot);
+    write_under_lock(log, proposals).await
+}
+
+async fn append(
+    log: &CommitLog,
+    end: Position,
+    snapshot: &Snapshot,
+    mut proposals: Vec<Proposal>,
+) -> Result<Vec<Result<Outcome>>> {
+    let mut events = Vec::with_capacity(proposals.len());
+    let mut answers = Vec::with_capacity(proposals.len());
+    for Proposal { lifted, .. } in &mut proposals {
+        let ids = lifted.events.iter().map(|routed| routed.event.id.clone()).collect();
+        answers.push(Accepted { ids, warnings: std::mem::take(&mut lifted.warnings), ..Accepted::default() });
+        events.append(&mut lifted.events);
+    }
+    let is_committed = log.append(end, snapshot, events).await?;
+    Ok(answers
+        .into_iter()
+        .map(|it| Ok(if is_committed { Outcome::Committed(it) } else { Outcome::Outdated }))
+        .collect())
+}
+
+async fn write_under_lock(log: &Arc<CommitLog>, proposals: Vec<Proposal>) -> Result<Vec<Result<Outcome>>> {
     let mut log = log.begin().await?;
     let mut keys = BTreeMap::<Key, KeysToLoad>::new();
     for (source, proposal) in proposals.iter().filter_map(|proposal| Some((proposal.keyed_source()?, proposal))) {

@@ -206,7 +206,9 @@ impl Ingest {
         // refused.
         if let Some(idempotency) = &publication.idempotency {
             admitted = admitted.readmit(self.replica.fresh().await?)?;
-            if let Some(first) = self.replica.store.receipt(&idempotency.name(admitted.source.meta.key)).await? {
+            if let Some(first) =
+                Box::pin(self.replica.store.receipt(&idempotency.name(admitted.source.meta.key))).await?
+            {
                 return idempotency.repeat(&first);
             }
         }
@@ -259,27 +261,32 @@ impl Ingest {
         }
     }
 
-    /// Lifts, reasons, matches and authorises, on a worker.
+    /// Lifts, reasons, matches and authorises: on the spot if that is quick, and otherwise on a worker.
     async fn propose(
         &self,
         admitted: &Admitted,
         publication: &Arc<Publication>,
         known: Option<Arc<KnownRows>>,
-    ) -> Result<(Proposal, Timing)> {
-        let admitted = admitted.clone();
-        let publication = Arc::clone(publication);
+    ) -> Result<(Box<Proposal>, Timing)> {
         let limits = self.replica.limits;
         let asked = Instant::now();
-        let propose = move || {
+        let propose = move |admitted: Admitted, publication: &Arc<Publication>, known: Option<&KnownRows>| {
             let started = Instant::now();
-            let proposal = admitted.propose(&publication, known.as_deref(), &limits)?;
+            let proposal = Box::new(admitted.propose(publication, known, &limits)?);
             Ok((proposal, Timing { asked, started, ended: Instant::now() }))
         };
-        self.workers.run(propose).await
+        if publication.is_small()
+            && let Some(outcome) = self.workers.try_inline(|| propose(admitted.clone(), publication, known.as_deref()))
+        {
+            return outcome;
+        }
+        let admitted = admitted.clone();
+        let publication = Arc::clone(publication);
+        self.workers.run(move || propose(admitted, &publication, known.as_deref())).await
     }
 
     /// Hands a proposal to the group commit, and records how long each stage took.
-    async fn commit(&self, proposal: Proposal, Timing { asked, started, ended }: Timing) -> Result<Outcome> {
+    async fn commit(&self, proposal: Box<Proposal>, Timing { asked, started, ended }: Timing) -> Result<Outcome> {
         let metrics = &self.metrics;
         let events = &proposal.lifted.events;
         let times = proposal.lifted.times;

@@ -6,7 +6,10 @@ use super::idempotency::Idempotency;
 use super::parameters::Parameters;
 use crate::engine::formats::records::Record;
 use crate::engine::formats::records::cloud_events::EventPayload;
+use crate::engine::formats::{Format, RdfSyntax};
 use crate::model::{Attachment, Content, Id, Mode, Topic};
+
+const MAX_SMALL_BYTES: usize = 2048;
 
 /// One request to publish. It may hold many events.
 #[derive(Clone, Default)]
@@ -27,6 +30,16 @@ pub struct Publication {
     pub messages: Arc<[NotifyMessage]>,
     /// The payload of an information object, whose metadata is `content`.
     pub attachment: Option<Box<Attachment>>,
+}
+
+impl Publication {
+    /// Whether parsing it is sure to take little time. XML and JSON-LD may expand to far more than their size.
+    pub fn is_small(&self) -> bool {
+        use {Format::*, RdfSyntax::*};
+        self.content.bytes.len() <= MAX_SMALL_BYTES
+            && self.attachment.is_none()
+            && matches!(Format::of(&self.content.media_type), Ok(Json | JsonLines | Rdf(Turtle | NTriples)))
+    }
 }
 
 /// One XML payload of a `Notify`.

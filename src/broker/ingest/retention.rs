@@ -28,8 +28,8 @@ impl Retention {
         let cutoff = |length| now().checked_sub(length).unwrap_or(Timestamp::MIN);
         loop {
             // The store logs a failure, and the next round tries again.
+            let _ = store.delete_outdated(now(), cutoff(self.events)).await;
             let has_more = [
-                store.delete_outdated(now(), cutoff(self.events)).await,
                 store.delete_tombstones_before(cutoff(self.events.max(MIN_TOMBSTONE_RETENTION))).await,
                 store.delete_arrivals_before(cutoff(self.events.max(MIN_ARRIVAL_RETENTION))).await,
                 store.delete_audit_before(cutoff(self.audit)).await,

@@ -2,12 +2,11 @@
 
 use std::ops::RangeInclusive;
 
-use super::Queues;
-use super::withheld::{WithheldFilter, released_positions};
+use super::{Queues, is_released};
 use crate::engine::access::Cleared;
 use crate::engine::routing::ReleaseCheck;
 use crate::model::{DeadLetter, NotificationId, Position, Result, Timestamp};
-use crate::storage::QueuePart;
+use crate::storage::Durability;
 
 /// Which dead letters to replay. They must meet both conditions.
 pub struct DeadLetterSelection {
@@ -27,28 +26,19 @@ impl Queues {
     ) -> Result<Vec<Cleared<DeadLetter>>> {
         self.review(release).await?;
         let mut reader = self.raw.reader(release.consumer.key).await?;
-        WithheldFilter::new(release, QueuePart::DeadLetters).dead_letters(&mut reader, after, limit).await
+        let letters = reader.dead_letters(after, limit, |entry| is_released(release, entry)).await?;
+        Ok(letters.into_iter().filter_map(|letter| release.clear(letter)).collect())
     }
 
     /// Moves the selected dead letters that are not withheld back into the backlog, and returns how many. If there are
     /// any, it also ends the endpoint's backoff.
     pub async fn replay_dead_letters(&self, release: ReleaseCheck<'_>, selection: &DeadLetterSelection) -> Result<u64> {
         self.review(release).await?;
-        let mut transaction = self.raw.begin(release.consumer.key).await?;
-        // This comes first, because senders and deletions also lock the queue's row before its notifications.
-        transaction.enable().await?;
-        let replayed = match &selection.ids {
-            Some(ids) => {
-                let positions = released_positions(release, &mut transaction, ids).await?;
-                transaction.replay_at(positions, &selection.queued).await?
-            }
-            None => {
-                let mut filter = WithheldFilter::new(release, QueuePart::DeadLetters);
-                let withheld = filter.find_withheld(&mut transaction).await?;
-                transaction.replay_all(&selection.queued, withheld).await?
-            }
-        };
+        let mut transaction = self.raw.begin(release.consumer.key, Durability::Synced).await?;
+        let DeadLetterSelection { ids, queued } = selection;
+        let replayed = transaction.replay(ids.as_deref(), queued, &|entry| is_released(release, entry)).await?;
         if replayed > 0 {
+            transaction.enable().await?;
             transaction.commit().await?;
         } else {
             transaction.rollback().await?;

@@ -5,45 +5,61 @@
 //!
 //! 1. It carries out the reviews that registry changes have made due (`review`). Those decide the questions that need
 //!    an event's content, and store the verdict with the notification.
-//! 2. It reads rows from storage, and puts each through the reader's [`ReleaseCheck`]. A notification that fails is
-//!    withheld: it stays in the queue, and the read skips it (`withheld`).
+//! 2. It reads entries from storage, and puts each through the reader's [`ReleaseCheck`]. A notification that fails is
+//!    withheld: it stays in the queue, and the read skips it. Nothing in the database marks it, because the answer
+//!    depends on the reader's token and changes with the registry.
 //! 3. It returns the rest as [`Cleared`](crate::engine::access::Cleared) values, which are all that delivery can send.
 //!
 //! A withheld notification is also not counted, and cannot be acknowledged or replayed. [`Queues`] owns storage's only
-//! handle on queued notifications, so no other code can skip these steps.
+//! handle on queued notifications, so no other code can skip these steps. What a commit hands straight to a sender
+//! (`mailbox`) passes the same check.
 //!
 //! [`EventHistory`] does the same job for past events that are queried or replayed: it brings their labels up to date.
 //!
 //! # Concurrency
 //!
 //! Any task on any gateway may call any method, and none takes the log's lock. Pulls of one queue take turns on the
-//! queue's row in the database. The only shared memory is the cache of queues that need no review, behind a mutex that
-//! is never held across an `await`. Do not call [`Queues`] while holding a log transaction: on SQLite it would wait for
-//! that.
+//! queue's row in the database. The only shared memory is the mailboxes and the cache of queues that need no review,
+//! each behind a mutex that is never held across an `await`. Do not read a queue while holding a log transaction, as
+//! the read may have to wait for that.
 
 mod dead_letters;
 mod history;
+mod mailbox;
 mod pull;
 mod review;
 mod verdicts;
-mod withheld;
 
 use review::Reviewer;
-use withheld::WithheldFilter;
 
+use crate::engine::access::Cleared;
 use crate::engine::routing::ReleaseCheck;
-use crate::model::{Limits, Originals, Result, Timestamp};
-use crate::storage::{QueuePart, RawQueues};
+use crate::model::{Limits, Originals, QueuedNotification, Result, Timestamp};
+use crate::storage::{HeadLimits, QueueEntry, QueuePart, RawQueues, StoredHead};
 
 pub use dead_letters::DeadLetterSelection;
 pub use history::{EventHistory, relabel_sent_records};
+pub use mailbox::{Committed, MAX_AGE, Mailbox, Mailboxes};
 pub use pull::{PullOptions, StreamProgress};
-pub use withheld::QueueHead;
 
 /// Reads and consumes queues, with the access check. A gateway has one.
 pub struct Queues {
     raw: RawQueues,
     reviewer: Reviewer,
+    pub mailboxes: Mailboxes,
+}
+
+/// The first notifications of a queue that are due and not withheld, in the order of delivery.
+pub struct QueueHead {
+    pub items: Vec<Cleared<QueuedNotification>>,
+    /// The size of the next notification, if the limit on bytes is what kept it out.
+    pub next_size: Option<usize>,
+    /// Whether a limit has kept a notification out.
+    pub has_more: bool,
+}
+
+fn is_released(release: ReleaseCheck<'_>, entry: &QueueEntry) -> bool {
+    release.clear(entry.attributes.clone()).is_some()
 }
 
 /// The size of a queue, as one reader may know it.
@@ -57,7 +73,7 @@ pub struct QueueCounts {
 impl Queues {
     /// `limits` bound the reasoning that reviews do.
     pub fn new(raw: RawQueues, limits: Limits) -> Self {
-        Self { raw, reviewer: Reviewer::new(limits) }
+        Self { raw, reviewer: Reviewer::new(limits), mailboxes: Mailboxes::default() }
     }
 
     /// Carries out the reviews that a queue is due. Every read of a queue starts with it.
@@ -65,31 +81,56 @@ impl Queues {
         self.reviewer.review(&self.raw, release).await
     }
 
-    /// Reads the head of a queue, and leaves it there. It is for a consumer's sender and for a link's outbox, which
-    /// delete what they have sent once it is accepted.
-    pub async fn peek(
+    /// Reads the head of a queue, and leaves it there. It is for a link's outbox, which deletes what it has sent once
+    /// that is accepted.
+    pub async fn peek(&self, release: ReleaseCheck<'_>, limits: HeadLimits) -> Result<QueueHead> {
+        self.review(release).await?;
+        let head = self.raw.reader(release.consumer.key).await?.head(limits, |it| is_released(release, it)).await?;
+        self.load(release, head, Originals::None).await
+    }
+
+    /// Reads the head of a queue for its sender, without the entries that `skip` accepts. If that is all of the queue,
+    /// the mailbox is open afterwards, and has what follows.
+    pub async fn read_for_sender(
         &self,
+        mailbox: &mut Mailbox<'_>,
         release: ReleaseCheck<'_>,
-        max_count: usize,
-        max_bytes: usize,
+        limits: HeadLimits,
         originals: Originals,
+        mut skip: impl FnMut(&QueueEntry) -> bool,
     ) -> Result<QueueHead> {
         self.review(release).await?;
-        let mut reader = self.raw.reader(release.consumer.key).await?;
-        WithheldFilter::new(release, QueuePart::Backlog).head(&mut reader, max_count, max_bytes, originals).await
+        mailbox.open();
+        let mut has_withheld = false;
+        let counts = |entry: &QueueEntry| {
+            let is_released = is_released(release, entry);
+            has_withheld |= !is_released;
+            is_released && !skip(entry)
+        };
+        let head = self.raw.reader(release.consumer.key).await?.head(limits, counts).await?;
+        match head.complete_up_to {
+            Some(position) => mailbox.continue_after(position, has_withheld.then_some(release.snapshot.position)),
+            None => mailbox.close(),
+        }
+        self.load(release, head, originals).await
+    }
+
+    /// Makes the notifications of a head, with their labels brought up to date.
+    async fn load(&self, release: ReleaseCheck<'_>, head: StoredHead, originals: Originals) -> Result<QueueHead> {
+        let StoredHead { entries, next_size, complete_up_to } = head;
+        let consumer = release.snapshot.consumers.by_key(release.consumer.key);
+        let form = mailbox::data_form(consumer.map(|entry| &entry.spec.details), originals);
+        let notifications = self.raw.notifications(entries, form).await?;
+        let items = notifications.into_iter().filter_map(|notification| release.clear(notification)).collect();
+        Ok(QueueHead { items, next_size, has_more: complete_up_to.is_none() })
     }
 
     /// Counts the notifications of a queue that are not withheld.
     pub async fn count(&self, release: ReleaseCheck<'_>) -> Result<QueueCounts> {
         self.review(release).await?;
         let mut reader = self.raw.reader(release.consumer.key).await?;
-        let mut filter = WithheldFilter::new(release, QueuePart::Backlog);
-        let withheld = filter.find_withheld(&mut reader).await?;
-        let backlog = reader.length(QueuePart::Backlog, withheld).await?;
-
-        let mut filter = WithheldFilter::new(release, QueuePart::DeadLetters);
-        let withheld = filter.find_withheld(&mut reader).await?;
-        let dead_letters = reader.length(QueuePart::DeadLetters, withheld).await?;
+        let backlog = reader.length(QueuePart::Backlog, |entry| is_released(release, entry)).await?;
+        let dead_letters = reader.length(QueuePart::DeadLetters, |entry| is_released(release, entry)).await?;
         Ok(QueueCounts { backlog: backlog.count, oldest: backlog.oldest, dead_letters: dead_letters.count })
     }
 }

@@ -6,12 +6,11 @@
 
 use std::time::Duration;
 
-use super::Queues;
-use super::withheld::{WithheldFilter, released_positions};
+use super::{Queues, is_released};
 use crate::engine::access::Cleared;
 use crate::engine::routing::ReleaseCheck;
 use crate::model::{Key, NotificationId, Originals, QueuedNotification, Result};
-use crate::storage::QueuePart;
+use crate::storage::{Durability, HeadLimits, QueueEntry};
 
 /// How many bytes of data one pull takes, unless its first notification alone has more.
 const MAX_PULLED_BYTES: usize = 16 << 20;
@@ -46,40 +45,35 @@ impl Queues {
     ) -> Result<Option<Vec<Cleared<QueuedNotification>>>> {
         let PullOptions { max_count, lease, originals, stream } = options;
         self.review(release).await?;
-        let mut filter = WithheldFilter::new(release, QueuePart::Backlog);
+        let counts = |entry: &QueueEntry| is_released(release, entry);
 
-        // A first look, which reads no data, spares the polls of an empty queue a write transaction.
+        // A first look spares the polls of an empty queue a write transaction.
         let mut reader = self.raw.reader(release.consumer.key).await?;
-        let first = filter.head(&mut reader, 1, 0, Originals::None).await?;
-        if first.items.is_empty() && first.next_size.is_none() {
+        let first = reader.head(HeadLimits { max_count: 1, max_bytes: 0 }, counts).await?;
+        if first.entries.is_empty() && first.next_size.is_none() {
             let Some(stream) = stream else { return Ok(Some(Vec::new())) };
             return Ok(reader.is_latest_stream(stream.number).await?.then(Vec::new));
         }
-        drop(reader);
 
-        let mut transaction = self.raw.begin(release.consumer.key).await?;
-        let latest_stream = transaction.lock_queue().await?;
-        if stream.is_some_and(|stream| Some(stream.number) != latest_stream) {
+        // A lease that a power cut undoes only returns its notifications early.
+        let mut transaction = self.raw.begin_after(reader, Durability::Deferred).await?;
+        if stream.is_some_and(|stream| Some(stream.number) != transaction.latest_stream) {
             return Ok(None);
         }
         let max_bytes = first.next_size.unwrap_or(0).max(MAX_PULLED_BYTES);
-        let pulled = filter.head(&mut transaction, max_count, max_bytes, originals).await?.items;
-        let positions = pulled.iter().map(|queued| queued.id.position).collect();
+        let head = transaction.head(HeadLimits { max_count, max_bytes }, counts).await?;
+        let positions = head.entries.iter().map(QueueEntry::position).collect();
         transaction.lease(positions, lease, stream.map(|stream| stream.sent)).await?;
         transaction.commit().await?;
-        Ok(Some(pulled))
+        Ok(Some(self.load(release, head, originals).await?.items))
     }
 
     /// Deletes notifications or dead letters, and returns how many were still there. One that is withheld stays, and is
     /// not counted.
     pub async fn acknowledge(&self, release: ReleaseCheck<'_>, ids: &[NotificationId]) -> Result<u64> {
         self.review(release).await?;
-        let mut reader = self.raw.reader(release.consumer.key).await?;
-        let positions = released_positions(release, &mut reader, ids).await?;
-        drop(reader);
-
-        let mut transaction = self.raw.begin(release.consumer.key).await?;
-        let deleted = transaction.delete(positions).await?;
+        let mut transaction = self.raw.begin(release.consumer.key, Durability::Synced).await?;
+        let deleted = transaction.delete(ids, &|entry| is_released(release, entry)).await?;
         transaction.commit().await?;
         Ok(deleted)
     }
@@ -88,15 +82,8 @@ impl Queues {
     /// stream. It is acknowledged with all that were sent before it, and the rest go back into the queue.
     pub async fn open_stream(&self, release: ReleaseCheck<'_>, last: Option<&NotificationId>) -> Result<i64> {
         self.review(release).await?;
-        let mut transaction = self.raw.begin(release.consumer.key).await?;
-        let number = transaction.start_stream().await?;
-        let last = last.map_or(&[][..], std::slice::from_ref);
-        if let Some(last) = released_positions(release, &mut transaction, last).await?.pop() {
-            let mut filter = WithheldFilter::new(release, QueuePart::Backlog);
-            let withheld = filter.find_withheld(&mut transaction).await?;
-            transaction.delete_streamed_through(last, withheld).await?;
-        }
-        transaction.reset_streamed().await?;
+        let mut transaction = self.raw.begin(release.consumer.key, Durability::Synced).await?;
+        let number = transaction.start_stream(last, &|entry| is_released(release, entry)).await?;
         transaction.commit().await?;
         Ok(number)
     }

@@ -11,15 +11,15 @@
 //! commits by itself, so a review that is cut short loses no finished work. A verdict is stored with its snapshot's
 //! position, and is never replaced by the verdict of an older snapshot.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use hashbrown::HashSet;
+use hashbrown::{HashMap, HashSet};
 
 use super::verdicts::{CASE_BATCH, EventSource, judge};
 use crate::engine::routing::{ConstraintCheck, ReleaseCheck, ReviewCase, ReviewVerdict};
 use crate::model::{AccessAttributes, EventKind, Id, Key, Limits, Position, Result};
-use crate::storage::{ClassId, NotificationUnderReview, RawQueues};
+use crate::storage::{Durability, NotificationUnderReview, RawQueues};
 
 /// Carries out reviews, and remembers the queues that need none.
 pub(super) struct Reviewer {
@@ -53,12 +53,6 @@ impl ReviewedQueues {
 /// The sources that have a new constraint, each with the position of the last notification that was queued without it.
 type NewConstraints = BTreeMap<Id, Position>;
 
-/// The notifications that a review gives the same class, and so the same verdict.
-struct VerdictGroup {
-    verdict: ReviewVerdict,
-    positions: Vec<Position>,
-}
-
 impl Reviewer {
     pub fn new(limits: Limits) -> Self {
         Self { limits, cache: Mutex::default() }
@@ -77,13 +71,9 @@ impl Reviewer {
         }
         let due = queues.due_reviews(consumer).await?;
         if !due.is_empty() {
-            let mut positions = BTreeSet::new();
-            let mut new_constraints = NewConstraints::new();
-            for review in due {
-                positions.extend(queues.positions_to_review(&review, registry).await?);
-                new_constraints.extend(review.constrained_source.map(|source| (source, review.last)));
-            }
-            for batch in Vec::from_iter(positions).chunks(CASE_BATCH) {
+            let positions = queues.positions_to_review(consumer, &due, registry).await?;
+            let new_constraints = due.into_iter().filter_map(|it| Some((it.constrained_source?, it.last))).collect();
+            for batch in positions.chunks(CASE_BATCH) {
                 self.review_batch(queues, release, batch, &new_constraints).await?;
             }
             queues.finish_reviews(consumer, registry).await?;
@@ -102,32 +92,28 @@ impl Reviewer {
     ) -> Result<()> {
         let consumer = release.consumer.key;
         let snapshot = release.snapshot;
-        let notifications = queues.reader(consumer).await?.under_review(positions, snapshot.position).await?;
+        let notifications = queues.under_review(consumer, positions, snapshot.position).await?;
         let cases = notifications.iter().map(|notification| case_of(notification, consumer, new_constraints)).collect();
         let verdicts = judge(EventSource::Committed(queues.store()), cases, snapshot, self.limits).await?;
 
-        let mut groups = BTreeMap::<ClassId, VerdictGroup>::new();
+        let mut by_position = HashMap::new();
         // The changes of keyed records that were withheld and no longer are, by source. They may be out of date, as the
         // queue went on without them.
         let mut released_changes = BTreeMap::<Key, Vec<Position>>::new();
         for (notification, verdict) in notifications.into_iter().zip(verdicts) {
-            let NotificationUnderReview { position, mut class, attributes, change, .. } = notification;
-            if attributes.term_label != verdict.term_label || attributes.is_barred != verdict.is_barred {
-                class = class.after_review(&verdict);
-                if change.is_some()
-                    && let Some(source) = snapshot.sources.get(&attributes.source)
-                    && is_released_by(&verdict, attributes, release)
-                {
-                    released_changes.entry(source.meta.key).or_default().push(position);
-                }
+            let NotificationUnderReview { position, attributes, change, .. } = notification;
+            if (attributes.term_label != verdict.term_label || attributes.is_barred != verdict.is_barred)
+                && change.is_some()
+                && let Some(source) = snapshot.sources.get(&attributes.source)
+                && is_released_by(&verdict, attributes, release)
+            {
+                released_changes.entry(source.meta.key).or_default().push(position);
             }
-            groups.entry(class).or_insert(VerdictGroup { verdict, positions: Vec::new() }).positions.push(position);
+            by_position.insert(position, verdict);
         }
 
-        let mut transaction = queues.begin(consumer).await?;
-        for (class, VerdictGroup { verdict, positions }) in groups {
-            transaction.store_verdict(positions, class, &verdict, snapshot.position).await?;
-        }
+        let mut transaction = queues.begin(consumer, Durability::Synced).await?;
+        transaction.store_verdicts(&by_position, snapshot.position).await?;
         for (source, positions) in released_changes {
             transaction.delete_overtaken(source, positions).await?;
         }
@@ -146,7 +132,8 @@ fn is_released_by(verdict: &ReviewVerdict, before: AccessAttributes, release: Re
 
 /// Works out which events a notification reveals, and whether constraints must be checked against them.
 fn case_of(notification: &NotificationUnderReview, consumer: Key, new_constraints: &NewConstraints) -> ReviewCase {
-    let AccessAttributes { kind, source, lineage, subscription, is_barred, .. } = &notification.attributes;
+    let AccessAttributes { kind, source, subscription, is_barred, .. } = &notification.attributes;
+    let lineage = &notification.lineage;
     let sources: Vec<_> = match lineage {
         Some(lineage) => lineage.sources_and_vocabularies().map(|(source, _)| source.clone()).collect(),
         None if *kind == EventKind::Published => vec![source.clone()],

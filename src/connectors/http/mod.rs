@@ -1,17 +1,18 @@
 //! One signed POST to an endpoint, for the sinks that send over HTTP.
 //!
 //! A sink encodes its body, has [`signed_message`] sign and compress it, and hands the result to an [`HttpTransport`].
-//! Every connection goes through the address guard, and redirects are not followed.
+//! Every connection goes through the address guard, and redirects are not followed. An `https` endpoint that
+//! offers HTTP/2 gets it, so that its concurrent requests share one connection.
 
 mod outcome;
 mod request;
 
-use reqwest::{Client, Response};
+use reqwest::{Client, RequestBuilder};
 
 use self::request::parse_custom_headers;
 pub use self::request::{signed_message, validate_headers};
 use crate::broker::delivery::{ATTEMPT_TIMEOUT, Message, Outcome, SendReport};
-use crate::model::{Endpoint, Error, Result, excerpt};
+use crate::model::{Endpoint, Result, excerpt};
 use crate::runtime::outgoing::{AddressGuard, Outgoing, causes, start_of};
 
 /// A response is read up to this length, so that its connection can be used again.
@@ -33,12 +34,22 @@ impl HttpTransport {
 
     /// Posts a message once, with the endpoint's own headers.
     pub async fn post(&self, endpoint: &Endpoint, message: &Message) -> SendReport {
-        let mut response = match self.send_request(endpoint, message).await {
+        let unanswered = |error, is_timeout| SendReport {
+            outcome: outcome::unanswered(is_timeout),
+            status: None,
+            error: Some(error),
+            response: String::new(),
+        };
+        let sent = match self.request(endpoint, message) {
+            Ok(request) => request.send().await,
+            Err(error) => return unanswered(error.detail, false),
+        };
+        let mut response = match sent {
             Ok(response) => response,
-            Err(error) => {
-                let error = Some(error.detail);
-                return SendReport { outcome: outcome::UNANSWERED, status: None, error, response: String::new() };
+            Err(error) if error.is_timeout() => {
+                return unanswered(format!("the endpoint did not answer within {} s", ATTEMPT_TIMEOUT.as_secs()), true);
             }
+            Err(error) => return unanswered(causes(&error.without_url()), false),
         };
         let body = start_of(&mut response, MAX_RESPONSE_BYTES).await;
         let status = response.status();
@@ -50,15 +61,12 @@ impl HttpTransport {
         SendReport { outcome, status: Some(status.as_u16()), error, response: redacted_excerpt(&body, endpoint) }
     }
 
-    async fn send_request(&self, endpoint: &Endpoint, message: &Message) -> Result<Response> {
+    fn request(&self, endpoint: &Endpoint, message: &Message) -> Result<RequestBuilder> {
         let url = self.guard.parse(&endpoint.url)?;
         let custom_headers = endpoint.headers.as_ref().map(parse_custom_headers).transpose()?.unwrap_or_default();
         let request = self.client.post(url).headers(custom_headers);
         let request = message.headers.iter().fold(request, |request, (name, value)| request.header(name, value));
-        request.body(message.body.clone()).send().await.map_err(|error| match error.is_timeout() {
-            true => Error::invalid(format!("the endpoint did not answer within {} s", ATTEMPT_TIMEOUT.as_secs())),
-            false => Error::invalid(causes(&error.without_url())),
-        })
+        Ok(request.body(message.body.clone()))
     }
 }
 

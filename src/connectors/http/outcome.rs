@@ -8,20 +8,30 @@ use std::time::{Duration, SystemTime};
 use reqwest::StatusCode;
 use reqwest::header::{HeaderMap, RETRY_AFTER};
 
-use crate::broker::delivery::Outcome;
+use crate::broker::delivery::{Outcome, RetryCause};
 
-/// The outcome of a request that got no answer, by a timeout or a failed connection.
-pub const UNANSWERED: Outcome = Outcome::Retry { retry_after: None };
+/// The outcome of a request that got no answer.
+pub fn unanswered(is_timeout: bool) -> Outcome {
+    Outcome::Retry {
+        cause: if is_timeout { RetryCause::Overloaded } else { RetryCause::Unavailable },
+        retry_after: None,
+    }
+}
 
 /// The outcome of an answer.
 pub fn classify(status: StatusCode, headers: &HeaderMap) -> Outcome {
-    match status.as_u16() {
-        200..300 => Outcome::Delivered,
+    let retry_after = retry_after(headers);
+    let cause = match status.as_u16() {
+        200..300 => return Outcome::Delivered,
         // These blame the message itself, so sending it again cannot help.
-        400 | 413 | 415 | 422 => Outcome::Refused { retry_after: retry_after(headers) },
-        410 => Outcome::Gone,
-        _ => Outcome::Retry { retry_after: retry_after(headers) },
-    }
+        400 | 413 | 415 | 422 => return Outcome::Refused { retry_after },
+        410 => return Outcome::Gone,
+        408 | 429 | 503 | 504 => RetryCause::Overloaded,
+        // An endpoint that says when to come back does not blame the message.
+        500 if retry_after.is_none() => RetryCause::ServerError,
+        _ => RetryCause::Unavailable,
+    };
+    Outcome::Retry { cause, retry_after }
 }
 
 /// Reads [`Retry-After`](https://www.rfc-editor.org/rfc/rfc9110#name-retry-after): seconds, or a date in any of HTTP's

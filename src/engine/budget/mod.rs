@@ -20,12 +20,14 @@
 //! The meter is thread-local, and there are no locks. A budget covers only the thread that called [`run`], so the work
 //! must be synchronous and must not be handed to another thread.
 
+mod allowance;
 mod owner_budgets;
 
 use std::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
 use std::time::{Duration, Instant};
 
+pub use allowance::{spend_allowance, within_allowance};
 pub use owner_budgets::OwnerBudgets;
 
 #[cfg(panic = "abort")]
@@ -37,6 +39,8 @@ const STEPS_BETWEEN_CLOCK_READINGS: u64 = 2048;
 const TIME_PER_STEP: Duration = Duration::from_micros(2);
 const MIN_TIME_ALLOWED: Duration = Duration::from_secs(1);
 const BYTES_PER_STEP: usize = 32;
+/// What starting a budget takes from the [allowance].
+const STEPS_PER_RUN: u64 = 8;
 
 /// The error of work that used up its steps or passed its deadline.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -100,6 +104,7 @@ impl Meter {
 ///
 /// Budgets do not nest: the steps and the time of an inner budget are not charged to the outer one.
 pub fn run<T>(steps: &mut u64, work: impl FnOnce() -> T) -> Result<T, Overrun> {
+    spend_allowance(STEPS_PER_RUN);
     let outer = METER.with(|meter| meter.start(*steps));
     let outcome = panic::catch_unwind(AssertUnwindSafe(work));
     let left = METER.with(|meter| meter.resume(outer));
@@ -124,6 +129,7 @@ pub fn uncharged<T>(work: impl FnOnce() -> T) -> T {
 /// Charges steps to the current budget, and unwinds if that has too few left. Outside [`run`], work is unlimited.
 #[inline]
 pub fn charge(steps: u64) {
+    spend_allowance(steps);
     METER.with(|meter| {
         let Some(left) = meter.left.get().checked_sub(steps) else { stop() };
         meter.left.set(left);

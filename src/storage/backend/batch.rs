@@ -12,16 +12,15 @@ use std::ops::ControlFlow;
 
 use futures_util::TryStreamExt;
 
-use super::connection::{Connection, Dialect, Pool};
+use super::connection::{Connection, Dialect};
 use super::row::Row;
 use super::statement::Query;
 use super::value::Value;
 use crate::model::Result;
 
 const MAX_CHUNK_ROWS: usize = 64;
-/// The `LIMIT` that a statement for [`fetch_page`] must have.
+/// The most items on a [`Page`].
 pub const PAGE_ROWS: usize = 512;
-const PAGE_BYTES: usize = 8 << 20;
 
 /// One page of a longer result.
 pub struct Page<T> {
@@ -35,30 +34,31 @@ pub fn in_list<T: Into<Value>>(items: impl IntoIterator<Item = T>) -> Vec<[Value
     items.into_iter().map(|item| [item.into()]).collect()
 }
 
-/// Makes one query for each chunk of `rows`. `shared` are the parameters that `statement` itself numbers.
-fn chunked_queries<const WIDTH: usize>(
-    statement: &'static str,
+/// Makes one query for each chunk of the rows in `values`. `shared` are the parameters that `statement` itself numbers.
+fn chunked_queries<'a>(
+    statement: &'a str,
     shared: &[Value],
-    rows: Vec<[Value; WIDTH]>,
+    width: usize,
+    values: Vec<Value>,
     dialect: Dialect,
-) -> impl Iterator<Item = Query> + use<WIDTH> {
+) -> impl Iterator<Item = Query> + use<'a> {
     // SQLite looks each numbered parameter up in a list of all of them, which is slow for long lists. `?` avoids that.
     let is_anonymous = shared.is_empty() && dialect == Dialect::Sqlite;
     let shared = shared.to_vec();
-    let mut rows = rows.into_iter();
+    let mut values = values.into_iter();
     let (before, after) = statement.split_once("{}").unwrap_or((statement, ""));
     std::iter::from_fn(move || {
-        let length = 1 << rows.len().min(MAX_CHUNK_ROWS).checked_ilog2()?;
+        let length = 1 << (values.len() / width).min(MAX_CHUNK_ROWS).checked_ilog2()?;
         let mut sql = format!("{before} (");
-        for index in 0..length * WIDTH {
+        for index in 0..length * width {
             sql += match index {
                 0 => "",
-                _ if WIDTH > 1 && index % WIDTH == 0 => "),(",
+                _ if width > 1 && index % width == 0 => "),(",
                 _ => ",",
             };
             let _ = if is_anonymous { sql.write_char('?') } else { write!(sql, "${}", shared.len() + index + 1) };
         }
-        let parameters = shared.iter().cloned().chain(rows.by_ref().take(length).flatten());
+        let parameters = shared.iter().cloned().chain(values.by_ref().take(length * width));
         Some(Query::generated(sql + ")" + after, parameters))
     })
 }
@@ -70,19 +70,30 @@ pub async fn execute_batched<const WIDTH: usize>(
     shared: &[Value],
     rows: Vec<[Value; WIDTH]>,
 ) -> Result<u64> {
+    execute_rows(connection, statement, shared, WIDTH, rows.into_flattened()).await
+}
+
+/// Does the same as [`execute_batched`], for rows whose values are in one list.
+pub(super) async fn execute_rows(
+    connection: &mut Connection,
+    statement: &str,
+    shared: &[Value],
+    width: usize,
+    values: Vec<Value>,
+) -> Result<u64> {
     let mut affected = 0;
-    for chunk in chunked_queries(statement, shared, rows, connection.dialect()) {
+    for chunk in chunked_queries(statement, shared, width, values, connection.dialect()) {
         affected += chunk.execute(&mut *connection).await?;
     }
     Ok(affected)
 }
 
 /// Runs a batched `SELECT`, and decodes all its rows.
-pub async fn fetch_batched<T>(
+pub async fn fetch_batched<T, const WIDTH: usize>(
     connection: &mut Connection,
     statement: &'static str,
     shared: &[Value],
-    list: Vec<[Value; 1]>,
+    list: Vec<[Value; WIDTH]>,
     decode: fn(&Row) -> Result<T>,
 ) -> Result<Vec<T>> {
     let mut found = Vec::new();
@@ -95,14 +106,14 @@ pub async fn fetch_batched<T>(
 }
 
 /// Runs a batched `SELECT`, and passes its rows to `visit` one at a time, until that breaks off.
-pub async fn visit_batched(
+pub async fn visit_batched<const WIDTH: usize>(
     connection: &mut Connection,
     statement: &'static str,
     shared: &[Value],
-    list: Vec<[Value; 1]>,
+    list: Vec<[Value; WIDTH]>,
     mut visit: impl FnMut(&Row) -> Result<ControlFlow<()>>,
 ) -> Result<()> {
-    for chunk in chunked_queries(statement, shared, list, connection.dialect()) {
+    for chunk in chunked_queries(statement, shared, WIDTH, list.into_flattened(), connection.dialect()) {
         let mut rows = chunk.fetch(&mut *connection);
         while let Some(row) = rows.try_next().await? {
             if visit(&row)?.is_break() {
@@ -113,17 +124,26 @@ pub async fn visit_batched(
     Ok(())
 }
 
-/// Reads a page of rows that have an event's `payload`. The page ends early once the payloads reach [`PAGE_BYTES`].
-pub async fn fetch_page<T>(statement: Query, pool: &Pool, decode: fn(&Row) -> Result<T>) -> Result<Page<T>> {
-    let mut rows = statement.fetch(pool);
-    let mut items = Vec::new();
-    let mut bytes = 0;
-    while bytes < PAGE_BYTES
-        && let Some(row) = rows.try_next().await?
-    {
-        bytes += row.bytes("payload")?.len();
-        items.push(decode(&row)?);
-    }
-    let has_more = bytes >= PAGE_BYTES || items.len() == PAGE_ROWS;
-    Ok(Page { items, has_more })
+/// Makes the SQL that selects, for each row of `$outer`, the `$columns` of the rows `t` of `$table` that meet a
+/// condition. It is a join whose plan is fixed: one look-up in the table for each outer row.
+macro_rules! for_each {
+    ($connection:expr, $outer:literal, $table:literal, $columns:literal, $condition:literal) => {
+        match $connection.dialect() {
+            $crate::storage::backend::Dialect::Sqlite => {
+                concat!("SELECT ", $columns, " FROM ", $outer, " CROSS JOIN ", $table, " t WHERE ", $condition)
+            }
+            $crate::storage::backend::Dialect::Postgres => concat!(
+                "SELECT found.* FROM ",
+                $outer,
+                " CROSS JOIN LATERAL (SELECT ",
+                $columns,
+                " FROM ",
+                $table,
+                " t WHERE ",
+                $condition,
+                " OFFSET 0) found"
+            ),
+        }
+    };
 }
+pub(in crate::storage) use for_each;

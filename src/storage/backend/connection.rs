@@ -1,11 +1,12 @@
 //! Pools, connections and transactions of either back end.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use sqlx::pool::PoolConnection;
 use sqlx::postgres::PgConnectOptions;
 use sqlx::{
-    ConnectOptions, Database, Executor as _, PgConnection, PgPool, Postgres, Sqlite, SqliteConnection, SqlitePool,
+    ConnectOptions, Database, Executor as _, PgConnection, PgPool, Postgres, SqlSafeStr, Sqlite, SqliteConnection,
     Transaction,
 };
 use url::Url;
@@ -19,11 +20,41 @@ pub enum Dialect {
     Postgres,
 }
 
+/// When a transaction's writes reach the disk.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Durability {
+    /// Before its commit returns.
+    Synced,
+    /// With the next synced commit at the latest. Until then a power cut may undo the transaction, as a whole and with
+    /// all that came after it. A crash of the gateway does not.
+    Deferred,
+}
+
 /// A pool of connections. Its clones share them.
 #[derive(Clone)]
 pub enum Pool {
     Sqlite(SqlitePool),
     Postgres(PostgresPool),
+}
+
+/// A pool on SQLite. One that writes has a single connection.
+#[derive(Clone)]
+pub struct SqlitePool {
+    pub(super) pool: sqlx::SqlitePool,
+    /// Whether that connection's last user turned its syncs off. They are turned on before anyone else gets it.
+    pub(super) is_unsynced: Arc<AtomicBool>,
+}
+
+impl SqlitePool {
+    async fn begin(&self, durability: Durability) -> sqlx::Result<Transaction<'static, Sqlite>> {
+        let mut connection = self.pool.acquire().await?;
+        if durability == Durability::Deferred {
+            self.is_unsynced.store(true, Ordering::SeqCst);
+            connection.execute(sqlx::raw_sql("PRAGMA synchronous = NORMAL")).await?;
+        }
+        // The write lock is taken at once, as a transaction that has read first cannot wait for it later.
+        Transaction::begin(connection, Some("BEGIN IMMEDIATE".into_sql_str())).await
+    }
 }
 
 /// A pool on Postgres, with the URL that its options came from.
@@ -66,18 +97,25 @@ impl Pool {
     /// Takes a connection on which each statement commits by itself.
     pub async fn acquire(&self) -> Result<Connection> {
         Ok(Connection(match self {
-            Self::Sqlite(pool) => Driver::Sqlite(Session::Autocommit(pool.acquire().await?)),
+            Self::Sqlite(SqlitePool { pool, .. }) => Driver::Sqlite(Session::Autocommit(pool.acquire().await?)),
             Self::Postgres(pool) => Driver::Postgres(Session::Autocommit(pool.acquire().await?)),
         }))
     }
 
     /// Takes a connection and begins a transaction on it. Dropping it without [`Connection::commit`] rolls back.
     pub async fn begin(&self) -> Result<Connection> {
+        self.begin_with(Durability::Synced).await
+    }
+
+    pub async fn begin_with(&self, durability: Durability) -> Result<Connection> {
         Ok(Connection(match self {
-            // SQLite's write lock is taken at once, as a transaction that has read first cannot wait for it later.
-            Self::Sqlite(pool) => Driver::Sqlite(Session::Transaction(pool.begin_with("BEGIN IMMEDIATE").await?)),
+            Self::Sqlite(pool) => Driver::Sqlite(Session::Transaction(pool.begin(durability).await?)),
             Self::Postgres(pool) => {
-                Driver::Postgres(Session::Transaction(pool.begin_with("BEGIN ISOLATION LEVEL READ COMMITTED").await?))
+                let statement = match durability {
+                    Durability::Synced => "BEGIN ISOLATION LEVEL READ COMMITTED",
+                    Durability::Deferred => "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL synchronous_commit = off",
+                };
+                Driver::Postgres(Session::Transaction(pool.begin_with(statement).await?))
             }
         }))
     }
@@ -85,7 +123,7 @@ impl Pool {
     /// Waits until all connections are back, and closes them.
     pub async fn close(&self) {
         match self {
-            Self::Sqlite(pool) => pool.close().await,
+            Self::Sqlite(SqlitePool { pool, .. }) => pool.close().await,
             Self::Postgres(PostgresPool { pool, .. }) => pool.close().await,
         }
     }
@@ -147,6 +185,16 @@ impl Connection {
         Ok(())
     }
 
+    /// Ends any transaction that a script has left open on it, by closing it. Its pool makes another.
+    pub(super) async fn close(self) {
+        // The connection is gone whether or not the database acknowledges that.
+        let _ = match self.0 {
+            Driver::Sqlite(Session::Autocommit(connection)) => connection.close().await,
+            Driver::Postgres(Session::Autocommit(connection)) => connection.close().await,
+            Driver::Sqlite(Session::Transaction(_)) | Driver::Postgres(Session::Transaction(_)) => Ok(()),
+        };
+    }
+
     /// Rolls the transaction back and, unlike dropping it, waits until that is done.
     pub async fn rollback(self) -> Result<()> {
         match self.0 {
@@ -162,7 +210,7 @@ impl Connection {
 pub enum Executor<'a> {
     Sqlite(&'a mut SqliteConnection),
     Postgres(&'a mut PgConnection),
-    SqlitePool(&'a SqlitePool),
+    SqlitePool(&'a sqlx::SqlitePool),
     PostgresPool(&'a PostgresPool),
 }
 
@@ -175,7 +223,7 @@ impl<'a> From<&'a mut Connection> for Executor<'a> {
 impl<'a> From<&'a Pool> for Executor<'a> {
     fn from(pool: &'a Pool) -> Self {
         match pool {
-            Pool::Sqlite(pool) => Self::SqlitePool(pool),
+            Pool::Sqlite(SqlitePool { pool, .. }) => Self::SqlitePool(pool),
             Pool::Postgres(pool) => Self::PostgresPool(pool),
         }
     }

@@ -16,14 +16,17 @@
 
 mod batch;
 mod connection;
+mod inserts;
 mod listen;
 mod open;
 mod row;
 mod statement;
 mod value;
 
-pub use batch::{PAGE_ROWS, Page, execute_batched, fetch_batched, fetch_page, in_list, visit_batched};
-pub use connection::{Connection, Dialect, Pool};
+pub(super) use batch::for_each;
+pub use batch::{PAGE_ROWS, Page, execute_batched, fetch_batched, in_list, visit_batched};
+pub use connection::{Connection, Dialect, Durability, Pool};
+pub use inserts::{Guard, Inserts};
 pub use listen::listen;
 pub use open::Pools;
 pub use row::Row;

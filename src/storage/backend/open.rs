@@ -1,5 +1,7 @@
 //! Connecting to a database, running its SQL migrations, and setting up the pools.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use sqlx::migrate::{Migrate, MigrateError, Migrator};
@@ -7,10 +9,12 @@ use sqlx::pool::PoolOptions;
 use sqlx::{Acquire, ConnectOptions, Connection, Database, Executor, Postgres, Sqlite};
 use url::Url;
 
-use super::connection::{Pool, PostgresPool};
+use super::connection::{Pool, PostgresPool, SqlitePool};
 use crate::model::{Error, Result};
 
 const MAX_READERS: u32 = 4;
+/// A connection to Postgres that has been idle for longer is tested before it is used.
+const MAX_UNTESTED_IDLE: Duration = Duration::from_millis(20);
 
 /// How one back end is set up.
 struct Profile {
@@ -19,8 +23,6 @@ struct Profile {
     session_settings: &'static str,
     max_writers: u32,
     acquire_timeout: Duration,
-    /// Whether an idle connection is tested before it is used.
-    pings_before_use: bool,
 }
 
 static SQLITE: Profile = Profile {
@@ -31,20 +33,20 @@ static SQLITE: Profile = Profile {
     max_writers: 1,
     // Every write waits for the one writer, which may be holding the log's lock for a long commit.
     acquire_timeout: Duration::from_secs(30),
-    pings_before_use: false,
 };
 
 static POSTGRES: Profile = Profile {
     migrations: sqlx::migrate!("migrations/postgres"),
     // The timeouts free the log's lock if the gateway that holds it vanishes or freezes. Commits are synchronous
-    // because a 202 promises that the event is on disk.
+    // because a 202 promises that the event is on disk. Every statement is written for an index, but a plan that was
+    // cached while a table was nearly empty would go on scanning all of it.
     session_settings: "SET idle_in_transaction_session_timeout = '25s'; SET client_min_messages = warning;
+        SET enable_seqscan = off; SET enable_bitmapscan = off; SET jit = off; SET default_transaction_isolation = 'read committed';
         SET tcp_keepalives_idle = 5; SET tcp_keepalives_interval = 3; SET tcp_keepalives_count = 4; SET tcp_user_timeout = 20000;
         SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'",
     max_writers: 8,
     // The pool makes a caller wait only while the server is unreachable or overloaded.
     acquire_timeout: Duration::from_secs(5),
-    pings_before_use: true,
 };
 
 /// The two pools of a database whose SQL migrations have run.
@@ -55,14 +57,45 @@ pub struct Pools {
 
 impl Pools {
     pub async fn open_sqlite(url: &str) -> Result<Self> {
-        Self::open::<Sqlite>(url, &SQLITE, |pool, _| Pool::Sqlite(pool)).await
+        Self::open::<Sqlite>(url, &SQLITE, |pool, options, _| {
+            let is_unsynced = Arc::<AtomicBool>::default();
+            let flag = Arc::clone(&is_unsynced);
+            let pool = pool.before_acquire(move |connection, _| {
+                let is_unsynced = Arc::clone(&flag);
+                Box::pin(async move {
+                    if is_unsynced.load(Ordering::SeqCst) {
+                        connection.execute(sqlx::raw_sql("PRAGMA synchronous = FULL")).await?;
+                        is_unsynced.store(false, Ordering::SeqCst);
+                    }
+                    Ok(true)
+                })
+            });
+            Pool::Sqlite(SqlitePool { pool: pool.connect_lazy_with(options), is_unsynced })
+        })
+        .await
     }
 
     pub async fn open_postgres(url: &str) -> Result<Self> {
-        Self::open::<Postgres>(url, &POSTGRES, |pool, url| Pool::Postgres(PostgresPool { pool, url: url.into() })).await
+        Self::open::<Postgres>(url, &POSTGRES, |pool, options, url| {
+            let pool = pool.before_acquire(|connection, metadata| {
+                Box::pin(async move {
+                    if metadata.idle_for <= MAX_UNTESTED_IDLE {
+                        Ok(true)
+                    } else {
+                        connection.ping().await.map(|()| true)
+                    }
+                })
+            });
+            Pool::Postgres(PostgresPool { pool: pool.connect_lazy_with(options), url: url.into() })
+        })
+        .await
     }
 
-    async fn open<DB>(url: &str, profile: &'static Profile, wrap: fn(sqlx::Pool<DB>, Url) -> Pool) -> Result<Self>
+    async fn open<DB>(
+        url: &str,
+        profile: &'static Profile,
+        finish: fn(PoolOptions<DB>, <DB::Connection as Connection>::Options, Url) -> Pool,
+    ) -> Result<Self>
     where
         DB: Database,
         DB::Connection: Migrate,
@@ -89,11 +122,11 @@ impl Pools {
             let pool = PoolOptions::<DB>::new()
                 .max_connections(max_connections)
                 .acquire_timeout(profile.acquire_timeout)
-                .test_before_acquire(profile.pings_before_use)
+                .test_before_acquire(false)
                 .after_connect(move |connection, _| {
                     Box::pin(async move { connection.execute(sqlx::raw_sql(settings)).await.map(drop) })
                 });
-            wrap(pool.connect_lazy_with(options.clone()), url.clone())
+            finish(pool, options.clone(), url.clone())
         };
         Ok(Self { readers: pool(MAX_READERS), writers: pool(profile.max_writers) })
     }

@@ -5,7 +5,6 @@ use std::task::{Context, Poll};
 
 use futures_util::stream::BoxStream;
 use futures_util::{Stream, StreamExt, TryStreamExt};
-use sqlx::database::HasStatementCache;
 use sqlx::postgres::PgRow;
 use sqlx::sqlite::SqliteRow;
 use sqlx::{AssertSqlSafe, Database, Encode, Executor as _, Postgres, SqlSafeStr, SqlStr, Sqlite, Type};
@@ -19,36 +18,28 @@ use super::value::Value;
 pub struct Query {
     sql: SqlStr,
     parameters: Vec<Value>,
-    /// Whether the connection keeps the statement prepared for its next use.
-    is_cached: bool,
 }
 
 /// Makes a [`Query`] of constant SQL, in which `$1` stands for the first parameter.
 pub fn query(sql: &'static str, parameters: impl IntoIterator<Item = Value>) -> Query {
-    Query { sql: sql.into_sql_str(), parameters: parameters.into_iter().collect(), is_cached: true }
+    Query { sql: sql.into_sql_str(), parameters: parameters.into_iter().collect() }
 }
 
 impl Query {
     /// Makes a query of SQL that is put together at run time. No text from outside the program may be part of `sql`.
     pub fn generated(sql: String, parameters: impl IntoIterator<Item = Value>) -> Self {
-        Self { sql: AssertSqlSafe(sql).into_sql_str(), parameters: parameters.into_iter().collect(), is_cached: true }
-    }
-
-    /// Keeps SQL that is unlikely to recur from pushing other statements out of the connection's cache.
-    pub fn uncached(self) -> Self {
-        Self { is_cached: false, ..self }
+        Self { sql: AssertSqlSafe(sql).into_sql_str(), parameters: parameters.into_iter().collect() }
     }
 
     /// Hands the statement to one of the drivers. The parameters are moved, not copied.
     fn native<DB>(self) -> sqlx::query::Query<'static, DB, DB::Arguments>
     where
-        DB: Database + HasStatementCache,
+        DB: Database,
         Option<i64>: Encode<'static, DB> + Type<DB>,
         Option<String>: Encode<'static, DB> + Type<DB>,
         Option<Vec<u8>>: Encode<'static, DB> + Type<DB>,
     {
-        let unbound = sqlx::query(self.sql).persistent(self.is_cached);
-        self.parameters.into_iter().fold(unbound, |query, parameter| match parameter {
+        self.parameters.into_iter().fold(sqlx::query(self.sql), |query, parameter| match parameter {
             Value::Integer(value) => query.bind(value),
             Value::Text(value) => query.bind(value),
             Value::Bytes(value) => query.bind(value),

@@ -13,6 +13,17 @@ pub enum Value {
     Bytes(Option<Vec<u8>>),
 }
 
+impl Value {
+    /// The NULL of the same type.
+    pub(super) fn to_null(&self) -> Self {
+        match self {
+            Self::Integer(_) => Self::Integer(None),
+            Self::Text(_) => Self::Text(None),
+            Self::Bytes(_) => Self::Bytes(None),
+        }
+    }
+}
+
 macro_rules! conversions {
     ($($from:ty => $variant:ident, $convert:expr;)*) => {$(
         impl From<$from> for Value {
@@ -42,6 +53,7 @@ conversions! {
     &str => Text, |text| if text.contains('\0') { text.replace('\0', "\u{fffd}") } else { text.to_owned() };
     &Label => Text, |label| label.json().to_owned();
     &[u8] => Bytes, <[u8]>::to_vec;
+    Vec<u8> => Bytes, std::convert::identity;
 }
 
 /// Makes an array of [`Value`]s from expressions of different types.

@@ -33,22 +33,11 @@ impl LogWriter {
         execute_batched(&mut self.transaction, sql, &[], attached.collect()).await.map(drop)
     }
 
-    /// Records the consumers of the journal's notifications of information objects, once those notifications are
-    /// written. The journal does not say whether an earlier event that it sends again has an attachment, so the
-    /// statement finds out.
-    pub(in crate::storage) async fn write_recipients(&mut self, journal: &Journal) -> Result<()> {
-        let Some((first, last)) = journal.notifications.first().zip(journal.notifications.last()) else {
-            return Ok(());
-        };
-        let is_earlier = |event: &Position| journal.events.first().is_none_or(|(own, _)| event < own);
-        if journal.events.iter().any(|(_, event)| event.attachment.is_some())
-            || journal.notifications.iter().any(|it| is_earlier(&it.event))
-        {
-            let sql = "INSERT INTO recipients (event, consumer)
-                SELECT DISTINCT n.event, n.consumer FROM notifications n JOIN attachments a ON a.event = n.event
-                WHERE n.position >= $1 AND n.position <= $2 AND n.replayable = 1 ON CONFLICT DO NOTHING";
-            query(sql, values![first.position, last.position]).execute(&mut self.transaction).await?;
-        }
-        Ok(())
+    /// Records that information objects, by the positions of their events, were queued for consumers.
+    pub(in crate::storage) async fn write_recipients(&mut self, recipients: Vec<(Position, Key)>) -> Result<()> {
+        let sql = "INSERT INTO recipients (event, consumer) SELECT a.event, queued.column2 FROM (VALUES {}) queued, attachments a
+            WHERE a.event = queued.column1 ON CONFLICT DO NOTHING";
+        let rows = recipients.into_iter().map(|(event, consumer)| values![event, consumer]).collect();
+        execute_batched(&mut self.transaction, sql, &[], rows).await.map(drop)
     }
 }

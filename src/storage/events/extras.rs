@@ -1,13 +1,12 @@
-//! The parts of an event that most events lack. They share one column of JSON, which is NULL if there are none.
+//! The parts of an event that most events lack. They are stored together as one text of JSON, if there are any.
 
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use crate::model::{Attachment, Audience, Error, Event, Lineage, Mode, PeerProvenance, Quality, Result};
-use crate::storage::backend::Row;
 
-/// The content of the column `events.extras`. Its serialized names are a stored format.
+/// The extras of one event. Its serialized names are a stored format.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct EventExtras {
@@ -26,7 +25,7 @@ pub struct EventExtras {
 }
 
 impl EventExtras {
-    /// The JSON for an event's `extras` column, or `None` if all its extras have their defaults.
+    /// The JSON of an event's extras, or `None` if they all have their defaults.
     pub fn encode(event: &Event) -> Option<String> {
         let Event { audience, lineage, attachment, quality, mode, replaces, provenance, .. } = event;
         let extras = Self {
@@ -43,8 +42,7 @@ impl EventExtras {
             .then(|| serde_json::json!(extras).to_string())
     }
 
-    pub fn decode(row: &Row, column: &str) -> Result<Self> {
-        row.optional_text(column)?
-            .map_or_else(|| Ok(Self::default()), |text| serde_json::from_str(text).map_err(Error::internal))
+    pub fn decode(json: Option<&str>) -> Result<Self> {
+        json.map_or_else(|| Ok(Self::default()), |json| serde_json::from_str(json).map_err(Error::internal))
     }
 }

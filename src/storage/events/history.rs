@@ -5,9 +5,11 @@
 
 use std::collections::BTreeSet;
 
-use super::row::{decode_event, event_columns};
+use super::load::{Parts, load_events, load_page};
+use super::search::{TimeRange, ids_among, positions_by_time};
+use super::segment::is_past_event;
 use crate::model::{Event, Id, Position, Result, Timestamp, now};
-use crate::storage::backend::{Connection, PAGE_ROWS, Page, fetch_batched, fetch_page, in_list, query, values};
+use crate::storage::backend::{Connection, PAGE_ROWS, Page, query, values};
 use crate::storage::{LogWriter, Store};
 
 /// The events that a query of the past reads, in the order of their times.
@@ -21,72 +23,63 @@ pub struct EventRange {
     pub only_current_records: bool,
 }
 
-/// Selects the events that queries and replays see, and that meet a further condition. Those are all but notices and
-/// the removals of records.
-macro_rules! past_events {
-    ($rest:literal) => {
-        concat!(
-            "SELECT e.expires, ",
-            $crate::storage::events::event_columns!(),
-            " FROM events e WHERE e.kind IN ('infod.event', 'repeat', 'composite', 'inconsistency', 'match') AND e.media_type <> '' AND ",
-            $rest
-        )
-    };
+fn is_past((_, event): &(Position, Event)) -> bool {
+    is_past_event(event.kind, &event.content.media_type)
 }
-pub(in crate::storage) use past_events;
 
 impl Store {
     /// The first page of a range.
     pub async fn stored_events_in(&self, range: EventRange) -> Result<Page<(Position, Event)>> {
-        let (time, position) = range.after;
-        let statement = if range.only_current_records {
-            let sql = past_events!(
-                "e.position IN (SELECT event FROM records WHERE expires IS NULL OR expires > $4)
-                AND (e.time, e.position) > ($2, $3) ORDER BY e.time, e.position LIMIT $1"
-            );
-            query(sql, values![PAGE_ROWS, time, position, now()])
+        let EventRange { after, until, only_current_records } = range;
+        let connection = &mut self.readers.acquire().await?;
+        let positions = if only_current_records {
+            let sql = "SELECT i.position FROM event_index i JOIN records r ON r.event = i.position
+                WHERE (r.expires IS NULL OR r.expires > $4) AND (i.time, i.position) > ($2, $3)
+                ORDER BY i.time, i.position LIMIT $1";
+            let rows = query(sql, values![PAGE_ROWS, after.0, after.1, now()]).fetch_all(&mut *connection).await?;
+            rows.iter().map(|row| row.position("position")).collect::<Result<_>>()?
         } else {
-            let sql =
-                past_events!("(e.time, e.position) > ($2, $3) AND e.time <= $4 ORDER BY e.time, e.position LIMIT $1");
-            query(sql, values![PAGE_ROWS, time, position, range.until])
+            positions_by_time(connection, TimeRange { after, until, before: Position(i64::MAX) }).await?
         };
-        fetch_page(statement, &self.readers, decode_event).await
+        load_page(connection, positions, |position| *position).await
     }
 
     /// The past events that have any of the ids. A peer chooses its events' ids, so several may have the same one.
     pub async fn stored_events_by_id(&self, ids: BTreeSet<&Id>) -> Result<Vec<(Position, Event)>> {
-        let ids = in_list(ids.into_iter().map(Id::as_str));
-        fetch_batched(&mut self.readers.acquire().await?, past_events!("e.id IN"), &[], ids, decode_event).await
+        let events = events_with_ids(&mut self.readers.acquire().await?, &Vec::from_iter(ids)).await?;
+        Ok(events.into_iter().filter(is_past).collect())
     }
 
     /// The past events that have one id, as many as fit in a page.
     pub async fn stored_events_with_id(&self, id: &Id) -> Result<Page<(Position, Event)>> {
-        fetch_page(query(past_events!("e.id = $1"), values![id.as_str()]), &self.readers, decode_event).await
+        let connection = &mut self.readers.acquire().await?;
+        let positions = ids_among(connection, &[id]).await?.into_iter().map(|(position, _)| position).collect();
+        let mut page = load_page(connection, positions, |position| *position).await?;
+        page.items.retain(is_past);
+        Ok(page)
     }
 
     pub async fn event_at(&self, position: Position) -> Result<Option<Event>> {
-        let sql = concat!("SELECT ", event_columns!(), ", e.expires FROM events e WHERE position = $1");
-        query(sql, values![position])
-            .fetch_optional(&self.readers)
-            .await?
-            .map(|row| Ok(decode_event(&row)?.1))
-            .transpose()
+        Ok(load_events(&mut self.readers.acquire().await?, &[position], Parts::Whole).await?.remove(&position))
     }
 
     /// The events of any kind that have one of the ids and some content.
     pub async fn events_with_content(&self, ids: &[Id]) -> Result<Vec<(Position, Event)>> {
-        events_with_content(&mut self.readers.acquire().await?, ids).await
+        events_with_ids(&mut self.readers.acquire().await?, &Vec::from_iter(ids)).await
     }
 }
 
 impl LogWriter {
     /// Does the same as [`Store::events_with_content`], and also sees what this transaction has written.
     pub async fn events_with_content(&mut self, ids: &[Id]) -> Result<Vec<(Position, Event)>> {
-        events_with_content(&mut self.transaction, ids).await
+        events_with_ids(&mut self.transaction, &Vec::from_iter(ids)).await
     }
 }
 
-async fn events_with_content(connection: &mut Connection, ids: &[Id]) -> Result<Vec<(Position, Event)>> {
-    let sql = concat!("SELECT e.expires, ", event_columns!(), " FROM events e WHERE e.media_type <> '' AND e.id IN");
-    fetch_batched(connection, sql, &[], in_list(ids.iter().map(Id::as_str)), decode_event).await
+/// The events that have one of the ids and some content, in the order of their positions.
+async fn events_with_ids(connection: &mut Connection, ids: &[&Id]) -> Result<Vec<(Position, Event)>> {
+    let positions: Vec<_> = ids_among(connection, ids).await?.into_iter().map(|(position, _)| position).collect();
+    let mut events = load_events(connection, &positions, Parts::Whole).await?;
+    let in_order = positions.iter().filter_map(|position| events.remove_entry(position));
+    Ok(in_order.filter(|(_, event)| !event.content.media_type.is_empty()).collect())
 }

@@ -1,16 +1,25 @@
 //! Events, their attachments, and the last event on each topic.
 //!
-//! An event is one row of `events`, keyed by its position. It is written under the log's lock, and then only read,
-//! from any task, until retention deletes it. Its notifications, stream inputs and keyed record refer to that row.
+//! The events of a commit are packed into a few rows of `segments` (`segment`). They are written under the log's lock,
+//! and then only read, from any task, until retention deletes them. Notifications, stream inputs and keyed records
+//! refer to an event by its position.
+//!
+//! | To find an event by | Read |
+//! |---|---|
+//! | Its position | `load` |
+//! | Its id or its time | `search`, which gives positions |
 
 mod attachments;
 mod extras;
 mod history;
-mod row;
+mod load;
+mod search;
+mod segment;
 mod topics;
 
 pub(super) use extras::EventExtras;
 pub use history::EventRange;
-pub(super) use history::past_events;
-pub(super) use row::{decode_event, event_columns};
+pub(super) use load::{Parts, load_events, load_page};
+pub(super) use search::{TimeRange, ids_among, positions_by_time, positions_in_order};
+pub(super) use segment::{MAX_SPAN_MILLIS, keep_only, pack_events};
 pub use topics::LatestOnTopic;

@@ -2,9 +2,10 @@
 
 use hashbrown::{HashMap, HashSet};
 
-use crate::model::{Event, Id, Key, Position, Result, Timestamp, now};
+use crate::model::{Event, EventKind, Id, Key, Position, QueuedNotification, Result, Timestamp, now};
 use crate::storage::backend::{Row, execute_batched, fetch_batched, in_list, query, values};
-use crate::storage::events::{EventExtras, decode_event, event_columns};
+use crate::storage::events::{Parts, ids_among, load_events};
+use crate::storage::queues::{Edit, edit_at};
 use crate::storage::{LogWriter, Store};
 
 /// The event behind a notification in a link's queue. The peer is sent the event, and not the notification.
@@ -23,62 +24,64 @@ impl LogWriter {
     /// Records that events have arrived, and returns the ids that are new. The others came by a second path, or were
     /// published here.
     pub async fn record_arrivals(&mut self, mut ids: HashSet<Id>) -> Result<HashSet<Id>> {
-        for sql in ["SELECT id FROM arrivals WHERE id IN", "SELECT id FROM events WHERE id IN"] {
-            let known = fetch_batched(&mut self.transaction, sql, &[], in_list(ids.iter().map(Id::as_str)), |row| {
-                row.parsed::<Id>("id")
-            });
-            for id in known.await? {
-                ids.remove(&id);
-            }
+        let list = in_list(ids.iter().map(Id::as_str));
+        let sql = "SELECT id FROM arrivals WHERE id IN";
+        for id in fetch_batched(&mut self.transaction, sql, &[], list, |row| row.parsed::<Id>("id")).await? {
+            ids.remove(&id);
+        }
+        for (_, id) in ids_among(&mut self.transaction, &Vec::from_iter(&ids)).await? {
+            ids.remove(&id);
         }
         let rows = ids.iter().map(|id| values![id.as_str(), now()]).collect();
         execute_batched(&mut self.transaction, "INSERT INTO arrivals (id, time) VALUES", &[], rows).await?;
         Ok(ids)
     }
 
-    /// Hides notifications from the head of their queue, with a lease that never ends.
-    pub async fn park_notifications(&mut self, notifications: Vec<Position>) -> Result<()> {
-        let sql = "UPDATE notifications SET leased_until = $1 WHERE position IN";
-        execute_batched(&mut self.transaction, sql, &values![i64::MAX], in_list(notifications)).await.map(drop)
-    }
-
-    /// Returns all of a queue's parked notifications to their places.
-    pub async fn unpark_notifications(&mut self, queue: Key) -> Result<()> {
-        let sql =
-            "UPDATE notifications SET leased_until = 0 WHERE consumer = $1 AND failed IS NULL AND leased_until > 0";
-        query(sql, values![queue]).execute(&mut self.transaction).await?;
-        Ok(())
+    /// Hides notifications from the head of their queue, with a lease that lasts until [`Self::end_leases`].
+    pub async fn park_notifications(&mut self, queue: Key, notifications: Vec<Position>) -> Result<()> {
+        self.lock_queues(vec![queue]).await?;
+        let wanted = notifications.into_iter().map(|position| (queue, position)).collect();
+        edit_at(&mut self.transaction, wanted, |entry| {
+            entry.progress.leased_until = i64::MAX;
+            Edit::Changed
+        })
+        .await
     }
 }
 
 impl Store {
     /// The events behind some notifications, by the notifications' positions.
-    pub async fn causing_events(&self, notifications: Vec<Position>) -> Result<HashMap<Position, CausingEvent>> {
-        let sql = concat!(
-            "SELECT n.position AS number, CASE WHEN s.kind <> 'repeat' THEN s.subject END AS shown_key,
-            CASE WHEN s.kind = 'repeat' THEN s.time END AS repeated,
-            CASE WHEN s.kind = 'repeat' THEN s.expires ELSE COALESCE(r.expires, e.expires) END AS expires,
-            s.extras AS shown_extras, (SELECT epoch FROM node) AS epoch, ",
-            event_columns!(),
-            " FROM notifications n JOIN events e ON e.position = n.event LEFT JOIN events s ON s.position = n.shown
-            LEFT JOIN records r ON r.event = e.position WHERE n.position IN"
-        );
-        let cause = |row: &Row| {
-            let (position, mut event) = decode_event(row)?;
+    pub async fn causing_events(
+        &self,
+        notifications: Vec<&QueuedNotification>,
+    ) -> Result<HashMap<Position, CausingEvent>> {
+        let connection = &mut self.readers.acquire().await?;
+        let own: Vec<_> = notifications.iter().map(|notification| notification.event).collect();
+        let shown: Vec<_> = notifications.iter().filter_map(|notification| notification.shown).collect();
+        let events = load_events(connection, &own, Parts::Whole).await?;
+        let shown_events = load_events(connection, &shown, Parts::Header).await?;
+        let sql = "SELECT event, expires FROM records WHERE expires + 0 IS NOT NULL AND event IN";
+        let decode = |row: &Row| Ok((row.position("event")?, row.time("expires")?));
+        let renewed = fetch_batched(connection, sql, &[], in_list(own), decode).await?;
+        let renewed: HashMap<_, _> = renewed.into_iter().collect();
+        let epoch = query("SELECT epoch FROM node", []).fetch_one(connection).await?.integer("epoch")?;
+
+        let cause = |notification: &QueuedNotification| {
+            let mut event = events.get(&notification.event)?.clone();
+            let shown = notification.shown.and_then(|shown| shown_events.get(&shown));
+            let repeat = shown.filter(|shown| shown.kind == EventKind::Repeat);
+            event.expires = repeat.map_or(renewed.get(&notification.event).copied().or(event.expires), |it| it.expires);
             // If this gateway itself removes its copy of another node's record, the removal takes back that very
             // version.
-            event.provenance = event.provenance.or(EventExtras::decode(row, "shown_extras")?.provenance);
+            event.provenance = event.provenance.or_else(|| shown?.provenance.clone());
             let cause = CausingEvent {
-                version: row.integer("epoch")? + position.0,
+                version: epoch + notification.event.0,
                 event,
-                shown_key: row.optional_string("shown_key")?,
-                repeated: row.optional_time("repeated")?,
+                shown_key: shown.filter(|_| repeat.is_none()).and_then(|shown| shown.subject.clone()),
+                repeated: repeat.map(|repeat| repeat.time),
             };
-            Ok((row.position("number")?, cause))
+            Some((notification.id.position, cause))
         };
-        Ok(fetch_batched(&mut self.readers.acquire().await?, sql, &[], in_list(notifications), cause)
-            .await?
-            .into_iter()
-            .collect())
+        Ok(notifications.into_iter().filter_map(cause).collect())
     }
 }

@@ -3,8 +3,8 @@
 use hashbrown::{HashMap, HashSet};
 
 use crate::model::{Fingerprint, Key, Position, Result, Timestamp, now};
-use crate::storage::backend::{Row, execute_batched, in_list, query, values};
-use crate::storage::queues::LEASE_DURATION;
+use crate::storage::backend::{Row, query, values};
+use crate::storage::queues::{Edit, LEASE_DURATION, QueueEntry, edit_at, lock_queues};
 use crate::storage::{LogWriter, Store};
 
 /// The health and the traffic of one link.
@@ -128,12 +128,22 @@ impl Store {
     pub async fn record_exchange(&self, peer: Key, queue: Key, exchange: &PeerExchange) -> Result<()> {
         let PeerExchange { traffic, accepted, refused, is_dialled, peer_fingerprint } = exchange;
         let mut transaction = self.writers.begin().await?;
-        let sql = "DELETE FROM notifications WHERE consumer = $1 AND failed IS NULL AND position IN";
-        let sent = execute_batched(&mut transaction, sql, &values![queue], in_list(accepted.iter().copied())).await?;
-        for (position, reason) in refused {
-            let sql = "UPDATE notifications SET failed = $3, reason = $4, attempts = attempts + 1 WHERE consumer = $1 AND position = $2";
-            query(sql, values![queue, *position, now(), reason.as_str()]).execute(&mut transaction).await?;
-        }
+        let refused: HashMap<_, _> = refused.iter().map(|(position, reason)| (*position, reason)).collect();
+        let settled: Vec<_> = accepted.iter().chain(refused.keys()).map(|position| (queue, *position)).collect();
+        lock_queues(&mut transaction, Vec::from_iter(settled.first().map(|_| queue))).await?;
+        let mut sent = 0_usize;
+        let settle = |entry: &mut QueueEntry| match refused.get(&entry.position()) {
+            Some(reason) => {
+                entry.progress.attempts += 1;
+                entry.fail(now(), reason);
+                Edit::Changed
+            }
+            None => {
+                sent += usize::from(!entry.is_dead());
+                Edit::remove_if(!entry.is_dead())
+            }
+        };
+        edit_at(&mut transaction, settled, settle).await?;
         let sql = "UPDATE links SET heard = $2, is_reached = CASE WHEN $3 = 1 THEN 1 ELSE is_reached END,
             failed = CASE WHEN $3 = 1 THEN NULL ELSE failed END, events_sent = events_sent + $4, events_received = events_received + $5,
             subscriptions_sent = subscriptions_sent + $6, bytes_sent = bytes_sent + $7, holds = COALESCE($8, holds) WHERE peer = $1";
@@ -142,7 +152,7 @@ impl Store {
             peer,
             now(),
             *is_dialled,
-            sent.cast_signed(),
+            sent,
             events_received,
             subscriptions_sent,
             bytes_sent,

@@ -3,18 +3,28 @@
 //! It keeps each consumer's latest failures and its latest successes separately, so that many successes do not push out
 //! the failure that someone is looking for.
 
+use std::collections::BTreeMap;
+
 use crate::model::{Attempt, Key, Result};
 use crate::storage::Store;
 use crate::storage::backend::{Connection, Row, execute_batched, query, values};
 
 /// How many failures, and how many successes, a trim leaves.
 const KEPT_ATTEMPTS: usize = 100;
-/// One attempt in this many, chosen at random, trims its consumer's log. That saves keeping a count.
+/// A consumer's log is trimmed after about this many attempts, by chance. That saves keeping a count.
 const TRIM_ONE_IN: usize = 32;
 
-pub(super) async fn append(connection: &mut Connection, attempts: &[(Key, &Attempt)]) -> Result<()> {
+/// Appends attempts, which are in the order of their ends. It skips those that a trim would delete at once.
+pub(super) async fn append(connection: &mut Connection, attempts: &[(Key, Attempt)]) -> Result<()> {
+    let mut counts = BTreeMap::<(Key, bool), usize>::new();
+    let is_kept = |(consumer, attempt): &&(Key, Attempt)| {
+        let count = counts.entry((*consumer, attempt.delivered)).or_default();
+        *count += 1;
+        *count <= KEPT_ATTEMPTS
+    };
+    let newest_first: Vec<_> = attempts.iter().rev().filter(is_kept).collect();
     let sql = "INSERT INTO attempts (consumer, time, id, notifications, delivered, status, error, response, milliseconds, label) VALUES";
-    let rows = attempts.iter().map(|(consumer, attempt)| {
+    let rows = newest_first.into_iter().rev().map(|(consumer, attempt)| {
         let Attempt { time, id, notifications, delivered, status, error, response, milliseconds, label } = attempt;
         let status = status.map(i64::from);
         values![
@@ -33,8 +43,9 @@ pub(super) async fn append(connection: &mut Connection, attempts: &[(Key, &Attem
     execute_batched(connection, sql, &[], rows.collect()).await?;
     let trim = "DELETE FROM attempts WHERE consumer = $1 AND delivered = $2 AND number <= (
                    SELECT number FROM attempts WHERE consumer = $1 AND delivered = $2 ORDER BY number DESC LIMIT 1 OFFSET $3)";
-    for (consumer, attempt) in attempts.iter().filter(|_| fastrand::usize(..TRIM_ONE_IN) == 0).collect::<Vec<_>>() {
-        query(trim, values![*consumer, attempt.delivered, KEPT_ATTEMPTS]).execute(&mut *connection).await?;
+    counts.retain(|_, count| fastrand::usize(..TRIM_ONE_IN) < *count);
+    for (consumer, delivered) in counts.into_keys() {
+        query(trim, values![consumer, delivered, KEPT_ATTEMPTS]).execute(&mut *connection).await?;
     }
     Ok(())
 }
@@ -56,7 +67,7 @@ fn decode_attempt(row: &Row) -> Result<(i64, Attempt)> {
 
 impl Store {
     pub async fn log_attempt(&self, consumer: Key, attempt: &Attempt) -> Result<()> {
-        append(&mut self.writers.acquire().await?, &[(consumer, attempt)]).await
+        append(&mut self.writers.acquire().await?, &[(consumer, attempt.clone())]).await
     }
 
     /// A consumer's attempts, the newest first, each with its serial number.

@@ -1,26 +1,19 @@
-//! Measuring queues, and cutting back those that are over their bounds.
+//! Cutting queues back: the excess over a bound, old dead letters, and notifications that have expired.
 
-use crate::model::{BacklogBound, Key, Label, Overflow, Owner, Result, Timestamp, now};
-use crate::storage::backend::{Row, query, values};
+use hashbrown::HashSet;
+
+use super::chunks::{BATCH_CHUNKS, Lanes, Scan, lane_of, visit_entries};
+use super::entry::QueueEntry;
+use super::intake::lock_intake;
+use super::raw::QueueTransaction;
+use super::rewrite::{Edit, Rewrite, edit_chunks, lock_queues};
+use crate::model::{BacklogBound, Key, Label, Overflow, Position, Result, Timestamp, now};
+use crate::storage::backend::{Connection, Durability, fetch_batched, in_list, query, values};
 use crate::storage::{LogWriter, Store};
 
-/// The most notifications that one statement drops or moves, which keeps its transaction short.
-const CUT_BATCH_ROWS: usize = 10_000;
-
-/// Selects up to `$3` notifications beyond the first `$4` that a bound would keep. Higher priorities are kept first.
-/// Within a priority, `ASC` keeps the oldest and `DESC` keeps the newest. Replayed dead letters and the queue's notice
-/// of drops do not count against a bound.
-macro_rules! beyond {
-    ($order:literal) => {
-        concat!(
-            "(SELECT position FROM notifications WHERE consumer = $1 AND failed IS NULL AND (expires IS NULL OR expires > $2)
-                AND replayed = 0
-                AND position <> COALESCE((SELECT notice FROM queues WHERE consumer = $1), 0) ORDER BY priority DESC, position ",
-            $order,
-            " LIMIT $3 OFFSET $4)"
-        )
-    };
-}
+/// The most notifications that one transaction drops or moves, which keeps it short.
+const CUT_BATCH: usize = 10_000;
+const OVER_LIMIT: &str = "the backlog was over its `limit`";
 
 /// Which notifications of a queue to drop.
 #[derive(Clone, Copy)]
@@ -31,94 +24,158 @@ pub enum DropSelection {
     DeadBefore(Timestamp),
 }
 
-/// The notifications of one queue that have the same label, and are either all dead letters or all in the backlog.
-pub struct QueueGroup {
-    pub consumer: Key,
-    pub label: Label,
-    pub is_dead: bool,
-    pub count: u64,
-    pub oldest: Timestamp,
+/// The notifications of a backlog that are beyond its bound. Higher priorities are kept first.
+struct Excess {
+    consumer: Key,
+    /// The queue's notice of drops.
+    notice: Option<Position>,
+    time: Timestamp,
+    /// How many notifications count against the bound, by lane.
+    lengths: [usize; Lanes::BACKLOG.last as usize + 1],
+    limit: usize,
+}
+
+impl Excess {
+    async fn measure(connection: &mut Connection, consumer: Key, limit: usize) -> Result<Self> {
+        let sql = "SELECT (SELECT notice FROM queues WHERE consumer = $1) AS notice,
+            (SELECT CAST(SUM(count) AS BIGINT) FROM chunks WHERE consumer = $1 AND lane <= $2) AS length";
+        let row = query(sql, values![consumer, Lanes::BACKLOG.last]).fetch_one(&mut *connection).await?;
+        let notice = row.optional_integer("notice")?.map(Position);
+        let mut excess = Self { consumer, notice, time: now(), lengths: Default::default(), limit };
+        if row.optional_integer("length")?.is_some() && row.amount::<usize>("length")? > limit {
+            let count =
+                |entry: QueueEntry| excess.lengths[lane_of(&entry) as usize] += usize::from(excess.counts(&entry));
+            visit_entries(connection, Lanes::BACKLOG.select(consumer), count).await?;
+        }
+        Ok(excess)
+    }
+
+    /// Expired notifications, replayed dead letters and the notice of drops do not count against a bound.
+    fn counts(&self, entry: &QueueEntry) -> bool {
+        !entry.has_expired(self.time) && !entry.progress.is_replayed && Some(entry.position()) != self.notice
+    }
+
+    fn count(&self) -> usize {
+        self.lengths.iter().sum::<usize>().saturating_sub(self.limit)
+    }
+
+    /// Applies `cut` to one batch of the excess, and returns the label of each notification.
+    async fn cut(
+        &self,
+        connection: &mut Connection,
+        policy: Overflow,
+        cut: impl Fn(&mut QueueEntry) -> Edit,
+    ) -> Result<Vec<Label>> {
+        let count = self.count().min(CUT_BATCH);
+        let mut labels = Vec::new();
+        let mut rewrite = Rewrite::default();
+        for (lane, length) in (0..).zip(self.lengths).collect::<Vec<_>>().into_iter().rev() {
+            let of_lane = length.min(count - labels.len());
+            let goal = labels.len() + of_lane;
+            let mut to_keep = if policy == Overflow::DropNewest { length - of_lane } else { 0 };
+            let mut scan = Scan::new(self.consumer, Lanes { first: lane, last: lane });
+            while labels.len() < goal
+                && let Some(chunk) = scan.next(connection).await?
+            {
+                rewrite.edit(chunk, |entry| {
+                    if !self.counts(entry) || labels.len() == goal {
+                        Edit::Unchanged
+                    } else if to_keep > 0 {
+                        to_keep -= 1;
+                        Edit::Unchanged
+                    } else {
+                        labels.push(entry.attributes.label.clone());
+                        cut(entry)
+                    }
+                });
+            }
+        }
+        rewrite.write(connection).await?;
+        Ok(labels)
+    }
 }
 
 impl LogWriter {
     /// Deletes one batch of the selection, and returns the label of each deleted notification.
     pub async fn drop_notifications(&mut self, consumer: Key, selection: DropSelection) -> Result<Vec<Label>> {
-        let statement = match selection {
+        self.lock_queues(vec![consumer]).await?;
+        let connection = &mut self.transaction;
+        match selection {
             DropSelection::BeyondBound(BacklogBound { limit, policy }) => {
-                let sql = match policy {
-                    Overflow::DropNewest => {
-                        concat!("DELETE FROM notifications WHERE position IN ", beyond!("ASC"), " RETURNING label")
-                    }
-                    _ => concat!("DELETE FROM notifications WHERE position IN ", beyond!("DESC"), " RETURNING label"),
-                };
-                query(sql, values![consumer, now(), CUT_BATCH_ROWS, limit])
+                Excess::measure(connection, consumer, limit).await?.cut(connection, policy, |_| Edit::Removed).await
             }
             DropSelection::DeadBefore(cutoff) => {
-                let sql = "DELETE FROM notifications WHERE position IN (
-                    SELECT position FROM notifications WHERE consumer = $1 AND failed IS NOT NULL AND failed < $2 LIMIT $3) RETURNING label";
-                query(sql, values![consumer, cutoff, CUT_BATCH_ROWS])
+                let sql =
+                    "SELECT position FROM chunks WHERE consumer = $1 AND lane = $2 AND first_failure + 0 < $3 LIMIT $4";
+                let select = query(sql, values![consumer, Lanes::DEAD_LETTERS.first, cutoff, BATCH_CHUNKS]);
+                let rows = select.fetch_all(&mut *connection).await?;
+                let chunks = rows.iter().map(|row| row.position("position")).collect::<Result<_>>()?;
+                let mut labels = Vec::new();
+                let drop = |entry: &mut QueueEntry| {
+                    let is_old = entry.progress.failed.is_some_and(|time| time < cutoff.as_millisecond());
+                    labels.extend(is_old.then(|| entry.attributes.label.clone()));
+                    Edit::remove_if(is_old)
+                };
+                edit_chunks(connection, chunks, drop).await?;
+                Ok(labels)
             }
-        };
-        statement.fetch_all(&mut self.transaction).await?.iter().map(Row::label).collect()
+        }
     }
 }
 
 impl Store {
     pub async fn backlog_exceeds(&self, consumer: Key, limit: usize) -> Result<bool> {
-        let sql = concat!("SELECT position FROM ", beyond!("ASC"), " AS excess");
-        Ok(query(sql, values![consumer, now(), 1_usize, limit]).fetch_optional(&self.readers).await?.is_some())
+        self.distribute().await?;
+        Ok(Excess::measure(&mut self.readers.acquire().await?, consumer, limit).await?.count() > 0)
     }
 
-    /// Whether a queue holds nothing but its notice of drops, or its endpoint has said that it wants no more.
-    pub async fn is_drained_or_disabled(&self, consumer: Key) -> Result<bool> {
-        let sql = "SELECT consumer FROM queues q WHERE consumer = $1 AND (disabled = 1 OR (
-            NOT EXISTS (SELECT 1 FROM notifications WHERE consumer = $1 AND failed IS NULL AND position <> COALESCE(q.notice, 0)) AND
-            NOT EXISTS (SELECT 1 FROM notifications WHERE consumer = $1 AND failed IS NOT NULL AND position <> COALESCE(q.notice, 0))))";
-        Ok(query(sql, values![consumer]).fetch_optional(&self.readers).await?.is_some())
+    /// Those of `consumers` whose endpoints are enabled and not failing, and whose backlogs may have a length.
+    pub async fn posting_backlogs_of_at_least(&self, length: u64, consumers: Vec<Key>) -> Result<HashSet<Key>> {
+        self.distribute().await?;
+        let sql = "SELECT consumer FROM queues q WHERE disabled = 0 AND failures = 0 AND $1 <= (SELECT SUM(count) FROM (
+                SELECT count FROM chunks WHERE consumer = q.consumer AND lane <= $2 LIMIT $1) first_chunks) AND consumer IN";
+        let shared = values![length.cast_signed(), Lanes::BACKLOG.last];
+        let connection = &mut self.readers.acquire().await?;
+        Ok(fetch_batched(connection, sql, &shared, in_list(consumers), |row| row.key("consumer"))
+            .await?
+            .into_iter()
+            .collect())
     }
 
     /// Turns one batch of the oldest notifications beyond `limit` into dead letters, and returns the label of each.
     pub async fn dead_letter_overflow(&self, consumer: Key, limit: usize) -> Result<Vec<Label>> {
-        let sql = concat!(
-            "UPDATE notifications SET failed = $2, reason = 'the backlog was over its `limit`' WHERE position IN ",
-            beyond!("DESC"),
-            " RETURNING label"
-        );
-        query(sql, values![consumer, now(), CUT_BATCH_ROWS, limit])
-            .fetch_all(&self.writers)
-            .await?
-            .iter()
-            .map(Row::label)
-            .collect()
+        let view = self.distribute().await?;
+        let mut transaction = QueueTransaction::begin(self, consumer, view, Durability::Synced).await?;
+        let excess = Excess::measure(&mut transaction.connection, consumer, limit).await?;
+        let fail = |entry: &mut QueueEntry| {
+            entry.fail(excess.time, OVER_LIMIT);
+            Edit::Changed
+        };
+        let labels = excess.cut(&mut transaction.connection, Overflow::DeadLetterOldest, fail).await?;
+        transaction.commit().await?;
+        Ok(labels)
     }
 
     pub async fn queues_with_dead_letters_before(&self, cutoff: Timestamp) -> Result<Vec<Key>> {
-        let sql = "SELECT DISTINCT consumer FROM notifications WHERE failed IS NOT NULL AND failed < $1";
+        let sql = "SELECT DISTINCT consumer + 0 AS consumer FROM chunks WHERE first_failure < $1";
         query(sql, values![cutoff]).fetch_all(&self.readers).await?.iter().map(|row| row.key("consumer")).collect()
     }
 
-    /// How many undelivered notifications each sender has, dead letters included.
-    pub async fn backlogs_by_sender(&self) -> Result<Vec<(Owner, u64)>> {
-        let rows = query("SELECT sender, COUNT(*) AS length FROM notifications GROUP BY sender", []);
-        let backlog = |row: &Row| Ok((row.parsed("sender")?, row.amount("length")?));
-        rows.fetch_all(&self.readers).await?.iter().map(backlog).collect()
-    }
-
-    /// Counts the notifications of all queues that have not expired.
-    pub async fn queue_groups(&self) -> Result<Vec<QueueGroup>> {
-        let sql = "SELECT consumer, label, COUNT(failed) AS dead, COUNT(*) AS length, MIN(queued) AS oldest FROM notifications
-                   WHERE expires IS NULL OR expires > $1 GROUP BY consumer, label, failed IS NULL";
-        let group = |row: &Row| {
-            let is_dead = row.integer("dead")? > 0;
-            let count = row.amount("length")?;
-            Ok(QueueGroup {
-                consumer: row.key("consumer")?,
-                label: row.label()?,
-                is_dead,
-                count,
-                oldest: row.time("oldest")?,
-            })
-        };
-        query(sql, values![now()]).fetch_all(&self.readers).await?.iter().map(group).collect()
+    /// Deletes the notifications that have expired by `time`, in short transactions.
+    pub(in crate::storage) async fn delete_expired(&self, time: Timestamp) -> Result<()> {
+        self.distribute().await?;
+        loop {
+            let sql = "SELECT consumer, position FROM chunks WHERE first_expiry <= $1 ORDER BY first_expiry LIMIT $2";
+            let rows = query(sql, values![time, BATCH_CHUNKS]).fetch_all(&self.readers).await?;
+            if rows.is_empty() {
+                return Ok(());
+            }
+            let mut transaction = self.writers.begin_with(Durability::Deferred).await?;
+            lock_intake(&mut transaction).await?;
+            lock_queues(&mut transaction, rows.iter().map(|row| row.key("consumer")).collect::<Result<_>>()?).await?;
+            let chunks = rows.iter().map(|row| row.position("position")).collect::<Result<_>>()?;
+            edit_chunks(&mut transaction, chunks, |entry| Edit::remove_if(entry.has_expired(time))).await?;
+            transaction.commit().await?;
+        }
     }
 }

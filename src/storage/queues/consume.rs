@@ -2,93 +2,150 @@
 //!
 //! A pulled notification stays in its queue, hidden by its `leased_until`, until it is acknowledged or the lease ends.
 //! A stream also sets `streamed` to how many notifications it had sent before that batch. Within a batch they go out
-//! in the order of the queue, so `(streamed, -priority, position)` is the order of sending.
+//! in the order of the queue, so `(streamed, lane, position)` is the order of sending.
 
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use super::class::{ClassSet, query_skipping};
-use super::raw::{QueueTransaction, RawQueues};
-use super::state::enable_queue;
-use crate::model::{Key, Position, Result, Timestamp, now};
-use crate::storage::backend::{execute_batched, in_list, query, values};
+use hashbrown::HashSet;
 
-/// Moves dead letters back into the backlog, unless they have expired or cannot be replayed.
-macro_rules! replay {
-    ($and:literal) => {
-        concat!(
-            "UPDATE notifications AS n SET failed = NULL, reason = NULL, replayed = 1, attempts = 0, leased_until = 0, streamed = NULL
-             WHERE consumer = $1 AND failed IS NOT NULL AND replayable = 1 AND queued >= $2 AND queued <= $3
-                AND (expires IS NULL OR expires > $4) ",
-            $and
-        )
-    };
+use super::chunks::{Lanes, lane_of};
+use super::entry::{Progress, QueueEntry};
+use super::raw::{QueueTransaction, RawQueues};
+use super::rewrite::{Edit, edit_at, edit_chunks, edit_lanes};
+use super::state::enable_queue;
+use crate::model::{Key, NotificationId, Position, Result, Timestamp, now};
+use crate::storage::backend::{Durability, query, values};
+
+/// Says whether the caller may see an entry. One that they may not is left as it is.
+pub type EntryFilter<'a> = &'a (dyn Fn(&QueueEntry) -> bool + Sync);
+
+/// Moves a dead letter that was queued in a period back into the backlog, unless it has expired or cannot be replayed.
+fn replay(entry: &mut QueueEntry, queued: &RangeInclusive<Timestamp>, count: &mut u64) -> Edit {
+    if !entry.is_dead() || entry.progress.is_unmatched || !queued.contains(&entry.queued) || entry.has_expired(now()) {
+        return Edit::Unchanged;
+    }
+    entry.progress = Progress { is_replayed: true, reviewed: entry.progress.reviewed, ..Progress::default() };
+    *count += 1;
+    Edit::Changed
+}
+
+/// An entry's place in the order in which the latest stream has sent the backlog.
+fn streaming_order(entry: &QueueEntry) -> Option<(usize, i64, Position)> {
+    Some((entry.progress.streamed.filter(|_| !entry.is_dead())?, lane_of(entry), entry.position()))
 }
 
 impl QueueTransaction {
-    /// Locks the queue's row, so that pulls of one queue take turns. Returns the number of the queue's latest stream,
-    /// or `None` if the queue is deleted.
-    pub async fn lock_queue(&mut self) -> Result<Option<i64>> {
-        self.update_stream("UPDATE queues SET stream = stream WHERE consumer = $1 RETURNING stream").await
+    pub(super) async fn edit_at(
+        &mut self,
+        positions: impl IntoIterator<Item = Position>,
+        edit: impl FnMut(&mut QueueEntry) -> Edit,
+    ) -> Result<()> {
+        let wanted = positions.into_iter().map(|position| (self.consumer, position)).collect();
+        edit_at(&mut self.connection, wanted, edit).await
     }
 
-    /// Locks the queue's row and numbers a new stream, which takes over from any earlier one.
-    pub async fn start_stream(&mut self) -> Result<i64> {
-        let sql = "UPDATE queues SET stream = stream + 1 WHERE consumer = $1 RETURNING stream";
-        Ok(self.update_stream(sql).await?.unwrap_or(0))
+    /// Edits the entries that have these ids and are visible. An id counts only if its event is right too, so guessing
+    /// a position is not enough.
+    async fn edit_named(
+        &mut self,
+        ids: &[NotificationId],
+        is_visible: EntryFilter<'_>,
+        mut edit: impl FnMut(&mut QueueEntry) -> Edit,
+    ) -> Result<()> {
+        let named: HashSet<_> = ids.iter().collect();
+        let edit = |entry: &mut QueueEntry| match named.contains(&entry.id) && is_visible(entry) {
+            true => edit(entry),
+            false => Edit::Unchanged,
+        };
+        self.edit_at(Vec::from_iter(ids.iter().map(|id| id.position)), edit).await
     }
 
-    async fn update_stream(&mut self, sql: &'static str) -> Result<Option<i64>> {
-        let mut rows = query(sql, values![self.consumer]).fetch_all(&mut self.connection).await?;
-        rows.pop().map(|row| row.integer("stream")).transpose()
+    /// Edits the entries that the latest stream has sent.
+    async fn edit_streamed(&mut self, mut edit: impl FnMut(&mut QueueEntry) -> Edit) -> Result<()> {
+        let select =
+            query("SELECT position FROM chunks WHERE consumer = $1 AND has_streamed = 1", values![self.consumer]);
+        let rows = select.fetch_all(&mut self.connection).await?;
+        let chunks = rows.iter().map(|row| row.position("position")).collect::<Result<_>>()?;
+        let edit =
+            |entry: &mut QueueEntry| if entry.progress.streamed.is_some() { edit(entry) } else { Edit::Unchanged };
+        edit_chunks(&mut self.connection, chunks, edit).await
     }
 
     /// Hides notifications from the queue's head for a while. A stream passes how many it has sent before these.
     pub async fn lease(&mut self, positions: Vec<Position>, duration: Duration, streamed: Option<usize>) -> Result<()> {
-        let sql =
-            "UPDATE notifications SET leased_until = (SELECT ms FROM clock) + $1, streamed = $2 WHERE position IN";
-        execute_batched(&mut self.connection, sql, &values![duration, streamed], in_list(positions)).await.map(drop)
+        let clock = query("SELECT ms + $1 AS until FROM clock", values![duration]);
+        let until = clock.fetch_one(&mut self.connection).await?.integer("until")?;
+        let lease = |entry: &mut QueueEntry| {
+            entry.progress.leased_until = until;
+            entry.progress.streamed = streamed;
+            Edit::Changed
+        };
+        self.edit_at(positions, lease).await
     }
 
-    /// Deletes notifications, and returns how many were still there.
-    pub async fn delete(&mut self, positions: Vec<Position>) -> Result<u64> {
-        let sql = "DELETE FROM notifications WHERE position IN";
-        execute_batched(&mut self.connection, sql, &[], in_list(positions)).await
+    /// Deletes notifications or dead letters, and returns how many were still there.
+    pub async fn delete(&mut self, ids: &[NotificationId], is_visible: EntryFilter<'_>) -> Result<u64> {
+        let mut count = 0;
+        let delete = |_: &mut QueueEntry| {
+            count += 1;
+            Edit::Removed
+        };
+        self.edit_named(ids, is_visible, delete).await?;
+        Ok(count)
     }
 
-    /// Deletes what the previous stream sent, up to and including the notification at `last`.
-    pub async fn delete_streamed_through(&mut self, last: Position, skipped: &ClassSet) -> Result<()> {
-        let sql = "DELETE FROM notifications WHERE position IN (SELECT n.position FROM notifications n, notifications l
-            WHERE l.position = $2 AND n.consumer = $1 AND n.failed IS NULL AND n.streamed IS NOT NULL {skip}
-              AND (n.streamed, -n.priority, n.position) <= (l.streamed, -l.priority, l.position))";
-        query_skipping(sql, skipped, values![self.consumer, last]).execute(&mut self.connection).await?;
-        Ok(())
+    /// Numbers a new stream, which takes over from any earlier one. What that one sent up to and including `last` is
+    /// deleted. The rest goes back in the queue, as if it had not been sent.
+    pub async fn start_stream(&mut self, last: Option<&NotificationId>, is_visible: EntryFilter<'_>) -> Result<i64> {
+        let number = self.latest_stream.map_or(0, |latest| latest + 1);
+        let sql = "UPDATE queues SET stream = $2 WHERE consumer = $1";
+        query(sql, values![self.consumer, number]).execute(&mut self.connection).await?;
+
+        let mut received = None;
+        let find = |entry: &mut QueueEntry| {
+            received = streaming_order(entry);
+            Edit::Unchanged
+        };
+        self.edit_named(last.map_or(&[], std::slice::from_ref), is_visible, find).await?;
+        let settle = |entry: &mut QueueEntry| {
+            if streaming_order(entry).is_some_and(|place| Some(place) <= received) && is_visible(entry) {
+                return Edit::Removed;
+            }
+            entry.progress.streamed = None;
+            entry.progress.leased_until = 0;
+            Edit::Changed
+        };
+        self.edit_streamed(settle).await?;
+        Ok(number)
     }
 
-    /// Puts all that a stream has sent back in the queue, as if it had not been sent.
-    pub async fn reset_streamed(&mut self) -> Result<()> {
-        let sql =
-            "UPDATE notifications SET streamed = NULL, leased_until = 0 WHERE consumer = $1 AND streamed IS NOT NULL";
-        query(sql, values![self.consumer]).execute(&mut self.connection).await?;
-        Ok(())
-    }
-
-    /// Locks the queue's row, ends any backoff, and enables a disabled endpoint.
+    /// Ends any backoff, and enables a disabled endpoint.
     pub async fn enable(&mut self) -> Result<()> {
         let consumer = self.consumer;
         enable_queue(&mut self.connection, consumer).await
     }
 
-    /// Replays those of the dead letters at `positions` that were queued in a period, and returns how many.
-    pub async fn replay_at(&mut self, positions: Vec<Position>, queued: &RangeInclusive<Timestamp>) -> Result<u64> {
-        let parameters = values![self.consumer, *queued.start(), *queued.end(), now()];
-        execute_batched(&mut self.connection, replay!("AND position IN"), &parameters, in_list(positions)).await
-    }
-
-    /// Replays all dead letters that were queued in a period, and returns how many.
-    pub async fn replay_all(&mut self, queued: &RangeInclusive<Timestamp>, skipped: &ClassSet) -> Result<u64> {
-        let parameters = values![self.consumer, *queued.start(), *queued.end(), now()];
-        Ok(query_skipping(replay!("{skip}"), skipped, parameters).execute(&mut self.connection).await?)
+    /// Replays the dead letters that were queued in a period, or only those of them that have `ids`. Returns how many.
+    pub async fn replay(
+        &mut self,
+        ids: Option<&[NotificationId]>,
+        queued: &RangeInclusive<Timestamp>,
+        is_visible: EntryFilter<'_>,
+    ) -> Result<u64> {
+        let consumer = self.consumer;
+        let mut count = 0;
+        match ids {
+            Some(ids) => self.edit_named(ids, is_visible, |entry| replay(entry, queued, &mut count)).await?,
+            None => {
+                let edit = |entry: &mut QueueEntry| match is_visible(entry) {
+                    true => replay(entry, queued, &mut count),
+                    false => Edit::Unchanged,
+                };
+                edit_lanes(&mut self.connection, consumer, Lanes::DEAD_LETTERS, edit).await?;
+            }
+        }
+        Ok(count)
     }
 }
 
@@ -96,12 +153,13 @@ impl RawQueues {
     /// Ends the leases of what a stream has sent, unless a later stream has taken over. The order of sending is kept,
     /// for a client that resumes.
     pub async fn close_stream(&self, consumer: Key, number: i64) -> Result<()> {
-        let mut transaction = self.store.writers.begin().await?;
-        let lock =
-            query("UPDATE queues SET stream = stream WHERE consumer = $1 AND stream = $2", values![consumer, number]);
-        if lock.execute(&mut transaction).await? > 0 {
-            let sql = "UPDATE notifications SET leased_until = 0 WHERE consumer = $1 AND streamed IS NOT NULL";
-            query(sql, values![consumer]).execute(&mut transaction).await?;
+        let mut transaction = self.begin(consumer, Durability::Deferred).await?;
+        if transaction.latest_stream == Some(number) {
+            let release = |entry: &mut QueueEntry| {
+                entry.progress.leased_until = 0;
+                Edit::Changed
+            };
+            transaction.edit_streamed(release).await?;
         }
         transaction.commit().await
     }

@@ -1,65 +1,145 @@
-//! Adding a commit's notifications to their queues.
+//! Adding a commit's notifications to the intake.
 
-use super::class::ClassId;
+use hashbrown::HashMap;
+
+use super::entry::{Made, Progress, QueueEntry, RecordHash, pack_entries, split_into_rows};
+use super::rewrite::{Edit, edit_at};
 use crate::engine::routing::{Journal, JournalNotification};
-use crate::model::{NotificationData, RecordChange, Result, Timestamp};
+use crate::model::{
+    AccessAttributes, Content, Event, Key, Label, NotificationData, NotificationId, Position, Result, Timestamp,
+};
 use crate::storage::LogWriter;
-use crate::storage::backend::{Value, execute_batched, in_list, values};
+use crate::storage::backend::{Connection, Inserts, execute_batched, values};
+use crate::storage::events::{Parts, load_events};
 
-/// These two bound the copies that a wide fan-out makes while it is written.
-const BATCH_ROWS: usize = 1024;
+/// Larger data is stored apart from its entry.
+pub const MAX_INLINE_DATA_BYTES: usize = 4096;
+/// Bounds the copies of that data which are made while it is written.
 const BATCH_BYTES: usize = 8 << 20;
 
-impl LogWriter {
-    pub(in crate::storage) async fn write_notifications(&mut self, journal: &Journal, queued: Timestamp) -> Result<()> {
-        let sql = "INSERT INTO notifications (position, consumer, event, subscription, subscription_key,
-            sender, class, change, shown, priority, label, expires, size, queued, failed, reason, replayable, media_type, data) VALUES";
-        let own_data = journal.notifications.iter().filter_map(|added| added.notification.data.made());
-        let max_row_bytes = own_data.map(|data| data.bytes.len()).max().unwrap_or(0).max(1);
-        for batch in journal.notifications.chunks((BATCH_BYTES / max_row_bytes).clamp(1, BATCH_ROWS)) {
-            let rows = batch.iter().map(|added| encode_row(added, journal, queued));
-            execute_batched(&mut self.transaction, sql, &[], rows.collect()).await?;
+/// Moves the data of entries to `notification_data`, where it is too large to stay inline.
+pub async fn store_apart(connection: &mut Connection, entries: &mut [QueueEntry]) -> Result<()> {
+    let sql = "INSERT INTO notification_data (position, consumer, media_type, data) VALUES";
+    let mut rows = Vec::new();
+    let mut batch_bytes = 0;
+    for entry in entries {
+        let Some(Made::Inline(Content { media_type, bytes })) = &entry.made else { continue };
+        if bytes.len() > MAX_INLINE_DATA_BYTES {
+            rows.push(values![entry.position(), entry.consumer, media_type.as_str(), &bytes[..]]);
+            batch_bytes += bytes.len();
+            entry.made = Some(Made::Apart);
         }
-        Ok(())
+        if batch_bytes > BATCH_BYTES {
+            execute_batched(connection, sql, &[], std::mem::take(&mut rows)).await?;
+            batch_bytes = 0;
+        }
     }
+    execute_batched(connection, sql, &[], rows).await.map(drop)
+}
 
-    /// Deletes the undelivered notifications that newer ones in the journal replace, for the option `latest_only`.
-    pub(in crate::storage) async fn delete_superseded(&mut self, journal: &Journal) -> Result<()> {
-        let sql = "DELETE FROM notifications WHERE position IN";
-        execute_batched(&mut self.transaction, sql, &[], in_list(journal.superseded.iter().copied())).await.map(drop)
+fn shown_by(added: &JournalNotification) -> Option<Position> {
+    match added.notification.data {
+        NotificationData::Earlier(shown, _) | NotificationData::MadeEarlier(shown, _) => Some(shown),
+        NotificationData::Event(_) | NotificationData::Made(_) => None,
     }
 }
 
-/// A notification that has failed already, in routing, is stored as a dead letter that cannot be replayed.
-fn encode_row(added: &JournalNotification, journal: &Journal, queued: Timestamp) -> [Value; 19] {
+/// A notification that has failed already, in routing, becomes a dead letter that cannot be replayed.
+fn new_entry(added: &JournalNotification, event: &Event, shown: Option<&Event>, queued: Timestamp) -> QueueEntry {
     let notification = &added.notification;
-    let subscription = notification.subscription.as_ref();
-    let made = notification.data.made();
-    let (shown, size) = match &notification.data {
-        NotificationData::Event(size) => (None, *size),
-        NotificationData::Earlier(shown, size) => (Some(*shown), *size),
-        NotificationData::Made(content) => (None, content.bytes.len()),
-        NotificationData::MadeEarlier(shown, content) => (Some(*shown), content.bytes.len()),
-    };
-    values![
-        added.position,
-        notification.consumer,
-        added.event,
-        subscription.map(|(id, _)| id.as_str()),
-        subscription.map(|(_, key)| *key),
-        notification.sending_owner.as_str(),
-        ClassId::of(notification, added.event, journal).0,
-        notification.change.map(RecordChange::name),
-        shown,
-        notification.priority,
-        &notification.label,
-        notification.expires,
-        size,
+    let mut entry = QueueEntry {
+        id: NotificationId { event: event.id.clone(), position: added.position },
+        consumer: notification.consumer,
+        attributes: AccessAttributes {
+            label: notification.label.clone(),
+            term_label: Label::default(),
+            is_barred: false,
+            kind: event.kind,
+            source: event.source.clone(),
+            vocabulary: event.vocabulary.clone(),
+            origins: event.lineage.as_ref().map(|lineage| lineage.origins()),
+            subscription: notification.subscription.clone(),
+            sending_owner: notification.sending_owner.clone(),
+        },
+        priority: notification.priority,
+        event: added.event,
+        shown: shown_by(added),
+        change: notification.change,
+        expires: notification.expires,
+        size: match &notification.data {
+            NotificationData::Event(size) | NotificationData::Earlier(_, size) => *size,
+            NotificationData::Made(made) | NotificationData::MadeEarlier(_, made) => made.bytes.len(),
+        },
         queued,
-        notification.failure.as_ref().map(|_| queued),
-        notification.failure.as_deref(),
-        notification.failure.is_none(),
-        made.map(|made| made.media_type.as_str()),
-        made.map(|made| &made.bytes[..]),
-    ]
+        made: notification.data.made().cloned().map(Made::Inline),
+        record: event.subject.as_deref().map(RecordHash::of),
+        shown_record: shown.and_then(|shown| shown.subject.as_deref()).map(RecordHash::of),
+        progress: Progress { is_unmatched: notification.failure.is_some(), ..Progress::default() },
+    };
+    if let Some(reason) = &notification.failure {
+        entry.fail(queued, reason);
+    }
+    entry
+}
+
+/// Makes the entries of a journal's notifications. `earlier` has the events from earlier commits that they refer to.
+pub fn new_entries(journal: &Journal, earlier: &HashMap<Position, Event>, queued: Timestamp) -> Vec<QueueEntry> {
+    let event_at = |position: Position| journal.event_at(position).or_else(|| earlier.get(&position));
+    let mut entries = Vec::with_capacity(journal.notifications.len());
+    // A replay may have read an event just before retention deleted it.
+    entries.extend(journal.notifications.iter().filter_map(|added| {
+        Some(new_entry(added, event_at(added.event)?, shown_by(added).and_then(event_at), queued))
+    }));
+    entries
+}
+
+/// Makes the intake's rows for entries and their tally. `last` is the position of the last event or entry among them.
+pub fn pack_intake(
+    entries: &[QueueEntry],
+    mut tally: Option<Vec<u8>>,
+    last: Position,
+    inserts: &mut Inserts,
+) -> Result<()> {
+    let mut runs = split_into_rows(entries).peekable();
+    let mut rows = Vec::new();
+    while let Some(run) = runs.next() {
+        let is_last = runs.peek().is_none();
+        let position = if is_last { last } else { run[run.len() - 1].position() };
+        rows.push(values![position, pack_entries(run, position)?, tally.take_if(|_| is_last)]);
+    }
+    rows.extend(tally.map(|tally| values![last, None::<Vec<u8>>, tally]));
+    inserts.add("INSERT INTO intake (position, entries, tally)", rows);
+    Ok(())
+}
+
+impl LogWriter {
+    /// Makes the entries of a journal's notifications, and writes what is stored beside them: their large data, and the
+    /// recipients of information objects.
+    pub(in crate::storage) async fn make_entries(
+        &mut self,
+        journal: &Journal,
+        queued: Timestamp,
+    ) -> Result<Vec<QueueEntry>> {
+        let referred = journal.notifications.iter().flat_map(|added| [added.event].into_iter().chain(shown_by(added)));
+        let earlier: Vec<_> = referred.filter(|event| journal.event_at(*event).is_none()).collect();
+        let earlier = load_events(&mut self.transaction, &earlier, Parts::Header).await?;
+        let mut entries = new_entries(journal, &earlier, queued);
+
+        let is_object =
+            |event| journal.event_at(event).or_else(|| earlier.get(&event)).is_some_and(|it| it.attachment.is_some());
+        let sent = entries.iter().filter(|entry| !entry.is_dead() && is_object(entry.event));
+        self.write_recipients(sent.map(|entry| (entry.event, entry.consumer)).collect()).await?;
+        store_apart(&mut self.transaction, &mut entries).await?;
+        Ok(entries)
+    }
+
+    /// Deletes the undelivered notifications that newer ones replace, and returns their queues.
+    pub(in crate::storage) async fn delete_superseded(&mut self, superseded: &[(Key, Position)]) -> Result<Vec<Key>> {
+        let consumers: Vec<_> = superseded.iter().map(|(consumer, _)| *consumer).collect();
+        if !consumers.is_empty() {
+            self.lock_queues(consumers.clone()).await?;
+            edit_at(&mut self.transaction, superseded.to_vec(), |_| Edit::Removed).await?;
+        }
+        Ok(consumers)
+    }
 }

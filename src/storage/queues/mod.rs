@@ -1,38 +1,62 @@
 //! Consumers' queues.
 //!
-//! A queue is one row of `queues`, and the rows of `notifications` that name its consumer. A notification's row lives
-//! until it is delivered, acknowledged, dropped or expired. If its `failed` is set, it is a dead letter. The order of
-//! delivery is the highest priority first, and then the lowest position.
+//! A notification is stored as an *entry* (`entry`), and passes through two tables:
 //!
-//! - A commit adds notifications (`enqueue`), counts them (`activity`), and tells other gateways (`hints`).
-//! - [`RawQueues`] reads them (`read`) and changes them for a consumer (`consume`, `reviews`). It checks no access:
-//!   `broker::queues` does, and passes down the classes of notifications to skip (`class`).
+//! 1. A commit appends all its entries to the *intake*, whichever queues they are for (`enqueue`). That writes a page
+//!    or two, where adding to each queue would write a page for each.
+//! 2. A moment later, the entries of many commits are *distributed* together to their queues (`intake`). There they lie
+//!    in *chunks* (`chunks`, `rewrite`) until they are delivered, acknowledged, dropped or expired. An entry that has
+//!    been delivered by then is never put in a chunk.
+//!
+//! Whoever reads or changes a queue distributes the intake first, so nothing outside this module sees the two steps.
+//! The order of delivery is the highest priority first, and then the lowest position.
+//!
+//! - [`RawQueues`] reads entries (`read`) and changes them for a consumer (`consume`, `reviews`). It checks no access:
+//!   `broker::queues` does, and passes down which entries to skip.
 //! - A sender holds its queue's lease and records its requests (`leases`, `attempts`).
-//! - `backlogs` measures queues and cuts them back.
+//! - `backlogs` cuts queues back, `counts` and `activity` measure them, and `keyed` follows changes to keyed records.
+//! - `hints` tells other gateways that a queue has grown.
 //!
 //! # Concurrency
 //!
-//! Only a commit adds notifications, under the log's lock. Consuming them needs no such lock. A transaction that
-//! changes both a queue's row and its notifications should lock the queue's row first, so that no two wait for each
-//! other.
+//! Only a commit adds to the intake, under the log's lock. Consuming needs no such lock. On Postgres, a transaction
+//! takes its locks in this order, so that no two wait for each other:
+//!
+//! 1. The log's, if it needs that.
+//! 2. The intake's, if it distributes, changes several queues, or holds the log's lock.
+//! 3. The row of each queue whose chunks it rewrites.
 
 mod activity;
 mod attempts;
 mod backlogs;
-mod class;
+mod chunks;
 mod consume;
+mod counts;
 mod enqueue;
+mod entry;
 mod hints;
+mod intake;
+mod keyed;
 mod leases;
 mod raw;
 mod read;
 mod reviews;
+mod rewrite;
 mod state;
 
 pub use activity::{ActivityCount, ActivityKind};
-pub use backlogs::{DropSelection, QueueGroup};
-pub use class::{ClassId, ClassSet, Classified};
-pub use leases::{Backoff, EndpointState, FailedBatch, LEASE_DURATION, LeaseAction, Settlement};
-pub use raw::{QueueReader, RawQueues};
-pub use read::{HeadLimits, QueuePart};
+pub use backlogs::DropSelection;
+pub(super) use chunks::{insert_entries, visit_entries};
+pub use counts::QueueGroup;
+pub use enqueue::MAX_INLINE_DATA_BYTES;
+pub(super) use enqueue::{new_entries, pack_intake, store_apart};
+pub use entry::{DataForm, QueueEntry};
+pub(super) use entry::{Made, Progress, RecordHash};
+pub(super) use hints::HintChannel;
+pub(super) use intake::lock_intake;
+pub(super) use keyed::Renewal;
+pub use leases::{Backoff, EndpointState, Failure, FailureCount, LEASE_DURATION, LeaseAction, Settlement, Settlements};
+pub use raw::RawQueues;
+pub use read::{HeadLimits, QueuePart, StoredHead};
 pub use reviews::NotificationUnderReview;
+pub(super) use rewrite::{Edit, edit_at, lock_queues};

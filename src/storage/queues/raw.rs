@@ -2,9 +2,10 @@
 
 use std::ops::{Deref, DerefMut};
 
+use super::intake::QueueView;
 use crate::model::{Key, Result};
 use crate::storage::Store;
-use crate::storage::backend::Connection;
+use crate::storage::backend::{Connection, Dialect, Durability, query, values};
 
 /// Reads and consumes the notifications of any queue, without checking who may see them.
 ///
@@ -24,14 +25,23 @@ impl RawQueues {
         &self.store
     }
 
-    /// Takes a connection for reading one consumer's queue. Drop it before waiting for anything else.
+    /// Takes a connection for reading one consumer's queue, with all that was committed before this call. Drop it
+    /// before waiting for anything else.
     pub async fn reader(&self, consumer: Key) -> Result<QueueReader> {
-        Ok(QueueReader { connection: self.store.readers.acquire().await?, consumer })
+        let view = self.store.distribute().await?;
+        Ok(QueueReader { connection: self.store.readers.acquire().await?, consumer, view })
     }
 
-    /// Begins a transaction on one consumer's queue.
-    pub async fn begin(&self, consumer: Key) -> Result<QueueTransaction> {
-        Ok(QueueTransaction(QueueReader { connection: self.store.writers.begin().await?, consumer }))
+    /// Begins a transaction on one consumer's queue, and locks the queue.
+    pub async fn begin(&self, consumer: Key, durability: Durability) -> Result<QueueTransaction> {
+        QueueTransaction::begin(&self.store, consumer, self.store.distribute().await?, durability).await
+    }
+
+    /// Does the same as [`Self::begin`], for a caller that has just had a look at the queue.
+    pub async fn begin_after(&self, reader: QueueReader, durability: Durability) -> Result<QueueTransaction> {
+        let QueueReader { connection, consumer, view } = reader;
+        drop(connection);
+        QueueTransaction::begin(&self.store, consumer, view, durability).await
     }
 }
 
@@ -39,18 +49,34 @@ impl RawQueues {
 pub struct QueueReader {
     pub(super) connection: Connection,
     pub(super) consumer: Key,
+    pub(super) view: QueueView,
 }
 
-/// A transaction on one queue, which also reads it as a [`QueueReader`] does. Dropping it rolls back.
-pub struct QueueTransaction(QueueReader);
+/// A transaction that has locked one queue, which it also reads as a [`QueueReader`] does. Dropping it rolls back.
+pub struct QueueTransaction {
+    reader: QueueReader,
+    /// The number of the queue's latest stream, or `None` if the queue is deleted.
+    pub latest_stream: Option<i64>,
+}
 
 impl QueueTransaction {
+    pub(super) async fn begin(store: &Store, consumer: Key, view: QueueView, durability: Durability) -> Result<Self> {
+        let mut connection = store.writers.begin_with(durability).await?;
+        let sql = match connection.dialect() {
+            Dialect::Sqlite => "SELECT stream FROM queues WHERE consumer = $1",
+            Dialect::Postgres => "SELECT stream FROM queues WHERE consumer = $1 FOR NO KEY UPDATE",
+        };
+        let row = query(sql, values![consumer]).fetch_optional(&mut connection).await?;
+        let latest_stream = row.map(|row| row.integer("stream")).transpose()?;
+        Ok(Self { reader: QueueReader { connection, consumer, view }, latest_stream })
+    }
+
     pub async fn commit(self) -> Result<()> {
-        self.0.connection.commit().await
+        self.reader.connection.commit().await
     }
 
     pub async fn rollback(self) -> Result<()> {
-        self.0.connection.rollback().await
+        self.reader.connection.rollback().await
     }
 }
 
@@ -58,12 +84,12 @@ impl Deref for QueueTransaction {
     type Target = QueueReader;
 
     fn deref(&self) -> &QueueReader {
-        &self.0
+        &self.reader
     }
 }
 
 impl DerefMut for QueueTransaction {
     fn deref_mut(&mut self) -> &mut QueueReader {
-        &mut self.0
+        &mut self.reader
     }
 }

@@ -1,13 +1,16 @@
 //! Reading one queue: its head, its dead letters, and its length.
+//!
+//! Each read takes a function that says which entries count. It passes over the others as if they were not there.
 
-use super::class::{ClassId, ClassSet, Classified, attribute_columns, decode_attributes, query_skipping};
-use super::raw::QueueReader;
-use crate::model::{
-    AccessAttributes, Attachment, Content, DeadLetter, NotificationId, Originals, Position, QueuedNotification,
-    RecordChange, Result, Timestamp, now,
-};
-use crate::storage::backend::{Query, Row, fetch_batched, in_list, query, values};
-use crate::storage::events::EventExtras;
+use bytes::Bytes;
+use hashbrown::HashMap;
+
+use super::chunks::{Lanes, Scan, visit_entries};
+use super::entry::{DataForm, Made, QueueEntry};
+use super::raw::{QueueReader, RawQueues};
+use crate::model::{Content, DeadLetter, Event, Position, QueuedNotification, Result, Timestamp, now};
+use crate::storage::backend::{Connection, Durability, Row, fetch_batched, in_list, query, values};
+use crate::storage::events::{Parts, load_events};
 
 /// The two parts of a queue.
 #[derive(Clone, Copy)]
@@ -17,63 +20,59 @@ pub enum QueuePart {
     DeadLetters,
 }
 
-/// How much of a queue's head to read, and in which form.
+/// How much of a queue's head to read.
 #[derive(Clone, Copy)]
 pub struct HeadLimits {
     pub max_count: usize,
     pub max_bytes: usize,
-    /// The events whose original bytes are read in place of their JSON.
-    pub originals: Originals,
-    /// Whether to read the payloads of information objects too.
-    pub with_attachments: bool,
+}
+
+/// The first entries of a queue that are neither leased nor expired, in the order of delivery.
+pub struct StoredHead {
+    pub entries: Vec<QueueEntry>,
+    /// The size of the next entry, if the limit on bytes is what kept it out.
+    pub next_size: Option<usize>,
+    /// Set if no limit kept an entry out. The queue then has no other entry that is due, up to this position.
+    pub complete_up_to: Option<Position>,
 }
 
 /// The length of one part of a queue.
+#[derive(Default)]
 pub struct PartLength {
     pub count: u64,
     /// When its oldest notification was queued.
     pub oldest: Option<Timestamp>,
 }
 
-/// `head` takes the first rows, and `summed` gives each the running total of their sizes. A notification's data is its
-/// own if it has any, and otherwise that of the event `s` that it shows, which as a rule is its own event `e`.
-const HEAD: &str = concat!(
-    "WITH head AS (
-        SELECT position, priority, size FROM notifications n
-        WHERE consumer = $1 AND failed IS NULL AND leased_until <= (SELECT ms FROM clock) AND (expires IS NULL OR expires > $2)
-        {skip} ORDER BY priority DESC, position LIMIT $3
-    ), summed AS (
-        SELECT position, CAST(SUM(size) OVER (ORDER BY priority DESC, position) AS BIGINT) AS bytes FROM head
-    )
-    SELECT n.position, n.attempts, n.queued, n.expires, n.change, n.size, bytes, e.id AS event, e.time, e.subject, s.topic,
-           COALESCE(n.media_type, CASE WHEN LOWER(s.original_type) LIKE $5 THEN s.original_type END, s.media_type) AS media_type,
-           CASE WHEN bytes <= $4 THEN COALESCE(n.data, CASE WHEN LOWER(s.original_type) LIKE $5 THEN s.original END, s.payload) END AS data,
-        CASE WHEN bytes <= $4 AND $6 = 1 AND e.extras IS NOT NULL AND n.data IS NULL AND n.shown IS NULL
-            THEN (SELECT a.bytes FROM attachments a WHERE a.event = e.position) END AS attached, ",
-    attribute_columns!(),
-    " FROM summed JOIN notifications n ON n.position = summed.position JOIN events e ON e.position = n.event
-         JOIN events s ON s.position = COALESCE(n.shown, n.event)
-    WHERE bytes - n.size <= $4 ORDER BY n.priority DESC, n.position"
-);
-
 impl QueueReader {
-    /// The first notifications that are neither leased nor expired, in the order of delivery.
-    ///
-    /// If `max_bytes` cuts the head short, the last item is the first one that does not fit. It has its size but no
-    /// data.
     pub async fn head(
         &mut self,
         limits: HeadLimits,
-        skipped: &ClassSet,
-    ) -> Result<Vec<Classified<QueuedNotification>>> {
-        let HeadLimits { max_count, max_bytes, originals, with_attachments } = limits;
-        let original_types = match originals {
-            Originals::None => "",
-            Originals::OfXml => "%xml%",
-            Originals::All => "%",
+        mut counts: impl FnMut(&QueueEntry) -> bool,
+    ) -> Result<StoredHead> {
+        let view = self.view;
+        let time = now();
+        // The scan takes several statements. Of what is distributed meanwhile, it could see a later entry and miss an
+        // earlier one in a lane that it has passed. So it leaves all of that to the next read.
+        let is_due = |entry: &QueueEntry| {
+            entry.position() <= view.distributed
+                && entry.progress.leased_until <= view.clock
+                && !entry.has_expired(time)
         };
-        let parameters = values![self.consumer, now(), max_count, max_bytes, original_types, with_attachments];
-        self.fetch_classified(query_skipping(HEAD, skipped, parameters), decode_queued).await
+        let mut scan = Scan::new(self.consumer, Lanes::BACKLOG).skipping_leased(view.clock);
+        let mut entries = Vec::new();
+        let mut bytes = 0;
+        while let Some(chunk) = scan.next(&mut self.connection).await? {
+            for entry in chunk.entries.into_iter().filter(|entry| is_due(entry) && counts(entry)) {
+                bytes += entry.size;
+                if entries.len() == limits.max_count || bytes > limits.max_bytes {
+                    let next_size = (entries.len() < limits.max_count).then_some(entry.size);
+                    return Ok(StoredHead { entries, next_size, complete_up_to: None });
+                }
+                entries.push(entry);
+            }
+        }
+        Ok(StoredHead { entries, next_size: None, complete_up_to: Some(view.distributed) })
     }
 
     /// The dead letters after a position that have not expired, in the order of their positions.
@@ -81,70 +80,41 @@ impl QueueReader {
         &mut self,
         after: Position,
         limit: usize,
-        skipped: &ClassSet,
-    ) -> Result<Vec<Classified<DeadLetter>>> {
-        let sql = concat!(
-            "SELECT n.position, n.reason, n.queued, n.failed, n.attempts, n.replayable, e.id AS event, ",
-            attribute_columns!(),
-            " FROM notifications n JOIN events e ON e.position = n.event
-             WHERE consumer = $1 AND failed IS NOT NULL AND (n.expires IS NULL OR n.expires > $4)
-                AND n.position > $2 {skip} ORDER BY n.position LIMIT $3"
-        );
-        let parameters = values![self.consumer, after, limit, now()];
-        self.fetch_classified(query_skipping(sql, skipped, parameters), decode_dead_letter).await
-    }
-
-    /// The attributes of each class that occurs in one part of the queue.
-    pub async fn classes(&mut self, part: QueuePart) -> Result<Vec<Classified<AccessAttributes>>> {
-        macro_rules! classes {
-            ($failed:literal) => {
-                concat!(
-                    "SELECT ",
-                    attribute_columns!(),
-                    " FROM notifications n JOIN events e ON e.position = n.event WHERE n.position IN (
-                SELECT MIN(position) FROM notifications WHERE consumer = $1 AND failed ",
-                    $failed,
-                    " GROUP BY class)"
-                )
-            };
+        mut counts: impl FnMut(&QueueEntry) -> bool,
+    ) -> Result<Vec<DeadLetter>> {
+        let sql = "SELECT position FROM chunks WHERE consumer = $1 AND lane = $2 AND position <= $3 ORDER BY position DESC LIMIT 1";
+        let select = query(sql, values![self.consumer, Lanes::DEAD_LETTERS.first, after]);
+        let first_chunk = select.fetch_optional(&mut self.connection).await?;
+        let first_chunk = first_chunk.map_or(Ok(0), |row| row.integer("position"))?;
+        let mut scan = Scan::new(self.consumer, Lanes::DEAD_LETTERS).starting_after(Position(first_chunk - 1));
+        let time = now();
+        let mut letters = Vec::new();
+        while letters.len() < limit
+            && let Some(chunk) = scan.next(&mut self.connection).await?
+        {
+            letters.extend(
+                chunk.entries.into_iter().filter(|it| it.position() > after && !it.has_expired(time) && counts(it)),
+            );
         }
-        let sql = match part {
-            QueuePart::Backlog => classes!("IS NULL"),
-            QueuePart::DeadLetters => classes!("IS NOT NULL"),
-        };
-        self.fetch_classified(query(sql, values![self.consumer]), decode_attributes).await
-    }
-
-    /// The attributes of the notifications at the positions of `ids`, in either part of this queue. They come with
-    /// their stored ids, whose events may differ from those that were asked for.
-    pub async fn attributes_at(&mut self, ids: &[NotificationId]) -> Result<Vec<(NotificationId, AccessAttributes)>> {
-        let sql = concat!(
-            "SELECT n.position, e.id AS event, ",
-            attribute_columns!(),
-            " FROM notifications n JOIN events e ON e.position = n.event WHERE n.consumer = $1 AND n.position IN"
-        );
-        let positions = in_list(ids.iter().map(|id| id.position));
-        let decode = |row: &Row| Ok((decode_notification_id(row)?, decode_attributes(row)?));
-        fetch_batched(&mut self.connection, sql, &values![self.consumer], positions, decode).await
+        letters.into_iter().take(limit).map(QueueEntry::into_dead_letter).collect()
     }
 
     /// Counts the notifications in one part of the queue that have not expired.
-    pub async fn length(&mut self, part: QueuePart, skipped: &ClassSet) -> Result<PartLength> {
-        macro_rules! length {
-            ($failed:literal) => {
-                concat!(
-                    "SELECT COUNT(*) AS length, MIN(queued) AS oldest FROM notifications n WHERE consumer = $1 AND failed ",
-                    $failed,
-                    " AND (expires IS NULL OR expires > $2) {skip}"
-                )
-            };
-        }
-        let sql = match part {
-            QueuePart::Backlog => length!("IS NULL"),
-            QueuePart::DeadLetters => length!("IS NOT NULL"),
+    pub async fn length(&mut self, part: QueuePart, mut counts: impl FnMut(&QueueEntry) -> bool) -> Result<PartLength> {
+        let lanes = match part {
+            QueuePart::Backlog => Lanes::BACKLOG,
+            QueuePart::DeadLetters => Lanes::DEAD_LETTERS,
         };
-        let row = query_skipping(sql, skipped, values![self.consumer, now()]).fetch_one(&mut self.connection).await?;
-        Ok(PartLength { count: row.amount("length")?, oldest: row.optional_time("oldest")? })
+        let time = now();
+        let mut length = PartLength::default();
+        let count = |entry: QueueEntry| {
+            if !entry.has_expired(time) && counts(&entry) {
+                length.count += 1;
+                length.oldest = Some(length.oldest.map_or(entry.queued, |oldest| oldest.min(entry.queued)));
+            }
+        };
+        visit_entries(&mut self.connection, lanes.select(self.consumer), count).await?;
+        Ok(length)
     }
 
     /// Whether `number` is the queue's latest stream.
@@ -152,59 +122,75 @@ impl QueueReader {
         let sql = "SELECT stream FROM queues WHERE consumer = $1 AND stream = $2";
         Ok(query(sql, values![self.consumer, number]).fetch_optional(&mut self.connection).await?.is_some())
     }
+}
 
-    async fn fetch_classified<T>(
-        &mut self,
-        statement: Query,
-        decode: fn(&Row) -> Result<T>,
-    ) -> Result<Vec<Classified<T>>> {
-        let rows = statement.fetch_all(&mut self.connection).await?;
-        rows.into_iter().map(|row| Ok(Classified { class: ClassId::decode(&row)?, item: decode(&row)? })).collect()
+/// All that some entries need to become notifications.
+struct EntryContents {
+    events: HashMap<Position, Event>,
+    /// The data that is stored apart, by the positions of the entries.
+    made: HashMap<Position, Content>,
+}
+
+impl EntryContents {
+    async fn load(connection: &mut Connection, entries: &[QueueEntry], form: DataForm) -> Result<Self> {
+        let with_content = entries.iter().filter(|entry| entry.made.is_none());
+        let with_content: Vec<_> = with_content.map(|entry| entry.shown.unwrap_or(entry.event)).collect();
+        let mut events = load_events(connection, &with_content, Parts::Whole).await?;
+        let others: Vec<_> =
+            entries.iter().flat_map(QueueEntry::events).filter(|it| !events.contains_key(it)).collect();
+        events.extend(load_events(connection, &others, Parts::Header).await?);
+
+        let wanted = entries.iter().filter(|entry| entry.wants_attachment(form)).map(|entry| entry.event);
+        let wanted = in_list(wanted.filter(|event| events.get(event).is_some_and(|it| it.attachment.is_some())));
+        let sql = "SELECT event, bytes FROM attachments WHERE event IN";
+        let decode = |row: &Row| Ok((row.position("event")?, Bytes::copy_from_slice(row.bytes("bytes")?)));
+        for (position, bytes) in fetch_batched(connection, sql, &[], wanted, decode).await? {
+            if let Some(attachment) = events.get_mut(&position).and_then(|event| event.attachment.as_mut()) {
+                attachment.bytes = Some(bytes);
+            }
+        }
+
+        let apart = in_list(entries.iter().filter(|it| matches!(it.made, Some(Made::Apart))).map(QueueEntry::position));
+        let sql = "SELECT position, media_type, data FROM notification_data WHERE position IN";
+        let decode = |row: &Row| Ok((row.position("position")?, row.content("media_type", "data")?));
+        let made = fetch_batched(connection, sql, &[], apart, decode).await?.into_iter().collect();
+        Ok(Self { events, made })
+    }
+
+    fn notification(&mut self, entry: QueueEntry, form: DataForm) -> Option<QueuedNotification> {
+        let made = match &entry.made {
+            Some(Made::Apart) => Some(self.made.remove(&entry.position())?),
+            Some(Made::Inline(content)) => Some(content.clone()),
+            None => None,
+        };
+        let event = self.events.get(&entry.event)?;
+        let shown = entry.shown.map_or(Some(event), |shown| self.events.get(&shown))?;
+        Some(entry.into_notification(event, shown, made, form))
     }
 }
 
-fn decode_notification_id(row: &Row) -> Result<NotificationId> {
-    Ok(NotificationId { event: row.parsed("event")?, position: row.position("position")? })
-}
-
-fn decode_queued(row: &Row) -> Result<QueuedNotification> {
-    let change = row.optional_parsed("change")?;
-    let bytes = row.optional_bytes("attached")?.map(<[u8]>::to_vec);
-    // A removal's event is the one that caused the removal. The consumer was not sent that event, so it gets none of
-    // its extras.
-    let EventExtras { attachment, quality, .. } = if change == Some(RecordChange::Removed) {
-        EventExtras::default()
-    } else {
-        EventExtras::decode(row, "extras")?
-    };
-    Ok(QueuedNotification {
-        quality,
-        attachment: attachment.map(|it| Attachment { bytes: bytes.map(Into::into), ..*it }.into()),
-        id: decode_notification_id(row)?,
-        attributes: decode_attributes(row)?,
-        subject: row.optional_string("subject")?,
-        topic: row.optional_parsed("topic")?,
-        change,
-        time: row.time("time")?,
-        queued: row.time("queued")?,
-        expires: row.optional_time("expires")?,
-        size: row.amount("size")?,
-        data: Content::new(
-            row.string("media_type")?,
-            row.optional_bytes("data")?.map(<[u8]>::to_vec).unwrap_or_default(),
-        ),
-        attempts: row.amount("attempts")?,
-    })
-}
-
-fn decode_dead_letter(row: &Row) -> Result<DeadLetter> {
-    Ok(DeadLetter {
-        id: decode_notification_id(row)?,
-        attributes: decode_attributes(row)?,
-        reason: row.string("reason")?,
-        queued: row.time("queued")?,
-        failed: row.time("failed")?,
-        attempts: row.amount("attempts")?,
-        replayable: row.flag("replayable")?,
-    })
+impl RawQueues {
+    /// Reads the events of one queue's entries, and makes the notifications.
+    ///
+    /// An entry is left out if its event or its data is gone. As a rule, it has then been acknowledged since it was
+    /// read. If not, it is deleted, so that it cannot block the queue.
+    pub async fn notifications(&self, entries: Vec<QueueEntry>, form: DataForm) -> Result<Vec<QueuedNotification>> {
+        let Some(consumer) = entries.first().map(|entry| entry.consumer) else { return Ok(Vec::new()) };
+        let mut contents = EntryContents::load(&mut self.store.readers.acquire().await?, &entries, form).await?;
+        let mut notifications = Vec::with_capacity(entries.len());
+        let mut orphans = Vec::new();
+        for entry in entries {
+            let id = entry.id.clone();
+            match contents.notification(entry, form) {
+                Some(notification) => notifications.push(notification),
+                None => orphans.push(id),
+            }
+        }
+        if !orphans.is_empty() {
+            let mut transaction = self.begin(consumer, Durability::Deferred).await?;
+            transaction.delete(&orphans, &|_| true).await?;
+            transaction.commit().await?;
+        }
+        Ok(notifications)
+    }
 }

@@ -1,18 +1,24 @@
 //! The rows behind reviews, which `broker::queues` carries out and explains.
 //!
-//! A row of `reviews` says that a queue needs a review. A notification's `term_label` and `barred` hold its last
-//! verdict, and its `reviewed` holds the registry's position that the verdict was made at.
+//! A row of `reviews` says that a queue needs a review. An entry's `term_label` and `is_barred` hold its last verdict,
+//! and its `reviewed` holds the registry's position that the verdict was made at.
 
-use super::class::{ClassId, attribute_columns, decode_attributes};
-use super::raw::{QueueReader, QueueTransaction, RawQueues};
+use std::sync::Arc;
+
+use hashbrown::HashMap;
+
+use super::chunks::{Lanes, visit_entries};
+use super::entry::QueueEntry;
+use super::raw::{QueueTransaction, RawQueues};
+use super::rewrite::Edit;
 use crate::engine::routing::{ReviewCause, ReviewVerdict};
-use crate::model::{AccessAttributes, Id, Key, Position, RecordChange, Result, Timestamp};
+use crate::model::{AccessAttributes, EventKind, Id, Key, Lineage, Position, RecordChange, Result, Timestamp};
 use crate::storage::LogWriter;
-use crate::storage::backend::{Row, execute_batched, fetch_batched, in_list, query, values};
+use crate::storage::backend::{Durability, Row, fetch_batched, in_list, query, values};
+use crate::storage::events::{Parts, load_events};
 
 /// A review that a queue needs before it is next read.
 pub struct DueReview {
-    consumer: Key,
     /// `terms`, `constraint` or `parties`, for the variants of [`ReviewCause`].
     cause: String,
     /// The position of the registry change that made it due.
@@ -26,10 +32,10 @@ pub struct DueReview {
 /// What a review needs to know of one notification.
 pub struct NotificationUnderReview {
     pub position: Position,
-    pub class: ClassId,
     /// These include the verdict that it has so far.
     pub attributes: AccessAttributes,
     pub change: Option<RecordChange>,
+    pub lineage: Option<Arc<Lineage>>,
     /// When its event arrived.
     pub received: Timestamp,
     /// Its event, if that has content, and the other event that it shows, if any.
@@ -51,21 +57,21 @@ impl LogWriter {
                 )
             };
         }
-        let if_not_empty = for_queues!(
-            "EXISTS (SELECT 1 FROM notifications WHERE consumer = q.consumer AND failed IS NULL)
-             OR EXISTS (SELECT 1 FROM notifications WHERE consumer = q.consumer AND failed IS NOT NULL)"
-        );
+        if !matches!(cause, ReviewCause::Parties(_)) {
+            self.lock_queues(Vec::new()).await?;
+        }
+        let if_not_empty = for_queues!("(SELECT position FROM chunks WHERE consumer = q.consumer LIMIT 1) IS NOT NULL");
         let review = |cause: &str, source: &str| values![cause, source, self.registry_position, self.position];
         let statement = match cause {
             ReviewCause::Terms => query(if_not_empty, review("terms", "")),
             ReviewCause::Constraint(source) => query(if_not_empty, review("constraint", source.as_str())),
             ReviewCause::Parties(None) => {
-                let sql = for_queues!("consumer IN (SELECT consumer FROM notifications WHERE barred = 1)");
+                let sql = for_queues!("consumer IN (SELECT consumer FROM chunks WHERE has_barred = 1)");
                 query(sql, review("parties", ""))
             }
             ReviewCause::Parties(Some(consumer)) => {
                 let sql = for_queues!(
-                    "consumer = $5 AND EXISTS (SELECT 1 FROM notifications WHERE consumer = $5 AND barred = 1)"
+                    "consumer = $5 AND EXISTS (SELECT 1 FROM chunks WHERE consumer = $5 AND has_barred = 1)"
                 );
                 query(sql, review("parties", "").into_iter().chain(values![*consumer]))
             }
@@ -75,12 +81,25 @@ impl LogWriter {
     }
 }
 
+impl DueReview {
+    /// Whether a reviewer whose snapshot is at `registry` has yet to look at an entry.
+    ///
+    /// A review that is newer than the snapshot may have overwritten the row of an older one. So it is not skipped, but
+    /// carried out as far as the snapshot goes.
+    fn covers(&self, entry: &QueueEntry, registry: Position) -> bool {
+        let AccessAttributes { kind, source, is_barred, .. } = &entry.attributes;
+        let is_constrained = |constrained| source == constrained || *kind != EventKind::Published;
+        entry.position() <= self.last
+            && entry.progress.reviewed < self.position.min(registry).0
+            && (self.cause == "terms" || *is_barred || self.constrained_source.as_ref().is_some_and(is_constrained))
+    }
+}
+
 impl RawQueues {
     pub async fn due_reviews(&self, consumer: Key) -> Result<Vec<DueReview>> {
         let decode = |row: &Row| {
             let cause = row.string("cause")?;
             Ok(DueReview {
-                consumer,
                 position: row.position("position")?,
                 constrained_source: (cause == "constraint").then(|| row.parsed("source")).transpose()?,
                 last: row.position("last")?,
@@ -91,21 +110,65 @@ impl RawQueues {
         select.fetch_all(&self.store.readers).await?.iter().map(decode).collect()
     }
 
-    /// The notifications that a review has yet to look at, for a reviewer whose snapshot is at `registry`.
-    ///
-    /// A review that is newer than the snapshot may have overwritten the row of an older one. So it is not skipped, but
-    /// carried out as far as the snapshot goes.
-    pub async fn positions_to_review(&self, review: &DueReview, registry: Position) -> Result<Vec<Position>> {
-        let sql = "SELECT n.position FROM (
-                SELECT position, event, barred, reviewed FROM notifications WHERE consumer = $1 AND failed IS NULL UNION ALL
-                SELECT position, event, barred, reviewed FROM notifications WHERE consumer = $1 AND failed IS NOT NULL
-            ) n WHERE n.position <= $2 AND n.reviewed < $3 AND ($4 = 'terms' OR n.barred = 1 OR ($4 = 'constraint' AND EXISTS (
-                SELECT 1 FROM events e WHERE e.position = n.event AND (e.source = $5 OR e.kind <> 'infod.event'))))";
-        let source = review.constrained_source.as_ref().map_or("", Id::as_str);
-        let parameters =
-            values![review.consumer, review.last, review.position.min(registry), review.cause.as_str(), source];
-        let rows = query(sql, parameters).fetch_all(&self.store.readers).await?;
-        rows.iter().map(|row| row.position("position")).collect()
+    /// The notifications that some reviews have yet to look at, for a reviewer whose snapshot is at `registry`.
+    pub async fn positions_to_review(
+        &self,
+        consumer: Key,
+        reviews: &[DueReview],
+        registry: Position,
+    ) -> Result<Vec<Position>> {
+        let mut positions = Vec::new();
+        let check = |entry: QueueEntry| {
+            positions.extend(reviews.iter().any(|review| review.covers(&entry, registry)).then(|| entry.position()));
+        };
+        visit_entries(&mut self.reader(consumer).await?.connection, Lanes::ALL.select(consumer), check).await?;
+        positions.sort_unstable();
+        Ok(positions)
+    }
+
+    /// Reads notifications for a review at `registry`. It leaves out those that another reviewer has got to first.
+    pub async fn under_review(
+        &self,
+        consumer: Key,
+        positions: &[Position],
+        registry: Position,
+    ) -> Result<Vec<NotificationUnderReview>> {
+        // Without the queue's lock, an entry that is moving to another chunk could be missed.
+        let mut transaction = self.begin(consumer, Durability::Deferred).await?;
+        let mut entries = Vec::new();
+        let collect = |entry: &mut QueueEntry| {
+            entries.extend((entry.progress.reviewed < registry.0).then(|| entry.clone()));
+            Edit::Unchanged
+        };
+        transaction.edit_at(positions.to_vec(), collect).await?;
+        let sql = "SELECT oldest_event, MIN(position + 0) AS position FROM chunks
+            WHERE consumer + 0 = $1 AND record + 0 IS NOT NULL AND shown_record + 0 IS NULL AND oldest_event IN {}
+            GROUP BY oldest_event";
+        let shown = in_list(entries.iter().filter_map(|entry| entry.shown));
+        let decode = |row: &Row| Ok((row.position("oldest_event")?, row.position("position")?));
+        let waiting = fetch_batched(&mut transaction.connection, sql, &values![consumer], shown, decode).await?;
+        let first_waiting: HashMap<_, _> = waiting.into_iter().collect();
+        transaction.rollback().await?;
+
+        let referred: Vec<_> = entries.iter().flat_map(QueueEntry::events).collect();
+        let events = load_events(&mut self.store.readers.acquire().await?, &referred, Parts::Header).await?;
+        let under_review = |entry: QueueEntry| {
+            let event = events.get(&entry.event)?;
+            let own = Some(event).filter(|event| !event.content.media_type.is_empty());
+            let shown = entry.shown.and_then(|shown| events.get(&shown));
+            let first_waiting = entry.shown.and_then(|shown| first_waiting.get(&shown));
+            Some(NotificationUnderReview {
+                position: entry.position(),
+                repeats_delivered_record: entry.change == Some(RecordChange::Removed)
+                    && first_waiting.is_none_or(|first| *first > entry.position()),
+                attributes: entry.attributes,
+                change: entry.change,
+                lineage: event.lineage.clone(),
+                received: event.received,
+                events: own.into_iter().chain(shown).map(|event| event.id.clone()).collect(),
+            })
+        };
+        Ok(entries.into_iter().filter_map(under_review).collect())
     }
 
     /// Deletes the reviews of a queue that the changes up to `registry` made due.
@@ -116,71 +179,22 @@ impl RawQueues {
     }
 }
 
-impl QueueReader {
-    /// Reads notifications for a review at `registry`. It leaves out those that another reviewer has got to first.
-    pub async fn under_review(
-        &mut self,
-        positions: &[Position],
-        registry: Position,
-    ) -> Result<Vec<NotificationUnderReview>> {
-        let sql = concat!(
-            "SELECT n.position, n.change, e.id, e.media_type, e.received, s.id AS shown_id,
-                (SELECT COUNT(*) FROM notifications a
-                 WHERE a.event = n.shown AND a.consumer = n.consumer AND a.position < n.position AND a.shown IS NULL) AS waiting, ",
-            attribute_columns!(),
-            " FROM notifications n JOIN events e ON e.position = n.event LEFT JOIN events s ON s.position = n.shown
-             WHERE n.reviewed < $1 AND n.position IN"
-        );
-        let positions = in_list(positions.iter().copied());
-        fetch_batched(&mut self.connection, sql, &values![registry], positions, decode_under_review).await
-    }
-}
-
-fn decode_under_review(row: &Row) -> Result<NotificationUnderReview> {
-    let own_event = if row.text("media_type")?.is_empty() { None } else { Some(row.parsed("id")?) };
-    let change = row.optional_parsed("change")?;
-    Ok(NotificationUnderReview {
-        position: row.position("position")?,
-        class: ClassId::decode(row)?,
-        attributes: decode_attributes(row)?,
-        change,
-        received: row.time("received")?,
-        events: own_event.into_iter().chain(row.optional_parsed("shown_id")?).collect(),
-        repeats_delivered_record: change == Some(RecordChange::Removed) && row.integer("waiting")? == 0,
-    })
-}
-
 impl QueueTransaction {
-    /// Stores a verdict that was made at `registry`, and moves the notifications to `class`. A verdict from the same or
-    /// a later position is kept.
-    pub async fn store_verdict(
+    /// Stores the verdicts that were made at `registry`. A verdict from the same or a later position is kept.
+    pub async fn store_verdicts(
         &mut self,
-        positions: Vec<Position>,
-        class: ClassId,
-        verdict: &ReviewVerdict,
+        verdicts: &HashMap<Position, ReviewVerdict>,
         registry: Position,
     ) -> Result<()> {
-        let sql = "UPDATE notifications SET class = $1, term_label = $2, barred = $3, reviewed = $4 WHERE reviewed < $4 AND position IN";
-        let term_label = Some(&verdict.term_label).filter(|label| !label.is_empty());
-        let parameters = values![class.0, term_label, verdict.is_barred, registry];
-        execute_batched(&mut self.connection, sql, &parameters, in_list(positions)).await.map(drop)
-    }
-
-    /// Deletes those of the notifications about a source's keyed records that a later, delivered one has overtaken.
-    ///
-    /// The last thing that a route was told of a record is in its row of `holdings`. If there is no such row, the last
-    /// thing was a removal. Either has been delivered if its notification is gone from the queue.
-    pub async fn delete_overtaken(&mut self, source: Key, positions: Vec<Position>) -> Result<()> {
-        execute_batched(&mut self.connection, DELETE_OVERTAKEN, &values![source], in_list(positions)).await.map(drop)
+        let store = |entry: &mut QueueEntry| match verdicts.get(&entry.position()) {
+            Some(verdict) if entry.progress.reviewed < registry.0 => {
+                entry.attributes.term_label = verdict.term_label.clone();
+                entry.attributes.is_barred = verdict.is_barred;
+                entry.progress.reviewed = registry.0;
+                Edit::Changed
+            }
+            _ => Edit::Unchanged,
+        };
+        self.edit_at(Vec::from_iter(verdicts.keys().copied()), store).await
     }
 }
-
-const DELETE_OVERTAKEN: &str = "DELETE FROM notifications WHERE position IN (
-    SELECT n.position FROM notifications n JOIN events e ON e.position = COALESCE(n.shown, n.event)
-    LEFT JOIN holdings h ON h.source = $1 AND h.record_key = e.subject AND h.consumer = n.consumer
-        AND h.subscription = COALESCE(n.subscription_key, 0)
-    WHERE CASE WHEN h.position IS NULL
-        THEN n.change <> 'removed' AND NOT EXISTS (SELECT 1 FROM events l JOIN notifications r ON r.shown = l.position
-            WHERE l.source = e.source AND l.subject = e.subject AND r.consumer = n.consumer AND r.position > n.position)
-        ELSE h.position > n.position AND NOT EXISTS (SELECT 1 FROM notifications l WHERE l.position = h.position) END
-    AND n.position IN {})";

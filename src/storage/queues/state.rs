@@ -2,6 +2,9 @@
 
 use std::time::Duration;
 
+use super::chunks::Lanes;
+use super::entry::QueueEntry;
+use super::rewrite::{Edit, edit_lanes};
 use crate::model::{Key, Label, Position, Result};
 use crate::storage::backend::{Connection, query, values};
 use crate::storage::{LogWriter, Store};
@@ -47,13 +50,14 @@ impl LogWriter {
         version: Position,
         pushes: bool,
     ) -> Result<()> {
-        if pushes && version.0 != consumer.0 {
+        if version.0 != consumer.0 {
+            self.lock_queues(vec![consumer]).await?;
+            let was_pulled = query("SELECT consumer FROM queues WHERE consumer = $1 AND pushes = 0", values![consumer]);
             // If a pull consumer gets an endpoint, what it has pulled and not acknowledged returns to its place in the
             // order.
-            let sql =
-                "UPDATE notifications SET leased_until = 0, streamed = NULL WHERE consumer = $1 AND failed IS NULL
-                AND leased_until > 0 AND EXISTS (SELECT 1 FROM queues WHERE consumer = $1 AND pushes = 0)";
-            query(sql, values![consumer]).execute(&mut self.transaction).await?;
+            if pushes && was_pulled.fetch_optional(&mut self.transaction).await?.is_some() {
+                self.end_leases(consumer).await?;
+            }
         }
         let sql = "INSERT INTO queues (consumer, version, pushes) VALUES ($1, $2, $3)
                    ON CONFLICT (consumer) DO UPDATE SET version = excluded.version, pushes = excluded.pushes";
@@ -63,14 +67,30 @@ impl LogWriter {
 
     /// Ends any backoff, and enables a disabled endpoint.
     pub async fn enable_queue(&mut self, consumer: Key) -> Result<()> {
+        self.lock_queues(vec![consumer]).await?;
         enable_queue(&mut self.transaction, consumer).await
     }
 
+    /// Returns all of a queue's leased notifications to their places.
+    pub async fn end_leases(&mut self, consumer: Key) -> Result<()> {
+        self.lock_queues(vec![consumer]).await?;
+        let release = |entry: &mut QueueEntry| {
+            if entry.progress.leased_until == 0 {
+                return Edit::Unchanged;
+            }
+            entry.progress.leased_until = 0;
+            entry.progress.streamed = None;
+            Edit::Changed
+        };
+        edit_lanes(&mut self.transaction, consumer, Lanes::BACKLOG, release).await
+    }
+
     pub(in crate::storage) async fn delete_queue(&mut self, consumer: Key) -> Result<()> {
+        self.lock_queues(vec![consumer]).await?;
         for sql in [
             "DELETE FROM queues WHERE consumer = $1",
-            "DELETE FROM notifications WHERE consumer = $1 AND failed IS NULL",
-            "DELETE FROM notifications WHERE consumer = $1 AND failed IS NOT NULL",
+            "DELETE FROM chunks WHERE consumer = $1",
+            "DELETE FROM notification_data WHERE consumer = $1",
             "DELETE FROM attempts WHERE consumer = $1",
         ] {
             query(sql, values![consumer]).execute(&mut self.transaction).await?;

@@ -8,7 +8,8 @@ use super::{sent, tombstones};
 use crate::engine::routing::{CatchUp, CurrentRecord, Journal, KeyLedger, KeySummary, KeysToLoad};
 use crate::model::{Event, Key, Position, Result, Timestamp, now};
 use crate::storage::backend::{Connection, Row, execute_batched, fetch_batched, in_list, query, values};
-use crate::storage::events::{decode_event, event_columns};
+use crate::storage::events::{Parts, load_events};
+use crate::storage::queues::{RecordHash, Renewal};
 use crate::storage::{LogWriter, Store};
 
 /// The most expired records that one transaction removes, which keeps it short.
@@ -25,6 +26,10 @@ fn decode_record(row: &Row) -> Result<CurrentRecord> {
         expires: row.optional_time("expires")?,
         priority: row.priority()?,
     })
+}
+
+fn decode_expiry(row: &Row) -> Result<(Position, Option<Timestamp>)> {
+    Ok((row.position("event")?, row.optional_time("expires")?))
 }
 
 /// Loads the current records of some keys, and the tombstones of those keys that have no current record.
@@ -104,9 +109,8 @@ impl LogWriter {
     /// records come first, in the order of their arrival. Then come the other keys that the routes may have been sent.
     pub async fn key_summaries(&mut self, catch_up: &CatchUp, sources: BTreeSet<Key>) -> Result<Vec<KeySummary>> {
         let mut sent_bytes = sent::bytes_by_key(&mut self.transaction, catch_up, &sources).await?;
-        let sql = "SELECT r.source, r.record_key, r.event,
-                CAST(LENGTH(e.payload) + COALESCE(LENGTH(e.original), 0) AS BIGINT) AS bytes
-            FROM records r JOIN events e ON e.position = r.event
+        let sql = "SELECT r.source, r.record_key, r.event, i.size AS bytes
+            FROM records r JOIN event_index i ON i.position = r.event
             WHERE (r.expires IS NULL OR r.expires > $1) AND r.source IN";
         let summary = |row: &Row| {
             Ok(KeySummary {
@@ -137,45 +141,50 @@ impl LogWriter {
         &mut self,
         positions: impl Iterator<Item = Position>,
     ) -> Result<HashMap<Position, Event>> {
-        let sql = concat!(
-            "SELECT ",
-            event_columns!(),
-            ", r.expires FROM records r JOIN events e ON e.position = r.event WHERE r.event IN"
-        );
-        Ok(fetch_batched(&mut self.transaction, sql, &[], in_list(positions), decode_event)
-            .await?
-            .into_iter()
-            .collect())
+        let sql = "SELECT event, expires FROM records WHERE event IN";
+        let records = fetch_batched(&mut self.transaction, sql, &[], in_list(positions), decode_expiry).await?;
+        let positions: Vec<_> = records.iter().map(|(event, _)| *event).collect();
+        let mut events = load_events(&mut self.transaction, &positions, Parts::Whole).await?;
+        for (position, expires) in records {
+            events.entry(position).and_modify(|event| event.expires = expires);
+        }
+        Ok(events)
     }
 
-    /// Writes all that a journal changes in the state of keyed sources.
-    pub(in crate::storage) async fn write_records(&mut self, journal: &Journal) -> Result<()> {
+    /// Writes all that a journal changes in the state of keyed sources, and returns the queues that this has edited.
+    pub(in crate::storage) async fn write_records(&mut self, journal: &Journal) -> Result<Vec<Key>> {
         let connection = &mut self.transaction;
         tombstones::write(connection, journal.tombstones.values()).await?;
         let sql = "INSERT INTO snapshot_times (source, time) VALUES {} ON CONFLICT (source) DO UPDATE SET time = excluded.time";
         let rows = journal.snapshot_times.iter().map(|(source, time)| values![*source, *time]);
         execute_batched(connection, sql, &[], rows.collect()).await?;
-        for ((source, priority), keys) in &journal.priority_raises {
-            let sql = "UPDATE notifications SET priority = $2 FROM events e
-                WHERE notifications.event = e.position AND notifications.priority < $2 AND e.source = $1 AND e.subject IN";
-            let keys = in_list(keys.iter().map(String::as_str));
-            execute_batched(connection, sql, &values![source.as_str(), *priority], keys).await?;
-        }
+        let renewals = renewals(connection, journal).await?;
         write_current_records(connection, journal).await?;
-        sent::write(connection, journal).await
+        sent::write(connection, journal).await?;
+
+        let mut edited = self.renew_entries(&renewals).await?;
+        for ((source, priority), keys) in &journal.priority_raises {
+            edited.extend(self.raise_priorities(source, keys, *priority).await?);
+        }
+        Ok(edited)
     }
 }
 
-/// Deletes and inserts current records.
-///
-/// A record that is renewed is both deleted and inserted, with a new expiry. Its queued notifications that expire with
-/// it must get that new expiry too. So they are marked with -1 while the old row is there, and updated once the new row
-/// is.
+/// The records whose expiry a journal moves, by their events. Such a record is both deleted and inserted.
+async fn renewals(
+    connection: &mut Connection,
+    Journal { records, .. }: &Journal,
+) -> Result<HashMap<Position, Renewal>> {
+    let renewed = in_list(records.deleted.iter().copied().filter(|event| records.inserted.contains_key(event)));
+    let sql = "SELECT event, expires FROM records WHERE event IN";
+    let renewal = |(event, old_end): (Position, Option<Timestamp>)| {
+        let new = records.inserted.get(&event).filter(|new| new.expires != old_end)?;
+        Some((event, Renewal { record: RecordHash::of(&new.key), old_end: old_end?, new_end: new.expires }))
+    };
+    Ok(fetch_batched(connection, sql, &[], renewed, decode_expiry).await?.into_iter().filter_map(renewal).collect())
+}
+
 async fn write_current_records(connection: &mut Connection, Journal { records, .. }: &Journal) -> Result<()> {
-    let renewed = || in_list(records.deleted.iter().copied().filter(|event| records.inserted.contains_key(event)));
-    let sql = "UPDATE notifications AS n SET expires = -1
-            WHERE n.expires = (SELECT r.expires FROM records r WHERE r.event = n.event) AND n.event IN";
-    let marked = execute_batched(connection, sql, &[], renewed()).await?;
     let deleted = in_list(records.deleted.iter().copied());
     execute_batched(connection, "DELETE FROM records WHERE event IN", &[], deleted).await?;
 
@@ -185,11 +194,5 @@ async fn write_current_records(connection: &mut Connection, Journal { records, .
             values![*event, *source, key.as_str(), digest.as_str(), *time, *is_time_stated, *expires, *priority]
         },
     );
-    execute_batched(connection, sql, &[], rows.collect()).await?;
-    if marked > 0 {
-        let sql = "UPDATE notifications AS n SET expires = (SELECT r.expires FROM records r WHERE r.event = n.event)
-            WHERE n.expires = -1 AND n.event IN";
-        execute_batched(connection, sql, &[], renewed()).await?;
-    }
-    Ok(())
+    execute_batched(connection, sql, &[], rows.collect()).await.map(drop)
 }

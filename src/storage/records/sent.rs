@@ -13,6 +13,7 @@ use crate::storage::LogWriter;
 use crate::storage::backend::{
     Connection, PAGE_ROWS, Row, execute_batched, fetch_batched, in_list, query, values, visit_batched,
 };
+use crate::storage::events::{Parts, load_events};
 
 const SELECT_BY_KEYS: &str = "SELECT * FROM holdings WHERE source = $1 AND record_key IN";
 /// Up to this many consumers get one indexed lookup each. For more, the rows of all consumers are read and filtered.
@@ -108,11 +109,18 @@ impl LogWriter {
 
     /// Each distinct pair of event and label among the sent records, in the order of the events.
     pub async fn sent_labels(&mut self) -> Result<Vec<SentLabel>> {
-        let sql = "SELECT DISTINCT h.event, e.id, h.label FROM holdings h JOIN events e ON e.position = h.event ORDER BY h.event";
-        let decode = |row: &Row| {
-            Ok(SentLabel { event: row.position("event")?, event_id: row.parsed("id")?, label: row.label()? })
-        };
-        query(sql, []).fetch_all(&mut self.transaction).await?.iter().map(decode).collect()
+        let select = query("SELECT DISTINCT event, label FROM holdings ORDER BY event", []);
+        let decode = |row: &Row| Ok((row.position("event")?, row.label()?));
+        let sent = select.fetch_all(&mut self.transaction).await?.iter().map(decode).collect::<Result<Vec<_>>>()?;
+        let mut labels = Vec::with_capacity(sent.len());
+        for batch in sent.chunks(PAGE_ROWS) {
+            let positions: Vec<_> = batch.iter().map(|(event, _)| *event).collect();
+            let events = load_events(&mut self.transaction, &positions, Parts::Header).await?;
+            labels.extend(batch.iter().filter_map(|(event, label)| {
+                Some(SentLabel { event: *event, event_id: events.get(event)?.id.clone(), label: label.clone() })
+            }));
+        }
+        Ok(labels)
     }
 
     /// Raises the label of sent records, and keeps the label that they were sent under beside it.

@@ -13,7 +13,8 @@ impl LogWriter {
         let statements: &[&'static str] = match kind {
             Kind::Source => &["DELETE FROM records WHERE source = $1", "DELETE FROM holdings WHERE source = $1"],
             Kind::Subscription => {
-                &["DELETE FROM holdings WHERE subscription = $1", "DELETE FROM activity WHERE subscription = $1"]
+                self.end_activity(key).await?;
+                &["DELETE FROM holdings WHERE subscription = $1"]
             }
             Kind::Consumer => &["DELETE FROM holdings WHERE consumer = $1"],
             Kind::Peer => &["DELETE FROM links WHERE peer = $1"],

@@ -8,26 +8,20 @@
 
 use crate::engine::patterns::{InputState, InputStates};
 use crate::engine::routing::{InputStep, Journal, JournalInput, StoredInput};
-use crate::model::{Error, Key, Label, Position, Result, StreamInput};
+use crate::model::{Event, Key, Label, Position, Result, StreamInput};
 use crate::storage::backend::{
-    PAGE_ROWS, Page, Row, Value, execute_batched, fetch_batched, fetch_page, in_list, query, values,
+    PAGE_ROWS, Page, Query, Row, Value, execute_batched, fetch_batched, in_list, query, values,
 };
-use crate::storage::events::{decode_event, event_columns};
+use crate::storage::events::load_page;
 use crate::storage::{LogWriter, Store};
 
 const INSERT_INPUTS: &str =
     "INSERT INTO inputs (position, reader, version, consumer, event, label, allowance, is_past, retracts) VALUES";
 
-/// Selects a page of inputs with their events, for [`decode_input`].
+/// Selects a page of inputs, for [`Store::input_page`].
 macro_rules! inputs {
     ($condition:literal) => {
-        concat!(
-            "SELECT i.position AS input, i.reader, i.version, i.retracts, i.consumer, i.label AS cleared, i.allowance, i.is_past, i.state, e.expires, ",
-            event_columns!(),
-            " FROM inputs i JOIN events e ON e.position = i.event WHERE ",
-            $condition,
-            " ORDER BY i.reader, i.position LIMIT $1"
-        )
+        concat!("SELECT * FROM inputs i WHERE ", $condition, " ORDER BY i.reader, i.position LIMIT $1")
     };
 }
 
@@ -45,12 +39,12 @@ struct WindowInput {
     position: Position,
 }
 
-fn decode_input(row: &Row) -> Result<StoredInput> {
+fn decode_input(row: &Row, event: Event) -> Result<StoredInput> {
     let input = StreamInput {
         processor: row.key("reader")?,
         version: row.position("version")?,
         consumer: row.key("consumer")?,
-        label: Label::from_json(row.text("cleared")?).map_err(Error::internal)?,
+        label: row.label()?,
         allowance: row.amount("allowance")?,
         is_past: row.flag("is_past")?,
         retracts: row.optional_integer("retracts")?.map(Position),
@@ -61,7 +55,7 @@ fn decode_input(row: &Row) -> Result<StoredInput> {
         1 => Some(InputState::Held),
         _ => Some(InputState::LookbackOnly),
     };
-    Ok(StoredInput { position: row.position("input")?, input, event: decode_event(row)?.1, state: fate })
+    Ok(StoredInput { position: row.position("position")?, input, event, state: fate })
 }
 
 impl LogWriter {
@@ -182,13 +176,22 @@ impl Store {
             "i.state = 0 AND i.reader > $2
              AND NOT EXISTS (SELECT 1 FROM retired_readers r WHERE r.entry_key = i.reader AND r.until <= i.version)"
         );
-        fetch_page(query(sql, values![PAGE_ROWS, after]), &self.readers, decode_input).await
+        self.input_page(query(sql, values![PAGE_ROWS, after])).await
     }
 
     /// A page of the inputs that a processor has processed and not dropped.
     pub async fn held_input_page(&self, processor: Key, after: Position) -> Result<Page<StoredInput>> {
         let statement =
             query(inputs!("i.state > 0 AND i.reader = $2 AND i.position > $3"), values![PAGE_ROWS, processor, after]);
-        fetch_page(statement, &self.readers, decode_input).await
+        self.input_page(statement).await
+    }
+
+    async fn input_page(&self, select: Query) -> Result<Page<StoredInput>> {
+        let connection = &mut self.readers.acquire().await?;
+        let rows = select.fetch_all(&mut *connection).await?;
+        let rows = rows.into_iter().map(|row| Ok((row.position("event")?, row))).collect::<Result<Vec<_>>>()?;
+        let Page { items, has_more } = load_page(connection, rows, |(event, _)| *event).await?;
+        let items = items.into_iter().map(|((_, row), event)| decode_input(&row, event)).collect::<Result<_>>()?;
+        Ok(Page { items, has_more })
     }
 }

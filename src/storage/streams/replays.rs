@@ -5,8 +5,8 @@
 //! so its replay reads the events from before `written` by time, and only the later ones by position.
 
 use crate::model::{EntryMetadata, Event, Key, Position, Result, Timestamp};
-use crate::storage::backend::{PAGE_ROWS, Page, Row, fetch_page, query, values};
-use crate::storage::events::{decode_event, past_events};
+use crate::storage::backend::{Page, Row, query, values};
+use crate::storage::events::{MAX_SPAN_MILLIS, TimeRange, load_page, positions_by_time, positions_in_order};
 use crate::storage::{LogWriter, Store};
 
 /// How far a replay has got.
@@ -46,27 +46,24 @@ impl Store {
     /// The next page of the events that a replay owes, with the labels that they were stored with.
     pub async fn stored_events_after(&self, cursor: ReplayCursor) -> Result<Page<(Position, Event)>> {
         let ReplayCursor { since, written, time, mut position } = cursor;
-        // `+ 0` keeps the planner off that column's index, so that it uses the index that gives the order.
+        let connection = &mut self.readers.acquire().await?;
         if let Some(time) = time {
-            let sql = past_events!(
-                "(e.time, e.position) > ($2, $3) AND e.position + 0 < $4 ORDER BY e.time, e.position LIMIT $1"
-            );
-            let by_time = query(sql, values![PAGE_ROWS, time, position, written]);
-            let page = fetch_page(by_time, &self.readers, decode_event).await?;
-            if !page.items.is_empty() {
+            let range = TimeRange { after: (time, position), until: Timestamp::MAX, before: written };
+            let positions = positions_by_time(connection, range).await?;
+            if !positions.is_empty() {
                 // Even after a short page, the events from `written` on are still to come.
-                return Ok(Page { has_more: true, ..page });
+                return Ok(Page { has_more: true, ..load_page(connection, positions, |position| *position).await? });
             }
             position = written;
         }
-        let sql =
-            past_events!("e.position > $2 AND (e.time + 0 >= $3 OR e.position > $4) ORDER BY e.position LIMIT $1");
-        fetch_page(query(sql, values![PAGE_ROWS, position, since, written]), &self.readers, decode_event).await
+        let is_owed = |position, time| time >= since.as_millisecond() || position > written;
+        let positions = positions_in_order(connection, position, is_owed).await?;
+        load_page(connection, positions, |position| *position).await
     }
 }
 
 impl LogWriter {
-    /// Creates a cursor just before the first event that happened at or after `since`. A replay that is under way keeps
+    /// Creates a cursor before the first event that happened at or after `since`. A replay that is under way keeps
     /// its cursor.
     pub async fn open_replay(
         &mut self,
@@ -75,9 +72,12 @@ impl LogWriter {
         is_by_time: bool,
     ) -> Result<()> {
         let sql = "INSERT INTO replays (subscription, since, written, time, position, moved)
-            VALUES ($1, $2, $3, $4, (SELECT COALESCE(MIN(position + 0) - 1, $3) FROM events WHERE time >= $2), (SELECT ms FROM clock))
+            VALUES ($1, $2, $3, $4, (SELECT COALESCE(MIN(position) - 1, $3) FROM (
+                SELECT MIN(position + 0) AS position FROM event_index WHERE time >= $2 UNION ALL
+                SELECT MIN(position + 0) FROM segments WHERE earliest >= $2 - $5 AND latest >= $2) firsts), (SELECT ms FROM clock))
             ON CONFLICT (subscription) DO NOTHING";
-        let open = query(sql, values![subscription.key, since, subscription.position, is_by_time.then_some(since)]);
+        let time = is_by_time.then_some(since);
+        let open = query(sql, values![subscription.key, since, subscription.position, time, MAX_SPAN_MILLIS]);
         open.execute(&mut self.transaction).await?;
         Ok(())
     }

@@ -80,7 +80,7 @@ impl LogWriter {
         }
         // The last matches were counted after the entry's deletion had removed its activity.
         if is_deleted {
-            query("DELETE FROM activity WHERE subscription = $1", values![processor]).execute(connection).await?;
+            self.end_activity(processor).await?;
         }
         Ok(())
     }

@@ -31,13 +31,18 @@ pub fn validate_expiry(text: Option<&str>, current: Option<Timestamp>) -> Result
 
 /// Checks the `delivery` of a consumer or of a link to a peer.
 pub fn check_delivery_options(options: &DeliveryOptions, has_endpoint: bool) -> Result<()> {
-    let DeliveryOptions { bundle, gzip, rate, backlog, .. } = options;
+    let DeliveryOptions { bundle, gzip, rate, backlog, concurrency, max_attempts, .. } = options;
     let delay = bundle.and_then(|bundle| bundle.delay).map(Period::length).transpose()?;
     let rates = rate.map(|rate| [rate.requests_per_second, rate.bytes_per_second]).unwrap_or_default();
     Err(Error::invalid(match bundle {
         _ if !has_endpoint && (bundle.is_some() || *gzip || rate.is_some()) => {
             "`bundle`, `gzip` and `rate` need an `endpoint`; a pull has `max`, and takes `Accept-Encoding: gzip`"
         }
+        _ if !has_endpoint && (concurrency.is_some() || max_attempts.is_some()) => {
+            "`concurrency` and `max_attempts` need an `endpoint`; any number of callers may pull at once"
+        }
+        _ if !(1..=256).contains(&options.concurrency()) => "`concurrency` must be from 1 to 256",
+        _ if *max_attempts == Some(0) => "`max_attempts` must be at least 1",
         Some(bundle) if !(1..=1000).contains(&bundle.count) => "`bundle.count` must be from 1 to 1000",
         Some(bundle) if !(1..=1 << 20).contains(&bundle.bytes) => "`bundle.bytes` must be from 1 to 1048576",
         _ if delay.is_some_and(|delay| delay > MAX_BUNDLE_DELAY) => "`bundle.delay` may be at most P1D",

@@ -11,7 +11,7 @@ use crate::broker::registry::entries::{BuildContext, MemberBuildContext, MemberF
 use crate::broker::registry::request::{Target, Versioned};
 use crate::broker::registry::transaction::Transaction;
 use crate::engine::access::{Principal, Role};
-use crate::engine::routing::{EntryContent, Member};
+use crate::engine::routing::{EntryContent, Member, Snapshot};
 use crate::model::forms::ConsumerForm;
 use crate::model::{Consumer, Entry, Kind, Period, Result, RetiredSecret, Timestamp, WebhookSecret, now};
 use crate::runtime::outgoing::origin;
@@ -105,6 +105,22 @@ impl MemberForm for ConsumerForm {
             delivery: delivery.map(|options| *options),
             ..Self::default()
         }
+    }
+
+    /// Warns of a backlog that `delivery.concurrency` would cure. Only those who see the endpoint are told.
+    async fn add_runtime_state(
+        forms: &mut [Self],
+        registry: &Registry,
+        caller: &Principal,
+        snapshot: &Snapshot,
+    ) -> Result<()> {
+        let posted = forms.iter().filter(|form| form.endpoint.is_some());
+        let consumers = posted.filter_map(|form| Some(&**snapshot.consumers.get(form.id.as_ref()?)?)).collect();
+        let mut warnings = registry.delivery.backlog_warnings(caller, snapshot, consumers).await?;
+        for form in forms {
+            form.warnings.extend(form.id.as_ref().and_then(|id| warnings.remove(id)));
+        }
+        Ok(())
     }
 }
 

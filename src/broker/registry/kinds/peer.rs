@@ -106,6 +106,10 @@ impl Form for PeerForm {
                 "a link carries events whole and drops none, so it has no `original`, `payloads` or `backlog`";
             return Err(Error::invalid(problem).in_field("delivery"));
         }
+        if options.concurrency.is_some() || options.max_attempts.is_some() {
+            let problem = "a link sends in order and never gives up, so it has no `concurrency` or `max_attempts`";
+            return Err(Error::invalid(problem).in_field("delivery"));
+        }
         if matches!(self.mode, Some(Mode::Mixed | Mode::Local)) {
             return Err(Error::invalid("a link is `cloud` or `mobile`").in_field("mode"));
         }

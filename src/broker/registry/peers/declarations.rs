@@ -159,7 +159,7 @@ impl Registry {
                 transaction.catch_up_all_routes = true;
             }
             if new.greeting() != old.greeting() {
-                transaction.log.writer().unpark_notifications(queue.meta.key).await?;
+                transaction.log.writer().end_leases(queue.meta.key).await?;
             }
             transaction.write_peer_entry(
                 node,

@@ -80,12 +80,21 @@ impl Registry {
         if calls_in(&self.replica.cached()).is_none() {
             return Ok(());
         }
-        let mut transaction = self.begin(None).await?;
-        let before = Arc::clone(&transaction.before);
-        let Some(calls) = calls_in(&before) else { return Ok(()) };
-        let previous = before.access.calls.get(caller.name()).map(|entry| &entry.meta);
-        transaction.write_principal_entry(Kind::Calls, caller.name(), previous, Some(EntryContent::Calls(calls)))?;
-        transaction.commit().await.map(drop)
+        let record = async {
+            let mut transaction = self.begin(None).await?;
+            let before = Arc::clone(&transaction.before);
+            let Some(calls) = calls_in(&before) else { return Ok(()) };
+            let previous = before.access.calls.get(caller.name()).map(|entry| &entry.meta);
+            transaction.write_principal_entry(
+                Kind::Calls,
+                caller.name(),
+                previous,
+                Some(EntryContent::Calls(calls)),
+            )?;
+            transaction.commit().await.map(drop)
+        };
+        // A transaction's future is large, and every request would carry it.
+        Box::pin(record).await
     }
 
     /// Gives a full lifetime to claims that were stored while claims could not lapse. A gateway calls this as it

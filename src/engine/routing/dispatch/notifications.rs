@@ -3,7 +3,7 @@
 use super::derived::Origin;
 use super::reasoning::ReasonedContent;
 use crate::engine::access::Cleared;
-use crate::engine::budget::OwnerBudgets;
+use crate::engine::budget::{OwnerBudgets, spend_allowance};
 use crate::engine::filter::{Availability, EvalContext, RowOrder, Selection};
 use crate::engine::matching::MatchOutcome;
 use crate::engine::routing::entries::{ConsumerEntry, SubscriptionEntry};
@@ -12,6 +12,9 @@ use crate::engine::routing::snapshot::Snapshot;
 use crate::model::{
     Content, Entry, EntryMetadata, Event, Key, Notification, NotificationData, Payloads, StreamInput, Timestamp,
 };
+
+/// What checking one route takes from the allowance. It is not charged to any owner's budget.
+const STEPS_PER_CONSUMER: u64 = 16;
 
 /// Takes one event along its routes, and collects the notifications and pattern inputs that result.
 pub struct NotificationBuilder<'a> {
@@ -74,6 +77,7 @@ impl NotificationBuilder<'_> {
         consumers: Vec<&ConsumerEntry>,
         outcome: &MatchOutcome,
     ) {
+        spend_allowance(STEPS_PER_CONSUMER * consumers.len() as u64);
         let pattern = subscription.and_then(|entry| self.input_for(entry));
         let selection = subscription.and_then(|entry| entry.spec.plan.selection.as_ref());
         let is_selected_for_each = selection.is_some_and(|selection| selection.mentions_a_party());

@@ -65,6 +65,16 @@ impl RoutedEvent {
         self.reasoned.as_ref()?.entailed.as_ref()
     }
 
+    /// Whether committing it adds nothing but the event and its notifications.
+    pub fn is_plain(&self) -> bool {
+        let FollowUps { pattern_inputs, composition_inputs, inconsistency } = &self.follow_ups;
+        self.event.subject.is_none()
+            && self.event.attachment.is_none()
+            && pattern_inputs.is_empty()
+            && composition_inputs.is_empty()
+            && inconsistency.is_none()
+    }
+
     /// Discards the results of routing.
     pub(in crate::engine::routing) fn clear_routing(&mut self) {
         self.notifications = Vec::new();

@@ -11,14 +11,12 @@ mod keyed_rows;
 
 use std::collections::BTreeMap;
 
-use hashbrown::HashMap;
 use indexmap::IndexMap;
 
 pub use self::input_order::InputStep;
 pub use self::keyed_rows::{CurrentRecord, SentRecord, Supersession, Tombstone, TombstoneCause};
 use crate::engine::access::Cleared;
 use crate::engine::routing::dispatch::{FollowUps, RoutedEvent};
-use crate::model::collections::hash;
 use crate::model::{Event, Id, Key, Notification, Position, Priority, StreamInput, Timestamp, now};
 
 const BYTES_PER_EVENT: usize = 1024;
@@ -86,12 +84,10 @@ pub struct Journal {
     /// For each source and priority, the record keys whose queued notifications are raised to that priority. This keeps
     /// a change from overtaking an earlier change to the same record.
     pub priority_raises: BTreeMap<(Id, Priority), Vec<String>>,
-    /// The notifications that later ones replace. Those that are still queued are deleted.
-    pub superseded: Vec<Position>,
+    /// The notifications that later ones replace, each with its consumer. Those that are still queued are deleted.
+    pub superseded: Vec<(Key, Position)>,
     pub inputs: Vec<JournalInput>,
     pub ended_records: Vec<EndedRecord>,
-    /// The [origin digests](Self::origin_digest) of the events from earlier commits that this one sends again.
-    earlier_origins: HashMap<Position, u64>,
     bytes: usize,
 }
 
@@ -110,7 +106,6 @@ impl Journal {
             superseded: Vec::new(),
             inputs: Vec::new(),
             ended_records: Vec::new(),
-            earlier_origins: HashMap::new(),
             bytes: 0,
         }
     }
@@ -189,30 +184,11 @@ impl Journal {
             }
         }
         self.append_follow_ups(position, event.time, follow_ups);
-        self.note_earlier_event(position, &event);
     }
 
-    /// Notes an event from an earlier commit, which this one may send again.
-    pub(in crate::engine::routing) fn note_earlier_event(&mut self, position: Position, event: &Event) {
-        self.earlier_origins.insert(position, origin_of(event));
+    /// The event at a position, if this journal has added it.
+    pub fn event_at(&self, position: Position) -> Option<&Event> {
+        let index = self.events.binary_search_by_key(&position, |(position, _)| *position).ok()?;
+        Some(&self.events[index].1)
     }
-
-    /// A digest of the kind, the sources and the vocabularies of the event at a position. `None` if the journal does
-    /// not know that event.
-    pub fn origin_digest(&self, event: Position) -> Option<u64> {
-        match self.events.binary_search_by_key(&event, |(position, _)| *position) {
-            Ok(index) => self.events.get(index).map(|(_, event)| origin_of(event)),
-            Err(_) => self.earlier_origins.get(&event).copied(),
-        }
-    }
-
-    /// The consumer of each notification. A consumer may appear more than once.
-    pub fn consumers(&self) -> Vec<Key> {
-        self.notifications.iter().map(|it| it.notification.consumer).collect()
-    }
-}
-
-fn origin_of(event: &Event) -> u64 {
-    let sources: Vec<_> = event.lineage.iter().flat_map(|lineage| lineage.sources_and_vocabularies()).collect();
-    hash((event.kind, &event.source, &event.vocabulary, sources))
 }

@@ -113,7 +113,6 @@ impl<'a> Reconciler<'a> {
         let consumers = |entry: &SubscriptionEntry| catch_up.consumers(source, entry, snapshot);
         let key = event.subject.clone().unwrap_or_default();
         let record = LoggedRecord { key: &key, event: position, size: event.size() };
-        journal.note_earlier_event(position, &event);
         let mut routed = RoutedEvent::new(event, None);
         let targets = DispatchTargets {
             subscriptions: &self.subscriptions,
@@ -150,7 +149,10 @@ impl<'a> Reconciler<'a> {
             let same = previous.as_ref().filter(|previous| is_the_same(previous));
             let is_sent_again = catch_up.resumed.contains(&route.subscription);
             // If the same record is still queued from before the pause, the new notification replaces it.
-            emitter.journal.superseded.extend(same.filter(|_| is_sent_again).map(|previous| previous.position));
+            emitter
+                .journal
+                .superseded
+                .extend(same.filter(|_| is_sent_again).map(|previous| (route.consumer, previous.position)));
             if same.is_none() || is_sent_again {
                 let change = if is_new || previous.is_none() { RecordChange::Added } else { RecordChange::Changed };
                 emitter.send(notification, previous, change, route, record);

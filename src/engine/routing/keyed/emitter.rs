@@ -154,7 +154,9 @@ impl<'a> ChangeEmitter<'a> {
             .consumers
             .by_key(previous.route.consumer)
             .is_some_and(|entry| entry.spec.options().latest_only);
-        self.journal.superseded.extend((wants_latest && previous.label == *by).then_some(previous.position));
+        self.journal
+            .superseded
+            .extend((wants_latest && previous.label == *by).then_some((previous.route.consumer, previous.position)));
         self.journal.sent_records.delete(previous.position);
     }
 }

@@ -63,8 +63,10 @@ impl<'a> ReleaseCheck<'a> {
     /// route or a demand was removed gets the empty label, so that the end of a route is reported even if a higher
     /// label caused it.
     fn label_of_origin(&self, attributes: &AccessAttributes) -> Label {
-        match (attributes.kind, &attributes.lineage) {
-            (_, Some(lineage)) => self.snapshot.label_of_sources(lineage.sources_and_vocabularies()),
+        match (attributes.kind, &attributes.origins) {
+            (_, Some(origins)) => {
+                self.snapshot.label_of_sources(origins.iter().map(|(source, vocabulary)| (source, vocabulary)))
+            }
             (
                 EventKind::Published
                 | EventKind::RouteAdded

@@ -104,13 +104,15 @@ impl HistoryMatcher {
             kind: event.kind,
             source: event.source,
             vocabulary: event.vocabulary,
-            lineage: event.lineage,
+            origins: event.lineage.map(|lineage| lineage.origins()),
             subscription: None,
             sending_owner: meta.owner.clone(),
         };
         let queued = QueuedNotification {
             id: NotificationId { event: event.id, position },
             attributes,
+            event: position,
+            shown: None,
             subject: event.subject,
             topic: event.topic,
             quality: event.quality,
@@ -122,6 +124,7 @@ impl HistoryMatcher {
             data,
             attachment: event.attachment,
             attempts: 0,
+            server_errors: 0,
         };
         clear(queued, &label, &[self.snapshot.access.entry_reader(meta)])
     }

@@ -1,0 +1,241 @@
+//! The notifications that a sender has at hand: the head of its queue, in memory.
+//!
+//! They come from the sender's [`Mailbox`] while it keeps up with this gateway's commits, and otherwise from the
+//! database. They were cleared by one snapshot of the registry. So they are discarded and read again once the registry
+//! changes, and in any case after [`MAX_AGE`]. That also bounds how long a notification of higher priority waits.
+//!
+//! A head belongs to one sender.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::Delivery;
+use super::memory_budget::MemoryPermit;
+use super::requests::Requests;
+use super::retry::RetryState;
+use crate::broker::queues::{MAX_AGE, Mailbox, QueueHead};
+use crate::engine::access::Cleared;
+use crate::engine::routing::{Member, ReleaseCheck, Snapshot};
+use crate::model::{Bundle, Consumer, Entry, Key, Position, QueuedNotification, Result, now};
+use crate::storage::{HeadLimits, QueueEntry};
+
+/// The most notifications that one read takes for a consumer without `bundle`.
+const MAX_READ_COUNT: usize = 512;
+/// How much a sender reads without a permit from the [memory budget](super::memory_budget).
+const UNBUDGETED_BYTES: usize = 64 << 10;
+/// A commit has seen the registry as it was then. If a notification has waited longer than this since, the database is
+/// asked whether another gateway has changed the registry.
+const MAX_UNVERIFIED_AGE: Duration = Duration::from_millis(10);
+
+/// What the notifications of a head were read under.
+#[derive(Clone)]
+pub struct Basis {
+    /// The registry by which they were cleared.
+    pub snapshot: Arc<Snapshot>,
+    /// It has an endpoint.
+    pub consumer: Arc<Entry<Member<Consumer>>>,
+    /// Set if a notification is too large to be held without it.
+    pub memory: Option<Arc<MemoryPermit>>,
+}
+
+impl Basis {
+    fn new(snapshot: Arc<Snapshot>, consumer: Key) -> Option<Self> {
+        let consumer = Arc::clone(snapshot.consumers.by_key(consumer).filter(|it| it.spec.endpoint.is_some())?);
+        Some(Self { snapshot, consumer, memory: None })
+    }
+
+    fn release_check(&self) -> ReleaseCheck<'_> {
+        ReleaseCheck { snapshot: &self.snapshot, consumer: &self.consumer.meta, caller: None }
+    }
+}
+
+/// The notifications that the next request may carry.
+pub struct Candidates {
+    pub basis: Basis,
+    /// There is at least one.
+    pub notifications: Vec<Cleared<QueuedNotification>>,
+    pub bundle: Option<Bundle>,
+    /// Whether the queue has more than were read.
+    pub has_more: bool,
+}
+
+/// The front of one queue.
+pub struct Head<'a> {
+    delivery: &'a Delivery,
+    consumer: Key,
+    mailbox: Mailbox<'a>,
+    waiting: VecDeque<Cleared<QueuedNotification>>,
+    /// Set while any are waiting.
+    basis: Option<Basis>,
+    /// When the first of them was read or committed.
+    since: Instant,
+    /// Whether the last read stopped at a limit.
+    has_more: bool,
+    /// How many have been taken since the last read. The next read takes little more than the endpoint has shown that
+    /// it takes in that time.
+    taken: usize,
+}
+
+impl<'a> Head<'a> {
+    pub fn new(delivery: &'a Delivery, consumer: Key) -> Self {
+        Self {
+            delivery,
+            consumer,
+            mailbox: delivery.replica.queues.mailboxes.mailbox(consumer),
+            waiting: VecDeque::new(),
+            basis: None,
+            since: Instant::now(),
+            has_more: false,
+            taken: 0,
+        }
+    }
+
+    /// Forgets what it has, so that the queue is read again from its start.
+    pub fn discard(&mut self) {
+        self.waiting.clear();
+        self.basis = None;
+        self.mailbox.close();
+    }
+
+    /// Takes the notifications that may go next, or returns `None` if there are none. Those that the request does not
+    /// carry must be [put back](Self::put_back).
+    pub async fn take(&mut self, requests: &Requests, retry: &RetryState) -> Result<Option<Candidates>> {
+        let registry = self.delivery.replica.cached().position;
+        if self.basis.as_ref().is_some_and(|it| it.snapshot.position != registry || self.since.elapsed() > MAX_AGE) {
+            self.discard();
+        }
+        let time = now();
+        let wanted = self.basis.as_ref().and_then(|it| retry.next_bundle(&it.consumer.spec)).map_or(1, |it| it.count);
+        if self.waiting.iter().take(wanted).any(|it| it.expires.is_some_and(|end| end <= time)) {
+            self.discard();
+        }
+        let free = self.waiting.iter().filter(|it| !requests.blocks(it)).take(wanted).count();
+        if free < wanted && !(free > 0 && self.has_more) {
+            // While notifications wait for earlier ones of their keys, a read would only find the same again.
+            let is_blocked = free < self.waiting.len();
+            let is_full = self.waiting.iter().map(|it| it.size).sum::<usize>() > UNBUDGETED_BYTES;
+            if !(is_blocked && is_full) {
+                let is_up_to_date = self.collect_mail().await?;
+                if !is_up_to_date && !is_blocked {
+                    self.read(retry, |entry| requests.carries(entry.position())).await?;
+                }
+            }
+        }
+        Ok(self.candidates(requests, retry))
+    }
+
+    /// Takes the first notification that has had fewer than `max` server errors, and adds the positions of those before
+    /// it to `passed`.
+    pub async fn take_for_probe(
+        &mut self,
+        max: u32,
+        passed: &mut Vec<Position>,
+        retry: &RetryState,
+    ) -> Result<Option<Candidates>> {
+        let mut exhausted = Vec::new();
+        let mut first = None;
+        let skip = |entry: &QueueEntry| {
+            let is_exhausted = entry.server_errors() >= max;
+            match is_exhausted {
+                true if first.is_none() => exhausted.push(entry.position()),
+                true => {}
+                false => first = first.or(Some(entry.position())),
+            }
+            is_exhausted
+        };
+        self.read(retry, skip).await?;
+        passed.extend(exhausted);
+        self.waiting.truncate(1);
+        let candidates = self.candidates(&Requests::default(), retry);
+        self.discard();
+        Ok(candidates.map(|candidates| Candidates { has_more: true, ..candidates }))
+    }
+
+    fn candidates(&mut self, requests: &Requests, retry: &RetryState) -> Option<Candidates> {
+        let basis = self.basis.clone()?;
+        let bundle = retry.next_bundle(&basis.consumer.spec);
+        let time = now();
+        let mut notifications = Vec::new();
+        let mut index = 0;
+        while notifications.len() < bundle.map_or(1, |bundle| bundle.count) && index < self.waiting.len() {
+            if requests.blocks(&self.waiting[index]) {
+                index += 1;
+            } else {
+                notifications.extend(self.waiting.remove(index).filter(|it| it.expires.is_none_or(|end| end > time)));
+            }
+        }
+        self.taken += notifications.len();
+        if self.waiting.is_empty() {
+            self.basis = None;
+        }
+        (!notifications.is_empty()).then_some(Candidates { basis, notifications, bundle, has_more: self.has_more })
+    }
+
+    /// Returns notifications that were taken and not sent to the front.
+    pub fn put_back(&mut self, basis: &Basis, notifications: Vec<Cleared<QueuedNotification>>) {
+        for notification in notifications.into_iter().rev() {
+            self.basis.get_or_insert_with(|| basis.clone());
+            self.waiting.push_front(notification);
+        }
+    }
+
+    /// Adds what is in the mailbox. Returns `false` if it is closed.
+    async fn collect_mail(&mut self) -> Result<bool> {
+        let replica = &self.delivery.replica;
+        let since = self.mailbox.waiting_since().unwrap_or_else(Instant::now);
+        let snapshot = if since.elapsed() > MAX_UNVERIFIED_AGE { replica.fresh().await? } else { replica.cached() };
+        if self.basis.as_ref().is_some_and(|basis| basis.snapshot.position != snapshot.position) {
+            self.discard();
+        }
+        let Some(basis) = Basis::new(snapshot, self.consumer) else { return Ok(false) };
+        let Some(notifications) = self.mailbox.take(basis.release_check()) else { return Ok(false) };
+        if self.waiting.is_empty() && !notifications.is_empty() {
+            self.basis = Some(basis);
+            self.since = since;
+        }
+        self.waiting.extend(notifications);
+        Ok(true)
+    }
+
+    /// Reads the queue from its start, but for the entries that `skip` accepts.
+    async fn read(&mut self, retry: &RetryState, mut skip: impl FnMut(&QueueEntry) -> bool) -> Result<()> {
+        self.discard();
+        let Delivery { replica, memory_budget, settler, .. } = self.delivery;
+        // What has been delivered must be gone from the queue, or it would be read again.
+        settler.flush().await?;
+        let Some(mut basis) = Basis::new(replica.fresh().await?, self.consumer) else { return Ok(()) };
+        let consumer = Arc::clone(&basis.consumer);
+        let mut limits = match retry.next_bundle(&consumer.spec) {
+            Some(bundle) => HeadLimits { max_count: bundle.count, max_bytes: bundle.bytes },
+            None => {
+                let count = (4 * self.taken).max(2 * consumer.spec.options().concurrency() - 1);
+                HeadLimits { max_count: count.min(MAX_READ_COUNT), max_bytes: UNBUDGETED_BYTES }
+            }
+        };
+        let originals = consumer.spec.originals();
+        let head = loop {
+            match replica
+                .queues
+                .read_for_sender(&mut self.mailbox, basis.release_check(), limits, originals, &mut skip)
+                .await?
+            {
+                // The first notification alone is too large, so it needs a permit.
+                QueueHead { items, next_size: Some(size), .. } if items.is_empty() => {
+                    // Holding one permit while waiting for a larger one could deadlock.
+                    drop(basis.memory.take());
+                    let is_failing = retry.endpoint_failures > 0;
+                    basis.memory = Some(memory_budget.acquire(&consumer.meta.owner, is_failing, size).await?.into());
+                    limits.max_bytes = size;
+                }
+                head => break head,
+            }
+        };
+        self.basis = (!head.items.is_empty()).then_some(basis);
+        self.waiting = head.items.into();
+        self.has_more = head.has_more;
+        self.since = Instant::now();
+        self.taken = 0;
+        Ok(())
+    }
+}

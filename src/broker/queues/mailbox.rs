@@ -1,0 +1,194 @@
+//! The handover in memory: what this gateway has just committed goes straight to its sender.
+//!
+//! A sender that has read its queue to the end has an open *mailbox*. Each commit puts its notifications for that queue
+//! in it, and the sender takes them from there without reading the database. The mailbox is only right while it is all
+//! that the queue has gained, in the order of delivery. So it is closed, and the sender reads the database again, if:
+//!
+//! - another gateway has committed, which shows as a gap in the log's positions, or has sent a hint;
+//! - a commit has edited the queue, or has added a notification that does not go with its event alone;
+//! - a notification has a higher priority than one that waits;
+//! - the registry has changed since a waiting notification was committed, or since one was withheld;
+//! - the sender has fallen behind, by [`MAX_BYTES`] or [`MAX_AGE`].
+//!
+//! Closing loses nothing, as everything in a mailbox is in the database too.
+//!
+//! # Concurrency
+//!
+//! One mutex guards all mailboxes, and is never held across an `await`. A queue has one [`Mailbox`] at a time.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use hashbrown::HashMap;
+
+use crate::engine::access::Cleared;
+use crate::engine::routing::{Journal, ReleaseCheck, Snapshot};
+use crate::model::{Consumer, Key, Originals, Payloads, Position, Priority, QueuedNotification};
+use crate::storage::{DataForm, QueueEntry};
+
+/// How long a notification may be kept in memory before it is sent. After that it is read again, so that it follows
+/// what other requests and other gateways have done to the queue.
+pub const MAX_AGE: Duration = Duration::from_millis(200);
+const MAX_BYTES: usize = 128 << 10;
+/// Roughly what a notification takes in memory, beside its data.
+const NOTIFICATION_BYTES: usize = 512;
+
+/// What one commit has done to the queues.
+pub struct Committed<'a> {
+    /// The log's last position before the commit, and after it.
+    pub after: Position,
+    pub up_to: Position,
+    /// The commit's last page, and the entries that it added.
+    pub journal: &'a Journal,
+    pub added: &'a [QueueEntry],
+    /// The queues that the commit has changed in any other way.
+    pub edited: &'a [Key],
+    /// The registry as of the commit.
+    pub snapshot: &'a Snapshot,
+}
+
+/// The open mailboxes of a gateway.
+#[derive(Default)]
+pub struct Mailboxes(Mutex<State>);
+
+#[derive(Default)]
+struct State {
+    /// The log's last position after this gateway's last commit.
+    position: Position,
+    /// An open mailbox that is empty has `None`.
+    open: HashMap<Key, Option<Waiting>>,
+}
+
+/// The contents of a mailbox.
+struct Waiting {
+    notifications: Vec<QueuedNotification>,
+    bytes: usize,
+    /// When the first was committed, and the registry's position then.
+    since: Instant,
+    registry: Position,
+    /// The priority of the last, which is the lowest.
+    priority: Priority,
+}
+
+/// The form in which a consumer is given its data.
+pub fn data_form(consumer: Option<&Consumer>, originals: Originals) -> DataForm {
+    DataForm { originals, with_attachments: consumer.is_some_and(|it| it.options().payloads == Payloads::Inline) }
+}
+
+/// Adds an entry's notification to a mailbox. Returns `None` if the mailbox has to be closed instead.
+fn post(mailbox: &mut Option<Waiting>, entry: &QueueEntry, commit: &Committed<'_>) -> Option<()> {
+    let consumer = &commit.snapshot.consumers.by_key(entry.consumer)?.spec;
+    let form = data_form(Some(consumer), consumer.originals());
+    let mut notification = entry.notification_from(commit.journal.event_at(entry.event)?, form)?;
+    let waiting = mailbox.get_or_insert_with(|| Waiting {
+        notifications: Vec::new(),
+        bytes: 0,
+        since: Instant::now(),
+        registry: commit.snapshot.position,
+        priority: entry.priority,
+    });
+    waiting.bytes += NOTIFICATION_BYTES + notification.size;
+    if waiting.bytes > MAX_BYTES || entry.priority > waiting.priority {
+        return None;
+    }
+    // The event's bytes may be those of its request, which counts towards the gateway's load until they are dropped.
+    let attached = notification.attachment.as_mut().and_then(|attachment| attachment.bytes.as_mut());
+    for bytes in attached.into_iter().chain([&mut notification.data.bytes]) {
+        *bytes = Bytes::copy_from_slice(bytes);
+    }
+    waiting.priority = entry.priority;
+    waiting.notifications.push(notification);
+    Some(())
+}
+
+impl Mailboxes {
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Hands the notifications of a commit to the open mailboxes. Every commit of this gateway must be passed here.
+    pub fn hand_over(&self, commit: &Committed<'_>) {
+        let State { position, open } = &mut *self.state();
+        if *position != commit.after {
+            open.clear();
+        }
+        *position = commit.up_to.max(*position);
+        for consumer in commit.edited {
+            open.remove(consumer);
+        }
+        for entry in commit.added.iter().filter(|entry| !entry.is_dead()) {
+            if open.get_mut(&entry.consumer).is_some_and(|mailbox| post(mailbox, entry, commit).is_none()) {
+                open.remove(&entry.consumer);
+            }
+        }
+    }
+
+    /// Makes a queue's sender read the database, as the queue may have gained something other than by a commit here.
+    pub fn close(&self, consumer: Key) {
+        self.state().open.remove(&consumer);
+    }
+
+    /// The mailbox of a queue, which is closed until its first read.
+    pub fn mailbox(&self, consumer: Key) -> Mailbox<'_> {
+        Mailbox { mailboxes: self, consumer, read_up_to: Position::default(), withheld_at: None }
+    }
+}
+
+/// A sender's handle on its mailbox. Dropping it closes the mailbox.
+pub struct Mailbox<'a> {
+    mailboxes: &'a Mailboxes,
+    consumer: Key,
+    /// The notifications up to this position have been read from the database.
+    read_up_to: Position,
+    /// If the queue has a withheld notification, the position of the registry that withholds it.
+    withheld_at: Option<Position>,
+}
+
+impl Mailbox<'_> {
+    /// Opens it, empty. Call this before the database is read, so that no commit falls between the two.
+    pub(super) fn open(&self) {
+        self.mailboxes.state().open.insert(self.consumer, None);
+    }
+
+    /// Notes that the database has been read to the end of the queue.
+    pub(super) fn continue_after(&mut self, read_up_to: Position, withheld_at: Option<Position>) {
+        self.read_up_to = read_up_to;
+        self.withheld_at = withheld_at;
+    }
+
+    pub fn close(&self) {
+        self.mailboxes.close(self.consumer);
+    }
+
+    /// When the first waiting notification was committed.
+    pub fn waiting_since(&self) -> Option<Instant> {
+        Some(self.mailboxes.state().open.get(&self.consumer)?.as_ref()?.since)
+    }
+
+    /// Takes the waiting notifications that are not withheld. Returns `None` if the database has to be read instead.
+    pub fn take(&mut self, release: ReleaseCheck<'_>) -> Option<Vec<Cleared<QueuedNotification>>> {
+        let registry = release.snapshot.position;
+        let waiting = self.mailboxes.state().open.get_mut(&self.consumer)?.take();
+        let is_outdated = |waiting: &Waiting| waiting.registry != registry || waiting.since.elapsed() > MAX_AGE;
+        if self.withheld_at.is_some_and(|then| then != registry) || waiting.as_ref().is_some_and(is_outdated) {
+            self.close();
+            return None;
+        }
+        let mut released = Vec::new();
+        let notifications = waiting.into_iter().flat_map(|waiting| waiting.notifications);
+        for notification in notifications.filter(|it| it.id.position > self.read_up_to) {
+            match release.clear(notification) {
+                Some(notification) => released.push(notification),
+                None => self.withheld_at = Some(registry),
+            }
+        }
+        Some(released)
+    }
+}
+
+impl Drop for Mailbox<'_> {
+    fn drop(&mut self) {
+        self.close();
+    }
+}

@@ -1,0 +1,100 @@
+//! Distributing the intake: copying the entries of the latest commits to the chunks of their queues.
+//!
+//! The one row of `intake_head` says how far that has got. It moves in the same transaction as the copies are made, so
+//! each entry is in exactly one of the two places. Such a transaction therefore needs no sync of its own: if it is lost,
+//! it is done again. The intake's rows stay a little longer, until their tallies have been applied.
+
+use hashbrown::HashSet;
+
+use super::chunks::{BATCH_CHUNKS, decode_chunk, insert_entries};
+use super::rewrite::{Rewrite, lock_queues};
+use crate::model::{Key, Position, Result};
+use crate::storage::backend::{Connection, Dialect, Durability, query, values};
+use crate::storage::{LogWriter, Store};
+
+/// A moment at which the queues were up to date.
+#[derive(Clone, Copy)]
+pub(in crate::storage) struct QueueView {
+    /// All entries up to this position have been distributed.
+    pub distributed: Position,
+    /// The database's time, in milliseconds since 1970.
+    pub clock: i64,
+}
+
+/// Takes the intake's lock until the transaction ends, and returns how far it has been distributed.
+pub async fn lock_intake(transaction: &mut Connection) -> Result<Position> {
+    let sql = match transaction.dialect() {
+        Dialect::Sqlite => "SELECT distributed FROM intake_head",
+        Dialect::Postgres => "SELECT distributed FROM intake_head FOR UPDATE",
+    };
+    query(sql, []).fetch_one(transaction).await?.position("distributed")
+}
+
+/// Distributes a batch of the rows after `distributed`, moves that on, and returns whether there may be more. An entry
+/// that is among the `delivered` is taken out of that set instead.
+async fn distribute_batch(
+    transaction: &mut Connection,
+    distributed: &mut Position,
+    delivered: &mut HashSet<(Key, Position)>,
+) -> Result<bool> {
+    let sql = "SELECT position, entries FROM intake WHERE position > $1 ORDER BY position LIMIT $2";
+    let rows = query(sql, values![*distributed, BATCH_CHUNKS]).fetch_all(&mut *transaction).await?;
+    let Some(last) = rows.last() else { return Ok(false) };
+    *distributed = last.position("position")?;
+    let mut entries = Vec::new();
+    let mut rewrite = Rewrite::default();
+    for row in &rows {
+        if row.optional_bytes("entries")?.is_none() {
+            continue;
+        }
+        for entry in decode_chunk(row)?.entries {
+            match delivered.remove(&(entry.consumer, entry.position())) {
+                true => rewrite.remove(&entry),
+                false => entries.push(entry),
+            }
+        }
+        tokio::task::consume_budget().await;
+    }
+    insert_entries(transaction, entries).await?;
+    rewrite.write(transaction).await?;
+    query("UPDATE intake_head SET distributed = $1", values![*distributed]).execute(transaction).await?;
+    Ok(rows.len() == BATCH_CHUNKS)
+}
+
+/// Locks the intake, and distributes all of it but the `delivered`. Those that it finds there are taken out of the set.
+pub(super) async fn distribute_all(
+    transaction: &mut Connection,
+    delivered: &mut HashSet<(Key, Position)>,
+) -> Result<()> {
+    let mut distributed = lock_intake(transaction).await?;
+    while distribute_batch(transaction, &mut distributed, delivered).await? {}
+    Ok(())
+}
+
+impl Store {
+    /// Distributes all that was committed before this call. If nothing is waiting, that takes one read.
+    pub(in crate::storage) async fn distribute(&self) -> Result<QueueView> {
+        let sql = "SELECT distributed, (SELECT MAX(position) FROM intake) AS newest, ms FROM intake_head, clock";
+        let row = query(sql, []).fetch_one(&self.readers).await?;
+        let mut distributed = row.position("distributed")?;
+        let newest = row.optional_integer("newest")?.map_or(distributed, Position);
+        let mut has_more = true;
+        while has_more && distributed < newest {
+            let mut transaction = self.writers.begin_with(Durability::Deferred).await?;
+            distributed = lock_intake(&mut transaction).await?;
+            // Of many callers at once, the first does the work, and the others find it done.
+            has_more = distributed < newest
+                && distribute_batch(&mut transaction, &mut distributed, &mut HashSet::new()).await?;
+            transaction.commit().await?;
+        }
+        Ok(QueueView { distributed, clock: row.integer("ms")? })
+    }
+}
+
+impl LogWriter {
+    /// Distributes the intake, with what this transaction has added to it, and locks queues for editing.
+    pub(in crate::storage) async fn lock_queues(&mut self, consumers: Vec<Key>) -> Result<()> {
+        distribute_all(&mut self.transaction, &mut HashSet::new()).await?;
+        lock_queues(&mut self.transaction, consumers).await
+    }
+}

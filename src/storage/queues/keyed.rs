@@ -1,0 +1,125 @@
+//! What a change to a keyed record does to the entries about it that are still queued.
+
+use hashbrown::{HashMap, HashSet};
+
+use super::chunks::{decode_chunk, lane_for, load_chunks};
+use super::entry::{QueueEntry, RecordHash};
+use super::raw::QueueTransaction;
+use super::rewrite::{Edit, edit_chunks, lock_queues};
+use crate::model::{Id, Key, Position, Priority, RecordChange, Result, Timestamp};
+use crate::storage::LogWriter;
+use crate::storage::backend::{Row, Value, fetch_batched, in_list, query, values};
+use crate::storage::events::{Parts, load_events};
+
+/// A current record whose lifetime has been moved.
+pub struct Renewal {
+    pub record: RecordHash,
+    pub old_end: Timestamp,
+    pub new_end: Option<Timestamp>,
+}
+
+impl LogWriter {
+    /// Raises the entries of some records of a source to a priority, and returns the queues that may have changed.
+    pub(in crate::storage) async fn raise_priorities(
+        &mut self,
+        source: &Id,
+        keys: &[String],
+        priority: Priority,
+    ) -> Result<Vec<Key>> {
+        let sql = "SELECT consumer, position FROM chunks WHERE lane > $1 AND record IN";
+        let records = keys.iter().map(|key| RecordHash::of(key)).collect();
+        let raise = |entry: &mut QueueEntry| {
+            if entry.attributes.source != *source || entry.priority >= priority {
+                return Edit::Unchanged;
+            }
+            entry.priority = priority;
+            Edit::Changed
+        };
+        self.edit_records(sql, &values![lane_for(priority)], records, raise).await
+    }
+
+    /// Moves the expiry of the entries that expire with their records, and returns the queues that may have changed.
+    /// `renewals` are by the positions of the records' events.
+    pub(in crate::storage) async fn renew_entries(
+        &mut self,
+        renewals: &HashMap<Position, Renewal>,
+    ) -> Result<Vec<Key>> {
+        let sql = "SELECT consumer, position FROM chunks WHERE first_expiry + 0 IS NOT NULL AND record IN";
+        let renew = |entry: &mut QueueEntry| match renewals.get(&entry.event) {
+            Some(renewal) if entry.expires == Some(renewal.old_end) => {
+                entry.expires = renewal.new_end;
+                Edit::Changed
+            }
+            _ => Edit::Unchanged,
+        };
+        self.edit_records(sql, &[], renewals.values().map(|renewal| renewal.record).collect(), renew).await
+    }
+
+    /// Edits the chunks that `select` finds for some records. A keyed entry's chunk always has the entry's position, so
+    /// it can be looked up before its queue is locked.
+    async fn edit_records(
+        &mut self,
+        select: &'static str,
+        shared: &[Value],
+        records: HashSet<RecordHash>,
+        edit: impl FnMut(&mut QueueEntry) -> Edit,
+    ) -> Result<Vec<Key>> {
+        if records.is_empty() {
+            return Ok(Vec::new());
+        }
+        self.lock_queues(Vec::new()).await?;
+        let connection = &mut self.transaction;
+        let decode = |row: &Row| Ok((row.key("consumer")?, row.position("position")?));
+        let records = in_list(records.into_iter().map(|record| record.0));
+        let (consumers, chunks): (Vec<_>, Vec<_>) =
+            fetch_batched(connection, select, shared, records, decode).await?.into_iter().unzip();
+        lock_queues(connection, consumers.clone()).await?;
+        edit_chunks(connection, chunks, edit).await?;
+        Ok(consumers)
+    }
+}
+
+impl QueueTransaction {
+    /// Deletes those of the notifications about a source's keyed records that a later, delivered one has overtaken.
+    pub async fn delete_overtaken(&mut self, source: Key, positions: Vec<Position>) -> Result<()> {
+        let chunks = load_chunks(&mut self.connection, positions).await?;
+        let entries: Vec<_> = chunks.into_iter().flat_map(|chunk| chunk.entries).filter(QueueEntry::is_keyed).collect();
+        let about = |entry: &QueueEntry| entry.shown.unwrap_or(entry.event);
+        let events =
+            load_events(&mut self.connection, &Vec::from_iter(entries.iter().map(about)), Parts::Header).await?;
+        let mut overtaken = Vec::new();
+        for entry in &entries {
+            if let Some(key) = events.get(&about(entry)).and_then(|event| event.subject.as_deref())
+                && self.is_overtaken(entry, source, key).await?
+            {
+                overtaken.push(entry.position());
+            }
+        }
+        edit_chunks(&mut self.connection, overtaken, |_| Edit::Removed).await
+    }
+
+    /// The last thing that a route was told of a record is in its row of `holdings`. If there is no such row, the last
+    /// thing was a removal. Either has been delivered if its entry is gone from the queue.
+    async fn is_overtaken(&mut self, entry: &QueueEntry, source: Key, key: &str) -> Result<bool> {
+        let subscription = entry.attributes.subscription.as_ref().map_or(Key::default(), |(_, key)| *key);
+        let sql = "SELECT position, (SELECT COUNT(*) FROM chunks c WHERE c.position = h.position) AS is_queued
+            FROM holdings h WHERE source = $1 AND record_key = $2 AND consumer = $3 AND subscription + 0 = $4";
+        let last_sent = query(sql, values![source, key, entry.consumer, subscription]);
+        if let Some(row) = last_sent.fetch_optional(&mut self.connection).await? {
+            let position = row.position("position")?;
+            return Ok(position > entry.position() && position <= self.view.distributed && !row.flag("is_queued")?);
+        }
+        if entry.change == Some(RecordChange::Removed) {
+            return Ok(false);
+        }
+        let sql =
+            "SELECT position, entries FROM chunks WHERE shown_record = $1 AND consumer = $2 AND position + 0 > $3";
+        let later = query(sql, values![RecordHash::of(key).0, entry.consumer, entry.position()]);
+        for row in later.fetch_all(&mut self.connection).await? {
+            if decode_chunk(&row)?.entries.iter().any(|later| later.attributes.source == entry.attributes.source) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+}
