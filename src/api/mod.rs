@@ -23,24 +23,18 @@ mod soap;
 use std::sync::Arc;
 
 use axum::{Router, middleware};
-use tower_http::catch_panic::CatchPanicLayer;
 
 pub use self::auth::Authenticator;
 pub use self::http::{LoadLimiter, Services};
-use self::http::{load, logging, problem};
 pub use self::rest::operators_router;
 pub use self::soap::DemandSubscriber;
 
 /// Builds the router for the gateway's main listener: REST, SOAP and the console, inside the middleware that they
 /// share.
 pub fn router(services: Arc<Services>) -> Router {
-    // The layer that is added last sees a request first.
     rest::routes(&services)
         .merge(soap::routes())
         .merge(console::routes())
         .with_state(services)
-        .layer(middleware::from_fn(load::keep_reservation))
-        .layer(CatchPanicLayer::custom(problem::panic_response))
-        .layer(middleware::from_fn(problem::explain_bare_errors))
-        .layer(middleware::from_fn(logging::log_request))
+        .layer(middleware::from_fn(http::frame_request))
 }

@@ -7,6 +7,7 @@ use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
+use super::json_log::JsonLines;
 use crate::model::{Error, Result};
 
 #[derive(Args)]
@@ -40,7 +41,7 @@ impl LogOptions {
             .log_internal_errors(false);
         let lines = match self.log_format.unwrap_or(if is_terminal { LogFormat::Text } else { LogFormat::Json }) {
             LogFormat::Text => lines.boxed(),
-            LogFormat::Json => lines.json().flatten_event(true).with_span_list(false).boxed(),
+            LogFormat::Json => lines.fmt_fields(JsonLines).event_format(JsonLines).boxed(),
         };
         tracing_subscriber::registry().with(lines).with(filter).try_init().map_err(Error::internal)
     }

@@ -12,6 +12,7 @@ mod commands;
 mod config_file;
 mod connection;
 pub mod demo;
+mod json_log;
 mod logs;
 mod notifications;
 mod output;

@@ -73,7 +73,7 @@ impl Authenticator {
             && let Some(unverified) = UnverifiedToken::parse(token)
             && let Some(provider) = self.providers.iter().find(|it| unverified.issuer.as_ref() == Some(&it.issuer.url))
         {
-            return provider.verify(token, &unverified, &self.policy).await;
+            return Box::pin(provider.verify(token, &unverified, &self.policy)).await;
         }
         let caller = self.own_tokens.verify(token, &self.policy)?;
         if token.len() <= MAX_CACHED_TOKEN_BYTES {

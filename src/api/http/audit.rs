@@ -31,6 +31,7 @@ pub async fn audit_refusal(
     let target = format!("{method} {}", loggable_path(path));
     let label = error.label.clone();
     let refusal = AuditRecord::new(caller_name, AuditRecord::REFUSED, target, reason.to_owned());
-    services.registry.record_refusal(AuditRecord { status: Some(status.as_u16()), label, ..refusal }).await;
+    // Boxing keeps what is rarely needed out of the future of every request.
+    Box::pin(services.registry.record_refusal(AuditRecord { status: Some(status.as_u16()), label, ..refusal })).await;
     response
 }

@@ -13,9 +13,6 @@
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
-use axum::extract::Request;
-use axum::middleware::Next;
-use axum::response::Response;
 use bytes::Bytes;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
@@ -84,14 +81,6 @@ impl AsRef<[u8]> for CountedBody {
     fn as_ref(&self) -> &[u8] {
         &self.bytes
     }
-}
-
-/// Middleware that keeps a request's working memory until it is answered, because what is parsed from a body outlives
-/// the body.
-pub async fn keep_reservation(mut request: Request, next: Next) -> Response {
-    let reservation = WorkReservation::default();
-    request.extensions_mut().insert(reservation.clone());
-    next.run(request).await
 }
 
 /// Returns 0 for a small body, 1 for a medium one and 2 for a large one.

@@ -2,7 +2,8 @@
 //!
 //! A request passes through these in order:
 //!
-//! 1. [`logging`] gives it an id, and logs one line when it is answered.
+//! 1. [`frame`] is around all the rest. With [`logging`], it gives the request an id, and logs one line when it is
+//!    answered.
 //! 2. Its handler takes an [`UnreadBody`], checks the caller, and only then reads the body. [`load`] counts the body's
 //!    bytes, and may make the request wait or refuse it.
 //! 3. [`problem`] turns an error into a response, and [`audit_refusal`] records it if it is a refusal.
@@ -12,6 +13,7 @@
 mod audit;
 mod body;
 mod content;
+mod frame;
 pub mod json;
 pub mod load;
 pub mod logging;
@@ -21,5 +23,6 @@ mod services;
 pub use audit::audit_refusal;
 pub use body::UnreadBody;
 pub use content::cloud_event_attributes;
+pub use frame::frame_request;
 pub use load::LoadLimiter;
 pub use services::Services;

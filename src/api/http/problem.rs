@@ -1,12 +1,8 @@
 //! Errors as [RFC 9457](https://www.rfc-editor.org/rfc/rfc9457) problem details.
 
-use std::any::Any;
-
 use axum::Json;
-use axum::extract::Request;
 use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
-use axum::http::{HeaderValue, StatusCode};
-use axum::middleware::Next;
+use axum::http::{HeaderValue, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -90,21 +86,13 @@ impl IntoResponse for Error {
     }
 }
 
-/// The response for a handler that has panicked.
-pub fn panic_response(_: Box<dyn Any + Send>) -> Response {
-    Error::internal("a handler panicked").into_response()
-}
-
-/// Middleware that gives a problem body to the error responses that the router and other layers make without one.
-pub async fn explain_bare_errors(request: Request, next: Next) -> Response {
-    let method = request.method().clone();
-    let uri = request.uri().clone();
-    let response = next.run(request).await;
+/// Gives a problem body to an error response that the router or another layer has made without one.
+pub fn explain_bare_error(method: &Method, path: &str, response: Response) -> Response {
     let status = response.status();
     if status.as_u16() < 400 || response.extensions().get::<Error>().is_some() {
         return response;
     }
-    let path = excerpt(uri.path(), 200);
+    let path = excerpt(path, 200);
     let (mut parts, _) = response.into_parts();
     let detail = match status {
         StatusCode::NOT_FOUND => format!("this version has no route {path}; /docs lists those that it has"),

@@ -72,9 +72,9 @@ impl RequestGuard {
         Ok(caller)
     }
 
-    /// Returns the request with its caller and parameters attached. `caller_name` is set as soon as it is known, so
+    /// Attaches the caller and the parameters to the request. `caller_name` is set as soon as it is known, so
     /// that a later refusal can be audited under it.
-    async fn check(&self, route: &str, mut request: Request, caller_name: &mut Option<Owner>) -> Result<Request> {
+    async fn check(&self, route: &str, request: &mut Request, caller_name: &mut Option<Owner>) -> Result<()> {
         if !openapi::is_public(route) {
             let caller = self.authenticate(request.headers()).await?;
             tracing::Span::current().record("caller", caller_name.insert(caller.name().clone()).as_str());
@@ -83,12 +83,14 @@ impl RequestGuard {
         }
         let parameters = QueryParameters::parse(request.uri().query().unwrap_or_default().as_bytes())?;
         let method = if request.method() == Method::HEAD { &Method::GET } else { request.method() };
-        if let Some(known) = self.parameters.get(route).and_then(|methods| methods.get(method)) {
+        if parameters.names().next().is_some()
+            && let Some(known) = self.parameters.get(route).and_then(|methods| methods.get(method))
+        {
             let known: Vec<_> = known.iter().map(String::as_str).collect();
             check_parameter_names(&parameters, &known)?;
         }
         request.extensions_mut().insert(parameters);
-        Ok(request)
+        Ok(())
     }
 }
 
@@ -96,14 +98,14 @@ impl RequestGuard {
 pub async fn check_request(
     State(guard): State<Arc<RequestGuard>>,
     route: MatchedPath,
-    request: Request,
+    mut request: Request,
     next: Next,
 ) -> Response {
     let method = request.method().clone();
     let uri = request.uri().clone();
     let mut caller_name = None;
-    let response = match guard.check(route.as_str(), request, &mut caller_name).await {
-        Ok(request) => next.run(request).await,
+    let response = match guard.check(route.as_str(), &mut request, &mut caller_name).await {
+        Ok(()) => next.run(request).await,
         Err(refusal) => refusal.into_response(),
     };
     audit_refusal(&guard.services, caller_name, &method, uri.path(), response).await
