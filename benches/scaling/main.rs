@@ -36,6 +36,7 @@ const PARTS: &[Part] = &[
     ("reasoning", reasoning::run),
     ("scaling", matching::scaling),
     ("situations", matching::situations),
+    ("deep", matching::deep_filters),
     ("threads", matching::threads),
     ("textbook", peers::textbook),
     ("quamina", peers::quamina),
