@@ -36,6 +36,20 @@ fn answer_in_turn(endpoint: &ManualEndpoint, script: &[(u64, u16)]) {
     }
 }
 
+/// Answers 500 to each bundle that has the number `bad`, until the others have brought `count` numbers.
+fn take_bundles_without(endpoint: &ManualEndpoint, bad: u64, count: usize) -> Vec<u64> {
+    let mut delivered = Vec::new();
+    while delivered.len() < count {
+        let request = endpoint.next();
+        let items = request.body.as_array().unwrap().iter();
+        let carried: Vec<_> = items.map(|item| item["data"]["n"].as_u64().unwrap()).collect();
+        let is_taken = !carried.contains(&bad);
+        delivered.extend(carried.into_iter().filter(|_| is_taken));
+        request.answer(if is_taken { 200 } else { 500 });
+    }
+    delivered
+}
+
 #[track_caller]
 fn wait_until_drained(user: &Client) -> Value {
     eventually("an empty backlog", || Some(queue(user)).filter(|queue| queue["backlog"] == 0))
@@ -152,17 +166,63 @@ fn an_endpoint_that_is_down_altogether_loses_nothing_to_max_attempts() {
 fn a_bundle_that_always_fails_is_split_to_find_the_one_at_fault() {
     let (_gateway, user, endpoint) = scene(json!({}), json!({"max_attempts": 2, "bundle": {"count": 8}}));
     publish(&user, 0..8);
-    let mut delivered = Vec::new();
-    while delivered.len() < 7 {
-        let request = endpoint.next();
-        let items = request.body.as_array().unwrap().iter();
-        let carried: Vec<_> = items.map(|item| item["data"]["n"].as_u64().unwrap()).collect();
-        let is_taken = !carried.contains(&5);
-        delivered.extend(carried.into_iter().filter(|_| is_taken));
-        request.answer(if is_taken { 200 } else { 500 });
-    }
-    assert_eq!(delivered, [0, 1, 2, 3, 4, 6, 7]);
+    assert_eq!(take_bundles_without(&endpoint, 5, 7), [0, 1, 2, 3, 4, 6, 7]);
     assert_eq!(wait_until_drained(&user)["dead_letters"], 1);
+}
+
+#[test]
+fn setting_max_attempts_on_a_failing_bundle_sets_aside_only_the_one_at_fault() {
+    let (_gateway, user, endpoint) = scene(json!({}), json!({"bundle": {"count": 4}}));
+    publish(&user, 0..6);
+    (0..3).for_each(|_| endpoint.next().answer(500));
+    let delivery = json!({"bundle": {"count": 4}, "max_attempts": 2});
+    user.put("/v1/consumers/c", json!({"endpoint": {"url": endpoint.url}, "delivery": delivery})).ok();
+    assert_eq!(take_bundles_without(&endpoint, 1, 5), [0, 2, 3, 4, 5]);
+    assert_eq!(wait_until_drained(&user)["dead_letters"], 1);
+}
+
+#[test]
+fn a_notification_is_tried_at_a_new_endpoint_before_it_is_set_aside() {
+    let (_gateway, user, old) = scene(json!({}), json!({"max_attempts": 1}));
+    publish(&user, 0..2);
+    let last_try = old.next();
+    let new = ManualEndpoint::start();
+    user.put("/v1/consumers/c", json!({"endpoint": {"url": new.url}, "delivery": {"max_attempts": 1}})).ok();
+    last_try.answer(500);
+    answer_in_turn(&new, &[(0, 200), (1, 200)]);
+    assert_eq!(wait_until_drained(&user)["dead_letters"], 0);
+}
+
+#[test]
+fn a_later_failure_does_not_shorten_the_pause_that_an_endpoint_has_asked_for() {
+    let (_gateway, user, endpoint) = scene(json!({}), json!({"concurrency": 2}));
+    publish(&user, 0..2);
+    let mut requests = endpoint.take(2);
+    requests.remove(0).answer_with_retry_after(429, 3600);
+    let pause = eventually("the pause", || Some(queue(&user)["next_attempt"].take()).filter(|it| !it.is_null()));
+    requests.remove(0).answer(502);
+    eventually("both attempts", || (user.get("/v1/consumers/c/attempts").items().len() == 2).then_some(()));
+    let minute = |time: &Value| time.as_str().unwrap().parse::<jiff::Timestamp>().unwrap().as_second() / 60;
+    assert!(minute(&queue(&user)["next_attempt"]) + 1 >= minute(&pause));
+}
+
+#[test]
+fn a_bundle_that_is_filling_gives_its_sender_to_a_queue_that_waits() {
+    let gateway = Gateway::with(&["--allow-private", "127.0.0.1", "--max-senders", "1"]);
+    let user = gateway.user("user");
+    user.source("s");
+    let [filling, waiting] =
+        [("filling", json!({"bundle": {"delay": "PT1H"}})), ("waiting", json!({}))].map(|(id, delivery)| {
+            let endpoint = ManualEndpoint::start();
+            user.enter(&format!("consumers/{id}"), json!({"endpoint": {"url": endpoint.url}, "delivery": delivery}));
+            user.enter(&format!("subscriptions/{id}"), json!({"consumers": [id]}));
+            endpoint
+        });
+    for n in 0..2 {
+        publish(&user, n..n + 1);
+        answer_in_turn(&waiting, &[(n, 200)]);
+    }
+    assert!(filling.take(0).is_empty());
 }
 
 #[test]

@@ -101,6 +101,19 @@ impl<'a> Head<'a> {
     /// Takes the notifications that may go next, or returns `None` if there are none. Those that the request does not
     /// carry must be [put back](Self::put_back).
     pub async fn take(&mut self, requests: &Requests, retry: &RetryState) -> Result<Option<Candidates>> {
+        loop {
+            self.refill(requests, retry).await?;
+            let had_any = !self.waiting.is_empty();
+            let candidates = self.candidates(requests, retry);
+            let have_all_expired = had_any && candidates.is_none() && self.waiting.is_empty();
+            if !have_all_expired {
+                return Ok(candidates);
+            }
+        }
+    }
+
+    /// Discards what is out of date, and gets more if there are too few for a request.
+    async fn refill(&mut self, requests: &Requests, retry: &RetryState) -> Result<()> {
         let registry = self.delivery.replica.cached().position;
         if self.basis.as_ref().is_some_and(|it| it.snapshot.position != registry || self.since.elapsed() > MAX_AGE) {
             self.discard();
@@ -122,7 +135,7 @@ impl<'a> Head<'a> {
                 }
             }
         }
-        Ok(self.candidates(requests, retry))
+        Ok(())
     }
 
     /// Takes the first notification that has had fewer than `max` server errors, and adds the positions of those before
@@ -204,31 +217,31 @@ impl<'a> Head<'a> {
         let Delivery { replica, memory_budget, settler, .. } = self.delivery;
         // What has been delivered must be gone from the queue, or it would be read again.
         settler.flush().await?;
-        let Some(mut basis) = Basis::new(replica.fresh().await?, self.consumer) else { return Ok(()) };
-        let consumer = Arc::clone(&basis.consumer);
-        let mut limits = match retry.next_bundle(&consumer.spec) {
-            Some(bundle) => HeadLimits { max_count: bundle.count, max_bytes: bundle.bytes },
-            None => {
-                let count = (4 * self.taken).max(2 * consumer.spec.options().concurrency() - 1);
-                HeadLimits { max_count: count.min(MAX_READ_COUNT), max_bytes: UNBUDGETED_BYTES }
-            }
-        };
-        let originals = consumer.spec.originals();
-        let head = loop {
+        let mut memory = None;
+        let mut permitted_bytes = None;
+        let mut is_repeat = false;
+        let (basis, head) = loop {
+            let Some(basis) = Basis::new(replica.fresh().await?, self.consumer) else { return Ok(()) };
+            let Entry { meta, spec, .. } = &*basis.consumer;
+            let mut limits = self.read_limits(spec, retry);
+            limits.max_bytes = permitted_bytes.unwrap_or(limits.max_bytes);
+            let release = basis.release_check();
             match replica
                 .queues
-                .read_for_sender(&mut self.mailbox, basis.release_check(), limits, originals, &mut skip)
+                .read_for_sender(&mut self.mailbox, release, limits, spec.originals(), &mut skip)
                 .await?
             {
                 // The first notification alone is too large, so it needs a permit.
                 QueueHead { items, next_size: Some(size), .. } if items.is_empty() => {
                     // Holding one permit while waiting for a larger one could deadlock.
-                    drop(basis.memory.take());
-                    let is_failing = retry.endpoint_failures > 0;
-                    basis.memory = Some(memory_budget.acquire(&consumer.meta.owner, is_failing, size).await?.into());
-                    limits.max_bytes = size;
+                    drop(memory.take());
+                    memory = Some(memory_budget.acquire(&meta.owner, retry.endpoint_failures > 0, size).await?.into());
+                    permitted_bytes = Some(size);
                 }
-                head => break head,
+                // A read that had a review to do may have taken long. It is repeated only once, so that a registry that
+                // keeps changing cannot stop delivery.
+                _ if !is_repeat && replica.cached().position != basis.snapshot.position => is_repeat = true,
+                head => break (Basis { memory, ..basis }, head),
             }
         };
         self.basis = (!head.items.is_empty()).then_some(basis);
@@ -237,5 +250,15 @@ impl<'a> Head<'a> {
         self.since = Instant::now();
         self.taken = 0;
         Ok(())
+    }
+
+    fn read_limits(&self, consumer: &Consumer, retry: &RetryState) -> HeadLimits {
+        match retry.next_bundle(consumer) {
+            Some(bundle) => HeadLimits { max_count: bundle.count, max_bytes: bundle.bytes },
+            None => {
+                let count = (4 * self.taken).max(2 * consumer.options().concurrency() - 1);
+                HeadLimits { max_count: count.min(MAX_READ_COUNT), max_bytes: UNBUDGETED_BYTES }
+            }
+        }
     }
 }

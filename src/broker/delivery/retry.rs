@@ -122,7 +122,7 @@ pub struct Circumstances {
     endpoint_failures: u32,
     /// The most requests that were seen under way with it, itself included.
     pub crowd: usize,
-    is_probe: bool,
+    pub is_probe: bool,
     /// Whether its notifications were in a bundle that is being split.
     is_suspect: bool,
 }
@@ -166,6 +166,9 @@ impl Circumstances {
                 let is_used_up = |max: &u32| !self.is_probe && batch.server_errors + 1 >= *max;
                 match (cause, max_attempts.filter(is_used_up)) {
                     (RetryCause::ServerError, Some(_)) if batch.count > 1 => Decision::SplitBundle { backoff: None },
+                    (RetryCause::ServerError, None) if batch.count > 1 && self.is_suspect && max_attempts.is_some() => {
+                        Decision::SplitBundle { backoff: None }
+                    }
                     (RetryCause::ServerError, Some(threshold)) => Decision::Probe { threshold, backoff },
                     (RetryCause::ServerError, None) => Decision::Retry { backoff, count: FailureCount::ServerError },
                     _ => Decision::Retry { backoff, count: FailureCount::Attempt },
@@ -208,6 +211,11 @@ impl RetryState {
 
     pub fn is_probing(&self) -> bool {
         self.probe.is_some()
+    }
+
+    /// Leaves the notifications that wait for a probe in the queue, to be tried again.
+    pub fn abandon_probe(&mut self) {
+        self.probe = None;
     }
 
     /// If the next request is a probe, it must pass the notifications that have had this many server errors.
@@ -290,7 +298,12 @@ impl RetryState {
             Decision::Retry { backoff, count } => {
                 back_off(Some(backoff));
                 settlement.failures = Some(failures);
-                settlement.failed.push(failure(count, false));
+                // Only a bundle's first notification is charged with a server error. A probe would otherwise pass the
+                // others, which have never been tried alone.
+                let mut first = failure(count, false);
+                let others =
+                    Failure { positions: first.positions.split_off(1), ..failure(FailureCount::Attempt, false) };
+                settlement.failed.extend([first, others]);
             }
             Decision::Probe { threshold, backoff } => {
                 self.suspects = 0;

@@ -72,7 +72,7 @@ struct Sender {
     retry: RetryState,
     /// What has to be written before the next request starts.
     settlement: Settlement,
-    /// When its first request started.
+    /// When it first had something to send.
     first_start: Option<Instant>,
     /// The consumer's `rate` lets no request start before this.
     next_start: Instant,
@@ -119,9 +119,10 @@ impl Sender {
         let wakeup = &mut delivery.wakeups.listen(self.consumer);
         let head = &mut Head::new(&delivery, self.consumer);
         while self.may_go_on(head).await? {
+            // A change during the wait may release what is withheld, so the sweep must not take it as seen.
+            let registry = delivery.replica.cached().position;
             let wait = self.start_request(head).await?;
             if !self.wait(wait, wakeup, head).await? {
-                let registry = delivery.replica.cached().position;
                 self.dormant = Some(Dormant::Stalled { registry, since: Instant::now() });
                 break;
             }
@@ -183,6 +184,9 @@ impl Sender {
         if let Some(left) = self.next_start.checked_duration_since(Instant::now()).filter(|left| !left.is_zero()) {
             return Ok(Wait::ForRate(left));
         }
+        if self.retry.is_probing() && self.is_consumer_replaced() {
+            self.retry.abandon_probe();
+        }
         let candidates = match self.retry.probe_threshold() {
             Some(max) => {
                 let mut passed = Vec::new();
@@ -208,6 +212,8 @@ impl Sender {
             None if matches!(permit, Some(None)) => Some(Wait::ForRequest),
             None => (!self.lease.outlasts_an_attempt()).then_some(Wait::Nothing),
         };
+        let now = Instant::now();
+        self.first_start.get_or_insert(now);
         if let Some(wait) = wait {
             head.put_back(&basis, notifications);
             return Ok(wait);
@@ -218,8 +224,6 @@ impl Sender {
             head.discard();
         }
 
-        let now = Instant::now();
-        self.first_start.get_or_insert(now);
         if let Some(rate) = basis.consumer.spec.options().rate {
             self.next_start = now + rate.interval(batch.message.body.len());
         }
@@ -228,6 +232,12 @@ impl Sender {
         let request = Request { consumer: basis.consumer, notifications, batch, circumstances, memory };
         self.requests.start(Arc::clone(&self.delivery), request);
         Ok(Wait::Nothing)
+    }
+
+    /// Whether the consumer has been written again since the last request that ended was made.
+    fn is_consumer_replaced(&self) -> bool {
+        let snapshot = self.delivery.replica.cached();
+        snapshot.consumers.by_key(self.consumer).is_none_or(|it| it.meta.position != self.settlement.version)
     }
 
     /// How many requests may be under way. While something is wrong, that is one.
@@ -313,7 +323,10 @@ impl Sender {
             circumstances.decide(&settings.retry_schedule, max_attempts, outcome, SentBatch::of(&notifications));
         self.settlement.version = consumer.meta.position;
         self.retry.apply(decision, circumstances, &notifications, &log_entry, &mut self.settlement);
-        let delivered = notifications.iter().filter(|_| outcome == Outcome::Delivered).map(|it| it.id.position);
+        let mut delivered = notifications.iter().filter(|_| outcome == Outcome::Delivered).map(|it| it.id.position);
+        if circumstances.is_probe {
+            self.settlement.delivered_probe = delivered.next();
+        }
         settler.note(self.consumer, log_entry, delivered);
 
         // A long wait for the consumer's `rate` is stored as a backoff, so that it needs no sender.

@@ -38,8 +38,11 @@ pub struct Settlement {
     /// `failures` are ignored, as they say nothing about the new endpoint.
     pub version: Position,
     pub lease: LeaseAction,
-    /// This field and the next two take effect only with [`LeaseAction::Renew`], and only if the renewal succeeds.
+    /// This field and those after it take effect only with [`LeaseAction::Renew`], and only if the renewal succeeds.
     pub failed: Vec<Failure>,
+    /// A notification that was delivered ahead of the `failed`. It leaves the backlog with them or not at all, so that
+    /// they are never the last to be sent.
+    pub delivered_probe: Option<Position>,
     pub backoff: Option<Backoff>,
     /// How many times in a row the endpoint has failed, if that number has changed.
     pub failures: Option<u32>,
@@ -109,6 +112,7 @@ impl Settlement {
             version: Position::default(),
             lease: LeaseAction::Renew,
             failed: Vec::new(),
+            delivered_probe: None,
             backoff: None,
             failures: None,
         }
@@ -119,11 +123,12 @@ impl Settlement {
         !self.failed.is_empty() || self.backoff.is_some() || self.failures.is_some()
     }
 
-    /// Takes or extends the lease, and records the backoff. Returns `None`, and changes nothing, if another gateway
-    /// holds the lease, or if the queue is deleted or has no endpoint.
+    /// Takes or extends the lease, and records the backoff unless a longer one holds. Returns `None`, and changes
+    /// nothing, if another gateway holds the lease, or if the queue is deleted or has no endpoint.
     async fn renew(&self, connection: &mut Connection, holder: &str) -> Result<Option<EndpointState>> {
         let sql = "UPDATE queues SET holder = $2, leased_until = (SELECT ms FROM clock) + $3,
-                not_before = CASE WHEN version = $4 THEN COALESCE((SELECT ms FROM clock) + $5, not_before) ELSE not_before END,
+                not_before = CASE WHEN version = $4 AND (SELECT ms FROM clock) + $5 > not_before
+                    THEN (SELECT ms FROM clock) + $5 ELSE not_before END,
                 disabled = CASE WHEN version = $4 AND $6 = 1 THEN 1 ELSE disabled END,
                 failures = CASE WHEN version = $4 THEN COALESCE($7, failures) ELSE failures END
             WHERE consumer = $1 AND pushes = 1 AND (holder = $2 OR leased_until <= (SELECT ms FROM clock))
@@ -184,6 +189,8 @@ impl Store {
                     failed.entry((settlement.consumer, *position)).or_default().push(failure);
                 }
             }
+            delivered
+                .extend(settlement.delivered_probe.filter(|_| state.is_some()).map(|it| (settlement.consumer, it)));
             states.push(state);
         }
 

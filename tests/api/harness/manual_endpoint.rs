@@ -3,6 +3,7 @@ use std::sync::{Arc, Mutex};
 use axum::Router;
 use axum::body::Bytes;
 use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
@@ -11,7 +12,7 @@ use super::{Value, eventually, runtime};
 /// A request that waits for its answer.
 pub struct HeldRequest {
     pub body: Value,
-    reply: oneshot::Sender<u16>,
+    reply: oneshot::Sender<Response>,
 }
 
 impl HeldRequest {
@@ -21,7 +22,12 @@ impl HeldRequest {
     }
 
     pub fn answer(self, status: u16) {
-        self.reply.send(status).unwrap();
+        self.reply.send(StatusCode::from_u16(status).unwrap().into_response()).unwrap();
+    }
+
+    pub fn answer_with_retry_after(self, status: u16, seconds: u32) {
+        let response = (StatusCode::from_u16(status).unwrap(), [("retry-after", seconds.to_string())]);
+        self.reply.send(response.into_response()).unwrap();
     }
 }
 
@@ -37,9 +43,9 @@ impl ManualEndpoint {
         let held = Arc::new(Mutex::new(Vec::new()));
         let arrived = Arc::clone(&held);
         let receive = async move |bytes: Bytes| {
-            let (reply, status) = oneshot::channel();
+            let (reply, response) = oneshot::channel();
             arrived.lock().unwrap().push(HeldRequest { body: serde_json::from_slice(&bytes).unwrap(), reply });
-            StatusCode::from_u16(status.await.unwrap_or(502)).unwrap()
+            response.await.unwrap_or_else(|_| StatusCode::BAD_GATEWAY.into_response())
         };
         let listener = runtime().block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
         let url = format!("http://{}/hook", listener.local_addr().unwrap());
