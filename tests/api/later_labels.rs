@@ -187,6 +187,8 @@ fn a_new_constraint_holds_back_what_waits_for_a_peer() {
     network.cut("ab", true);
     sender.report("s", json!([{"n": 1}, {"n": 2}]));
     sender.enter("data-sources/s", json!({"constraint": "n <> 1"}));
+    // This ends any parcel that was made before the change and is still on its way.
+    network.crash_and_restart('a');
     network.cut("ab", false);
     assert_eq!(reader.next("c")["data"]["n"], 2);
 }

@@ -105,6 +105,7 @@ impl Federation {
         let is_pull = request.caller.is_some();
         let is_pull_needless = || is_pull && link.is_reached.load(Ordering::Relaxed);
         let needs_receipt = || request.receipt.is_none() || (!is_pull && link.is_receipt_stale.load(Ordering::Relaxed));
+        let mut is_repeat = false;
         loop {
             let snapshot = self.replica.fresh().await?;
             let peer = &snapshot.peers.by_key(link.key).ok_or_else(|| Kind::Peer.not_found(&link.node))?.spec;
@@ -117,6 +118,12 @@ impl Federation {
                 not_before.map(|time| time.saturating_duration_since(Instant::now())).filter(|left| !left.is_zero());
             if wait.is_none() && !is_pull_needless() {
                 let batch = self.read_batch(link, &snapshot, request).await?;
+                // A change during the read may hold some of it back. The read is repeated only once, so that a registry
+                // that keeps changing cannot stop the link.
+                is_repeat = !is_repeat && self.replica.cached().position != snapshot.position;
+                if is_repeat {
+                    continue;
+                }
                 let has_room_for_delta = request.max_bytes > 0 || batch.notifications.is_empty();
                 let mut parcel = request
                     .receipt

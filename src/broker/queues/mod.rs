@@ -85,7 +85,7 @@ impl Queues {
     /// that is accepted.
     pub async fn peek(&self, release: ReleaseCheck<'_>, limits: HeadLimits) -> Result<QueueHead> {
         self.review(release).await?;
-        let head = self.raw.reader(release.consumer.key).await?.head(limits, |it| is_released(release, it)).await?;
+        let head = self.raw.head(release.consumer.key, limits, |it| is_released(release, it)).await?;
         self.load(release, head, Originals::None).await
     }
 
@@ -107,7 +107,7 @@ impl Queues {
             has_withheld |= !is_released;
             is_released && !skip(entry)
         };
-        let head = self.raw.reader(release.consumer.key).await?.head(limits, counts).await?;
+        let head = self.raw.head(release.consumer.key, limits, counts).await?;
         match head.complete_up_to {
             Some(position) => mailbox.continue_after(position, has_withheld.then_some(release.snapshot.position)),
             None => mailbox.close(),

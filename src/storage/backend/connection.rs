@@ -120,6 +120,17 @@ impl Pool {
         }))
     }
 
+    /// Begins a transaction that only reads, and sees the database as it was at its first statement.
+    pub async fn begin_snapshot(&self) -> Result<Connection> {
+        Ok(Connection(match self {
+            Self::Sqlite(SqlitePool { pool, .. }) => Driver::Sqlite(Session::Transaction(pool.begin().await?)),
+            Self::Postgres(pool) => {
+                let statement = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
+                Driver::Postgres(Session::Transaction(pool.begin_with(statement).await?))
+            }
+        }))
+    }
+
     /// Waits until all connections are back, and closes them.
     pub async fn close(&self) {
         match self {

@@ -4,7 +4,7 @@ use hashbrown::{HashMap, HashSet};
 
 use crate::model::{Fingerprint, Key, Position, Result, Timestamp, now};
 use crate::storage::backend::{Row, query, values};
-use crate::storage::queues::{Edit, LEASE_DURATION, QueueEntry, edit_at, lock_queues};
+use crate::storage::queues::{Edit, LEASE_DURATION, QueueEntry, edit_at, lock_intake, lock_queues};
 use crate::storage::{LogWriter, Store};
 
 /// The health and the traffic of one link.
@@ -82,6 +82,7 @@ fn decode_link(row: &Row) -> Result<(Key, LinkState)> {
 impl LogWriter {
     /// Creates a peer's link. If it exists, its failure is cleared, as a peer is often replaced to correct its address.
     pub(in crate::storage) async fn open_link(&mut self, peer: Key) -> Result<()> {
+        self.lock_queues(Vec::new()).await?;
         let sql = "INSERT INTO links (peer) VALUES ($1) ON CONFLICT (peer) DO UPDATE SET is_reached = 0, failed = NULL";
         query(sql, values![peer]).execute(&mut self.transaction).await?;
         Ok(())
@@ -130,7 +131,11 @@ impl Store {
         let mut transaction = self.writers.begin().await?;
         let refused: HashMap<_, _> = refused.iter().map(|(position, reason)| (*position, reason)).collect();
         let settled: Vec<_> = accepted.iter().chain(refused.keys()).map(|position| (queue, *position)).collect();
-        lock_queues(&mut transaction, Vec::from_iter(settled.first().map(|_| queue))).await?;
+        if !settled.is_empty() {
+            // A change of the peer locks its link before its queue. Both start with the intake, so they take turns.
+            lock_intake(&mut transaction).await?;
+            lock_queues(&mut transaction, vec![queue]).await?;
+        }
         let mut sent = 0_usize;
         let settle = |entry: &mut QueueEntry| match refused.get(&entry.position()) {
             Some(reason) => {

@@ -24,6 +24,7 @@ macro_rules! with_intake {
         )
     };
 }
+pub(super) use with_intake;
 
 /// The notifications of one queue that have the same label, and are either all dead letters or all in the backlog.
 pub struct QueueGroup {

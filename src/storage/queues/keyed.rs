@@ -2,7 +2,8 @@
 
 use hashbrown::{HashMap, HashSet};
 
-use super::chunks::{decode_chunk, lane_for, load_chunks};
+use super::chunks::{lane_for, load_chunks, visit_entries};
+use super::counts::with_intake;
 use super::entry::{QueueEntry, RecordHash};
 use super::raw::QueueTransaction;
 use super::rewrite::{Edit, edit_chunks, lock_queues};
@@ -112,14 +113,15 @@ impl QueueTransaction {
         if entry.change == Some(RecordChange::Removed) {
             return Ok(false);
         }
-        let sql =
-            "SELECT position, entries FROM chunks WHERE shown_record = $1 AND consumer = $2 AND position + 0 > $3";
-        let later = query(sql, values![RecordHash::of(key).0, entry.consumer, entry.position()]);
-        for row in later.fetch_all(&mut self.connection).await? {
-            if decode_chunk(&row)?.entries.iter().any(|later| later.attributes.source == entry.attributes.source) {
-                return Ok(false);
-            }
-        }
-        Ok(true)
+        let record = RecordHash::of(key);
+        let sql = with_intake!("chunks WHERE shown_record = $1 AND consumer = $2 AND position + 0 > $3");
+        let mut is_removal_queued = false;
+        let check = |later: QueueEntry| {
+            is_removal_queued |= (later.consumer, later.shown_record) == (entry.consumer, Some(record))
+                && later.attributes.source == entry.attributes.source;
+        };
+        visit_entries(&mut self.connection, query(sql, values![record.0, entry.consumer, entry.position()]), check)
+            .await?;
+        Ok(!is_removal_queued)
     }
 }

@@ -23,7 +23,7 @@
 //! takes its locks in this order, so that no two wait for each other:
 //!
 //! 1. The log's, if it needs that.
-//! 2. The intake's, if it distributes, changes several queues, or holds the log's lock.
+//! 2. The intake's, if it distributes, changes several queues or a link with its queue, or holds the log's lock.
 //! 3. The row of each queue whose chunks it rewrites.
 
 mod activity;

@@ -53,7 +53,7 @@ impl QueueReader {
         let view = self.view;
         let time = now();
         // The scan takes several statements. Of what is distributed meanwhile, it could see a later entry and miss an
-        // earlier one in a lane that it has passed. So it leaves all of that to the next read.
+        // earlier one in a lane that it has passed. So it leaves all that came after its view to the next read.
         let is_due = |entry: &QueueEntry| {
             entry.position() <= view.distributed
                 && entry.progress.leased_until <= view.clock

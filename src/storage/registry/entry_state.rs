@@ -17,7 +17,10 @@ impl LogWriter {
                 &["DELETE FROM holdings WHERE subscription = $1"]
             }
             Kind::Consumer => &["DELETE FROM holdings WHERE consumer = $1"],
-            Kind::Peer => &["DELETE FROM links WHERE peer = $1"],
+            Kind::Peer => {
+                self.lock_queues(Vec::new()).await?;
+                &["DELETE FROM links WHERE peer = $1"]
+            }
             Kind::Query => &["DELETE FROM results WHERE query = $1"],
             _ => &[],
         };

@@ -187,10 +187,17 @@ impl Store {
     }
 
     async fn input_page(&self, select: Query) -> Result<Page<StoredInput>> {
-        let connection = &mut self.readers.acquire().await?;
-        let rows = select.fetch_all(&mut *connection).await?;
+        let mut connection = self.readers.acquire().await?;
+        let rows = select.fetch_all(&mut connection).await?;
+        let positions = rows.iter().map(|row| row.position("position")).collect::<Result<Vec<_>>>()?;
         let rows = rows.into_iter().map(|row| Ok((row.position("event")?, row))).collect::<Result<Vec<_>>>()?;
-        let Page { items, has_more } = load_page(connection, rows, |(event, _)| *event).await?;
+        let Page { items, has_more } = load_page(&mut connection, rows, |(event, _)| *event).await?;
+        drop(connection);
+        if items.is_empty() && !positions.is_empty() {
+            // A replay has read their events just before retention deleted them. They would fill this page for ever.
+            let sql = "DELETE FROM inputs WHERE position IN";
+            execute_batched(&mut self.writers.acquire().await?, sql, &[], in_list(positions)).await?;
+        }
         let items = items.into_iter().map(|((_, row), event)| decode_input(&row, event)).collect::<Result<_>>()?;
         Ok(Page { items, has_more })
     }
