@@ -2,9 +2,7 @@
 
 use std::ops::{Deref, DerefMut};
 
-use super::entry::QueueEntry;
 use super::intake::QueueView;
-use super::read::{HeadLimits, StoredHead};
 use crate::model::{Key, Result};
 use crate::storage::Store;
 use crate::storage::backend::{Connection, Dialect, Durability, query, values};
@@ -32,20 +30,6 @@ impl RawQueues {
     pub async fn reader(&self, consumer: Key) -> Result<QueueReader> {
         let view = self.store.distribute().await?;
         Ok(QueueReader { connection: self.store.readers.acquire().await?, consumer, view })
-    }
-
-    /// Reads a queue's head without locking the queue. It sees the queue at one moment, as an entry that moves to
-    /// another lane during the read could otherwise be missed, and be sent after a later one about its record.
-    pub async fn head(
-        &self,
-        consumer: Key,
-        limits: HeadLimits,
-        counts: impl FnMut(&QueueEntry) -> bool,
-    ) -> Result<StoredHead> {
-        let view = self.store.distribute().await?;
-        let mut reader = QueueReader { connection: self.store.readers.begin_snapshot().await?, consumer, view };
-        let head = reader.head(limits, counts).await?;
-        reader.connection.rollback().await.map(|()| head)
     }
 
     /// Begins a transaction on one consumer's queue, and locks the queue.

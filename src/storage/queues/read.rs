@@ -8,7 +8,7 @@ use hashbrown::HashMap;
 use super::chunks::{Lanes, Scan, visit_entries};
 use super::entry::{DataForm, Made, QueueEntry};
 use super::raw::{QueueReader, RawQueues};
-use crate::model::{Content, DeadLetter, Event, Position, QueuedNotification, Result, Timestamp, now};
+use crate::model::{Content, DeadLetter, Event, Key, Position, QueuedNotification, Result, Timestamp, now};
 use crate::storage::backend::{Connection, Durability, Row, fetch_batched, in_list, query, values};
 use crate::storage::events::{Parts, load_events};
 
@@ -170,6 +170,20 @@ impl EntryContents {
 }
 
 impl RawQueues {
+    /// Reads a queue's head without locking the queue. It sees the queue at one moment, as an entry that moves to
+    /// another lane during the read could otherwise be missed, and be sent after a later one about its record.
+    pub async fn head(
+        &self,
+        consumer: Key,
+        limits: HeadLimits,
+        counts: impl FnMut(&QueueEntry) -> bool,
+    ) -> Result<StoredHead> {
+        let view = self.store.distribute().await?;
+        let mut reader = QueueReader { connection: self.store.readers.begin_snapshot().await?, consumer, view };
+        let head = reader.head(limits, counts).await?;
+        reader.connection.rollback().await.map(|()| head)
+    }
+
     /// Reads the events of one queue's entries, and makes the notifications.
     ///
     /// An entry is left out if its event or its data is gone. As a rule, it has then been acknowledged since it was
