@@ -19,6 +19,8 @@ use crate::model::{Error, Id, Label, Owner, Priority, Result, Timestamp};
 
 /// The size that a packed row is kept under, unless one item is larger. Postgres then stores it within one page.
 pub const MAX_ROW_BYTES: usize = 7000;
+/// About how many texts an event or an entry has.
+const TEXTS_PER_ITEM: usize = 7;
 
 #[derive(Serialize, Deserialize)]
 enum Versioned<T> {
@@ -57,6 +59,10 @@ pub struct TextWriter<'a> {
 impl<'a> TextWriter<'a> {
     pub fn add(&mut self, text: impl Into<Cow<'a, str>>) -> TextId {
         let text = text.into();
+        // The first texts are those of the first item. As a rule, later items have most of the very same.
+        if let Some(index) = self.texts.iter().take(TEXTS_PER_ITEM).position(|known| std::ptr::eq(&**known, &*text)) {
+            return TextId(index);
+        }
         let length = text.len();
         let (index, is_new) = self.texts.insert_full(text);
         self.bytes += if is_new { length } else { 0 };

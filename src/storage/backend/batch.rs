@@ -47,9 +47,15 @@ fn chunked_queries<'a>(
     let shared = shared.to_vec();
     let mut values = values.into_iter();
     let (before, after) = statement.split_once("{}").unwrap_or((statement, ""));
+    // To be able to undo one failed insert of many rows, SQLite copies the pages that it changes to a temporary file.
+    // `OR FAIL` spares that, and loses nothing, as a failure ends the whole transaction.
+    let (verb, before) = match before.strip_prefix("INSERT") {
+        Some(rest) if dialect == Dialect::Sqlite => ("INSERT OR FAIL", rest),
+        _ => ("", before),
+    };
     std::iter::from_fn(move || {
         let length = 1 << (values.len() / width).min(MAX_CHUNK_ROWS).checked_ilog2()?;
-        let mut sql = format!("{before} (");
+        let mut sql = format!("{verb}{before} (");
         for index in 0..length * width {
             sql += match index {
                 0 => "",

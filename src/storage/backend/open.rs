@@ -1,12 +1,15 @@
 //! Connecting to a database, running its SQL migrations, and setting up the pools.
 
+use std::ffi::c_int;
+use std::ptr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use libsqlite3_sys::{SQLITE_DBCONFIG_ENABLE_QPSG, SQLITE_OK, sqlite3_db_config};
 use sqlx::migrate::{Migrate, MigrateError, Migrator};
 use sqlx::pool::PoolOptions;
-use sqlx::{Acquire, ConnectOptions, Connection, Database, Executor, Postgres, Sqlite};
+use sqlx::{Acquire, ConnectOptions, Connection, Database, Executor, Postgres, Sqlite, SqliteConnection};
 use url::Url;
 
 use super::connection::{Pool, PostgresPool, SqlitePool};
@@ -49,6 +52,20 @@ static POSTGRES: Profile = Profile {
     acquire_timeout: Duration::from_secs(5),
 };
 
+/// Turns on SQLite's [query planner stability guarantee](https://www.sqlite.org/queryplanner-ng.html#qpstab), which has
+/// no pragma. Without it, SQLite parses and plans many prepared statements again whenever their parameters are bound.
+async fn keep_plans(connection: &mut SqliteConnection) -> sqlx::Result<()> {
+    let mut locked = connection.lock_handle().await?;
+    let handle = locked.as_raw_handle().as_ptr();
+    let enable: c_int = 1;
+    // SAFETY: the handle is open, and nothing else uses it while it is locked. This option takes an `int` and a pointer
+    // for its new value, which may be null.
+    match unsafe { sqlite3_db_config(handle, SQLITE_DBCONFIG_ENABLE_QPSG, enable, ptr::null_mut::<c_int>()) } {
+        SQLITE_OK => Ok(()),
+        code => Err(sqlx::Error::Protocol(format!("SQLite refused to keep its plans, with the code {code}"))),
+    }
+}
+
 /// The two pools of a database whose SQL migrations have run.
 pub struct Pools {
     pub readers: Pool,
@@ -60,6 +77,12 @@ impl Pools {
         Self::open::<Sqlite>(url, &SQLITE, |pool, options, _| {
             let is_unsynced = Arc::<AtomicBool>::default();
             let flag = Arc::clone(&is_unsynced);
+            let pool = pool.after_connect(|connection, _| {
+                Box::pin(async move {
+                    keep_plans(connection).await?;
+                    connection.execute(sqlx::raw_sql(SQLITE.session_settings)).await.map(drop)
+                })
+            });
             let pool = pool.before_acquire(move |connection, _| {
                 let is_unsynced = Arc::clone(&flag);
                 Box::pin(async move {
@@ -77,6 +100,9 @@ impl Pools {
 
     pub async fn open_postgres(url: &str) -> Result<Self> {
         Self::open::<Postgres>(url, &POSTGRES, |pool, options, url| {
+            let pool = pool.after_connect(|connection, _| {
+                Box::pin(async move { connection.execute(sqlx::raw_sql(POSTGRES.session_settings)).await.map(drop) })
+            });
             let pool = pool.before_acquire(|connection, metadata| {
                 Box::pin(async move {
                     if metadata.idle_for <= MAX_UNTESTED_IDLE {
@@ -105,11 +131,10 @@ impl Pools {
         let url: Url = url.parse().map_err(sqlx::Error::config).map_err(cannot_open)?;
         let options = <DB::Connection as Connection>::Options::from_url(&url).map_err(cannot_open)?;
         let options = options.disable_statement_logging();
-        let settings = profile.session_settings;
 
         // The first connection is made directly, as a pool would retry until its timeout and then not say what failed.
         let mut first = DB::Connection::connect_with(&options).await.map_err(cannot_open)?;
-        (&mut first).execute(sqlx::raw_sql(settings)).await.map_err(cannot_open)?;
+        (&mut first).execute(sqlx::raw_sql(profile.session_settings)).await.map_err(cannot_open)?;
         profile.migrations.run(&mut first).await.map_err(|error| match error {
             MigrateError::VersionMissing(_) => {
                 Error::invalid("the database was written by a later version of infod; run that version")
@@ -122,10 +147,7 @@ impl Pools {
             let pool = PoolOptions::<DB>::new()
                 .max_connections(max_connections)
                 .acquire_timeout(profile.acquire_timeout)
-                .test_before_acquire(false)
-                .after_connect(move |connection, _| {
-                    Box::pin(async move { connection.execute(sqlx::raw_sql(settings)).await.map(drop) })
-                });
+                .test_before_acquire(false);
             finish(pool, options.clone(), url.clone())
         };
         Ok(Self { readers: pool(MAX_READERS), writers: pool(profile.max_writers) })
