@@ -12,6 +12,7 @@ use std::cell::RefCell;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
+use hashbrown::HashMap;
 use quick_cache::sync::Cache;
 
 use crate::model::collections::hash;
@@ -25,28 +26,28 @@ const MAX_LABEL_BYTES: usize = 2048;
 /// One join. It holds its operands and the levels, so their addresses cannot be reused while it is cached.
 struct Join {
     levels: Arc<[String]>,
-    operands: [Label; 2],
+    _operands: [Label; 2],
     result: Label,
 }
 
 /// The join of two labels under a policy's levels. It calls `compute` unless the result is cached.
 pub(super) fn cached_join(levels: &Arc<[String]>, operands: [&Label; 2], compute: impl FnOnce() -> Label) -> Label {
     thread_local! {
-        /// A join has one slot, by the hash of its operands, and replaces whatever is there.
-        static JOINS: RefCell<[Option<Join>; CACHED_JOINS]> = const { RefCell::new([const { None }; CACHED_JOINS]) };
+        /// By the addresses of the operands. It is emptied when it is full.
+        static JOINS: RefCell<HashMap<[usize; 2], Join>> = RefCell::default();
     }
     let addresses = operands.map(Label::address);
-    let slot = hash((addresses[0], addresses[1])) as usize % CACHED_JOINS;
-    let is_it =
-        |join: &&Join| Arc::ptr_eq(&join.levels, levels) && join.operands.each_ref().map(Label::address) == addresses;
     JOINS.with_borrow_mut(|joins| {
-        if let Some(join) = joins[slot].as_ref().filter(is_it) {
+        if let Some(join) = joins.get(&addresses).filter(|join| Arc::ptr_eq(&join.levels, levels)) {
             return join.result.clone();
         }
         let result = compute();
         if operands.iter().all(|label| label.json().len() <= MAX_LABEL_BYTES) {
-            let operands = operands.map(Label::clone);
-            joins[slot] = Some(Join { levels: Arc::clone(levels), operands, result: result.clone() });
+            if joins.len() >= CACHED_JOINS {
+                joins.clear();
+            }
+            let _operands = operands.map(Label::clone);
+            joins.insert(addresses, Join { levels: Arc::clone(levels), _operands, result: result.clone() });
         }
         result
     })

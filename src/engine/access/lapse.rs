@@ -166,9 +166,9 @@ impl<'a> Reader<'a> {
 
     /// Whether the reader passes a label by claims that have not lapsed, and so may be sent what has that label.
     pub fn may_receive(&self, label: &Label) -> bool {
-        self.passes(label)
-            && self
-                .live_calls()
-                .is_none_or(|mut calls| calls.any(|call| self.check_capped(label, Some(&call.claims)).is_ok()))
+        match self.live_calls() {
+            Some(mut calls) => calls.any(|call| self.check_capped(label, Some(&call.claims)).is_ok()),
+            None => self.passes(label),
+        }
     }
 }
