@@ -412,6 +412,18 @@ scenario(
   },
 );
 
+scenario("a consumer's delivery options are saved beside those that the form lacks", async ({ admin, enter }) => {
+  await admin.put("consumers/c", { endpoint: { url: "http://127.0.0.1:9/a" }, delivery: { gzip: true } });
+  const page = await enter();
+  await visit(page, "#/consumers/c");
+  await press(page, "Edit");
+  await type(page.getByRole("dialog"), { "Requests at once": "64", "Tries on a 500": "3" });
+  await press(page, "Save");
+  await sees(page.getByRole("region", { name: "Settings" }), "64");
+  const { concurrency, max_attempts, gzip } = (await admin.get("consumers/c")).delivery;
+  assert.deepEqual([concurrency, max_attempts, gzip], [64, 3, true]);
+});
+
 scenario("a source's `records` and `replaces` are saved, shown and used", async ({ admin, enter }) => {
   const page = await enter();
   await create(page, "Sources", "source", { Id: "alerts", Key: "id", Records: "feed.alert", Replaces: "references" });

@@ -54,9 +54,12 @@ impl Subject {
             Self::Entries(Kind::Source) => {
                 entry(vec![Field("PUBLISHER", "/publisher"), Field("VOCABULARY", "/vocabulary"), Field("KEY", "/key")])
             }
-            Self::Entries(Kind::Consumer) => {
-                entry(vec![Field("ENDPOINT", "/endpoint/url"), Field("SHARED", "/shared")])
-            }
+            Self::Entries(Kind::Consumer) => entry(vec![
+                Field("ENDPOINT", "/endpoint/url"),
+                Field("CONCURRENCY", "/delivery/concurrency"),
+                Field("MAX ATTEMPTS", "/delivery/max_attempts"),
+                Field("SHARED", "/shared"),
+            ]),
             Self::Entries(Kind::Subscription) => entry(vec![
                 Field("STATUS", "/status"),
                 Field("CONSUMERS", "/consumers"),

@@ -69,7 +69,8 @@
  * @typedef {Entry & Partial<Record<"vocabulary" | "publisher" | "records" | "replaces" | "offer" | "charset", string>> &
  *   {key?: string | string[], csv?: Partial<Record<"delimiter" | "decimal" | "date_order", string>>}} Source
  */
-/** @typedef {Entry & {endpoint?: {url: string}, shared?: boolean, direct?: boolean, secret?: string}} Consumer */
+/** @typedef {{concurrency?: number, max_attempts?: number}} DeliveryOptions */
+/** @typedef {Entry & {endpoint?: {url: string}, delivery?: DeliveryOptions, shared?: boolean, direct?: boolean, secret?: string}} Consumer */
 /** @typedef {Entry & {kind: string, language: string, schema: unknown, fields?: Record<string, string>, terms?: Record<string, Terms>}} Vocabulary */
 /** @typedef {Entry & {media_type: string, triples: number, rules: number, inconsistencies: string[]}} Knowledge */
 /** @typedef {Selectors & {subscription: string, source: string, consumer: string}} Route */

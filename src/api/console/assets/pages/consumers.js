@@ -60,6 +60,19 @@ const CONSUMER = {
           hint: "Without one, you pull or stream the queue. Stored headers do not follow it to another server.",
         },
         {
+          name: "delivery.concurrency",
+          label: "Requests at once",
+          kind: "count",
+          placeholder: "1",
+          hint: "Up to 256. Above 1, only the notifications of one key stay in order.",
+        },
+        {
+          name: "delivery.max_attempts",
+          label: "Tries on a 500",
+          kind: "count",
+          hint: "After these, a notification that the endpoint always fails on becomes a dead letter.",
+        },
+        {
           name: "location",
           label: "Location",
           kind: "place",
@@ -119,7 +132,7 @@ function queueSummary({ id }, signal) {
 /** @param {Visit} visit */
 async function one(visit) {
   const existing = await readEntry(CONSUMER, visit);
-  const { id, owner, endpoint, location, shared, direct, constraint, secret } = existing.entry;
+  const { id, owner, endpoint, delivery, location, shared, direct, constraint, secret } = existing.entry;
   const node = madeFor(existing.entry);
   const actions = [
     node && has(visit.me, "admin") && h("a", { class: "button", href: address("peers", node) }, "Its peer"),
@@ -128,6 +141,8 @@ async function one(visit) {
   const settings = facts({
     Owner: owner,
     Endpoint: endpoint && [h("code", {}, endpoint.url), " ", direct && badge("told to publishers", "info")],
+    "Requests at once": endpoint && String(delivery?.concurrency ?? 1),
+    "Tries on a 500": delivery?.max_attempts?.toString(),
     Location: literal(location),
     "Open to": shared ? "Everyone's subscriptions" : "Its owner's subscriptions",
     Constraint: constraint && code(constraint),

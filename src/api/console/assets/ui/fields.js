@@ -11,7 +11,7 @@ import { compact, parse, parseObject, pretty } from "../lib/json.js";
  * @typedef {object} Field
  * @property {string} name Its key in the object, or `outer.inner`.
  * @property {string} label
- * @property {"list" | "phrases" | "paths" | "object" | "place" | "code" | "check" | "password" | "datetime-local"} [kind]
+ * @property {"list" | "phrases" | "paths" | "object" | "place" | "count" | "code" | "check" | "password" | "datetime-local"} [kind]
  *   By default a line of text. A `list` is split at commas and spaces, and `phrases` only at commas. `paths` are split at
  *   commas outside double quotes, and a single one is read as text. An `object` is typed as JSON, and a `place` may be.
  * @property {string[] | Record<string, string>} [options] The values to choose from, perhaps each with its text.
@@ -29,7 +29,7 @@ import { compact, parse, parseObject, pretty } from "../lib/json.js";
 const TYPING_PAUSE = 200;
 
 /** @type {Record<string, string | undefined>} */
-const INPUT_TYPES = { check: "checkbox", password: "password", "datetime-local": "datetime-local" };
+const INPUT_TYPES = { count: "number", check: "checkbox", password: "password", "datetime-local": "datetime-local" };
 
 /**
  * A listener that waits for a pause in typing.
@@ -108,6 +108,7 @@ export function control(field, value) {
     // An option may be a tab or a space.
     const text = options ? input.value : input.value.trim();
     if (!text) return undefined;
+    if (kind === "count") return Number(text);
     if (kind === "list") return text.split(/[\s,]+/).filter(Boolean);
     if (kind === "phrases") return text.split(/\s*,\s*/).filter(Boolean);
     if (kind === "paths") {
