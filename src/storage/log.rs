@@ -8,17 +8,22 @@ use std::sync::Arc;
 
 use crate::model::{Position, Result};
 use crate::storage::Store;
-use crate::storage::backend::{Connection, Dialect, query, values};
+use crate::storage::backend::{Connection, DeferredWrites, Dialect, Value, query, values};
 use crate::storage::encryption::EncryptionKey;
+use crate::storage::queues::IntakeRecords;
 
 /// A transaction that holds the log's lock. Dropping it without [`Self::commit`] writes nothing.
 pub struct LogWriter {
     pub(super) transaction: Connection,
+    deferred: DeferredWrites,
+    /// The log's last position when the lock was taken.
+    start: Position,
     /// The last position that is taken.
     pub(super) position: Position,
     /// The position of the registry's last change.
     pub(super) registry_position: Position,
     pub(super) key: Arc<EncryptionKey>,
+    pub(super) intake_records: IntakeRecords,
 }
 
 impl Store {
@@ -31,11 +36,15 @@ impl Store {
             Dialect::Postgres => "SELECT position, registry_position FROM log_head FOR UPDATE",
         };
         let head = query(sql, []).fetch_one(&mut transaction).await?;
+        let start = head.position("position")?;
         Ok(LogWriter {
             transaction,
-            position: head.position("position")?,
+            deferred: DeferredWrites::default(),
+            start,
+            position: start,
             registry_position: head.position("registry_position")?,
             key: Arc::clone(&self.key),
+            intake_records: IntakeRecords::default(),
         })
     }
 
@@ -49,6 +58,11 @@ impl Store {
 impl LogWriter {
     pub fn registry_position(&self) -> Position {
         self.registry_position
+    }
+
+    /// The log's last position when the lock was taken.
+    pub fn start(&self) -> Position {
+        self.start
     }
 
     /// The last position that is taken.
@@ -68,14 +82,17 @@ impl LogWriter {
         Ok(())
     }
 
+    /// Sends a write together with the commit, which shortens the time under the lock by a round trip. See
+    /// [`DeferredWrites::add`] for which writes may be put off.
+    pub(super) async fn defer(&mut self, sql: &'static str, parameters: impl Into<Vec<Value>>) -> Result<()> {
+        self.deferred.add(&mut self.transaction, sql, parameters).await
+    }
+
     /// Stores the last positions, commits, and releases the lock.
     pub async fn commit(mut self) -> Result<()> {
-        query(
-            "UPDATE log_head SET position = $1, registry_position = $2",
-            values![self.position, self.registry_position],
-        )
-        .execute(&mut self.transaction)
-        .await?;
+        let positions = values![self.position, self.registry_position];
+        self.defer("UPDATE log_head SET position = $1, registry_position = $2", positions).await?;
+        self.deferred.run(&mut self.transaction).await?;
         self.transaction.commit().await
     }
 }

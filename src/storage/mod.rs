@@ -65,12 +65,12 @@ pub use federation::{CausingEvent, LinkState, LinkTraffic, PeerExchange};
 pub use journal::QueueChanges;
 pub use log::LogWriter;
 pub use open::Database;
-use queues::HintChannel;
 pub use queues::{
-    ActivityCount, ActivityKind, Backoff, DataForm, DropSelection, EndpointState, Failure, FailureCount, HeadLimits,
-    LEASE_DURATION, LeaseAction, MAX_INLINE_DATA_BYTES, NotificationUnderReview, QueueEntry, QueueGroup, QueuePart,
-    RawQueues, Settlement, Settlements, StoredHead,
+    ActivityCount, ActivityKind, Backoff, DataForm, DropSelection, DueQueues, EndpointState, Failure, FailureCount,
+    HeadLimits, LEASE_DURATION, LeaseAction, MAX_INLINE_DATA_BYTES, NotificationUnderReview, QueueEntry, QueueGroup,
+    QueuePart, RawQueues, Settlement, Settlements, StoredHead,
 };
+use queues::{Distribution, HintChannel};
 pub use registry::{AuditQuery, ChangeRow, StandingResults, StoredChange};
 pub use requests::IdempotencyReceipt;
 pub use streams::{CompositionBacklog, ReplayCursor, STREAM_LEASE, StreamLease};
@@ -82,6 +82,7 @@ pub struct Store {
     readers: Pool,
     writers: Pool,
     key: Arc<EncryptionKey>,
+    distribution: Arc<Distribution>,
     /// `None` on SQLite, which only one gateway uses.
     hints: Option<Arc<HintChannel>>,
 }

@@ -1,6 +1,7 @@
 //! Opening a database: the SQL migrations, then the encryption key, then the upgrades that are written in Rust.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use super::encryption::Keyring;
 use super::queues::{HintChannel, RawQueues};
@@ -35,7 +36,8 @@ impl Database {
     }
 
     async fn prepare(Pools { readers, writers }: Pools, hints: Option<HintChannel>, keys: Keyring) -> Result<Self> {
-        let store = Store { readers, writers, key: keys.current.into(), hints: hints.map(Into::into) };
+        let hints = hints.map(Arc::new);
+        let store = Store { readers, writers, key: keys.current.into(), distribution: Arc::default(), hints };
         store.adopt_key(&keys.previous, keys.lost.as_deref()).await?;
         store.upgrade().await.map_err(|error| error.within("cannot bring the database up to date"))?;
         store.vacuum_if_needed().await?;

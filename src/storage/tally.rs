@@ -139,8 +139,7 @@ impl LogWriter {
     /// Has a deleted subscription's counts deleted, once its last tallies have been applied.
     pub(super) async fn end_activity(&mut self, subscription: Key) -> Result<()> {
         let sql = "INSERT INTO ended_subscriptions (subscription) VALUES ($1) ON CONFLICT DO NOTHING";
-        query(sql, values![subscription]).execute(&mut self.transaction).await?;
-        Ok(())
+        self.defer(sql, values![subscription]).await
     }
 }
 

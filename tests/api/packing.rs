@@ -145,3 +145,73 @@ fn a_webhook_gets_the_commits_of_all_gateways_in_their_order() {
     let delivered = receiver.answered(200, count as usize);
     assert_eq!(delivered.iter().map(|request| number(&request.json())).collect::<Vec<_>>(), Vec::from_iter(0..count));
 }
+
+#[test]
+fn a_sender_that_is_waiting_finds_the_dead_letters_that_another_gateway_replays() {
+    let gateway = Gateway::posting("1s");
+    let endpoint = ManualEndpoint::start();
+    let user = gateway.user("user");
+    user.source("s");
+    user.enter("consumers/c", json!({"endpoint": {"url": endpoint.url}}));
+    user.enter("subscriptions/c", json!({"consumers": ["c"]}));
+    user.report("s", records(0..1));
+    endpoint.next().answer(422);
+    eventually("a dead letter", || user.dead_letters("c").pop());
+
+    let twin = gateway.twin();
+    assert_eq!(twin.user("user").post("/v1/consumers/c/replay", json!({})).ok()["replayed"], 1);
+    // New notifications keep the sender from ending, and come to it from memory.
+    eventually("the replayed notification", || {
+        user.report("s", records(1..2));
+        let request = endpoint.next();
+        let is_replayed = request.number() == 0;
+        request.answer(200);
+        is_replayed.then_some(())
+    });
+}
+
+#[test]
+fn a_large_keyed_load_raises_what_is_queued_of_its_records() {
+    let gateway = Gateway::start();
+    let user = gateway.user("user");
+    user.enter("data-sources/s", json!({"key": "n"}));
+    user.subscribe("c", json!({})).ok();
+    let publish = |priority: u8, numbers: std::ops::Range<u64>| {
+        let batch: Value = numbers.map(|n| json!({"n": n, "priority": priority})).collect();
+        user.post(&format!("/v1/data-sources/s/events?priority={priority}"), batch).is(202);
+    };
+    for (key, is_distributed) in [(0, true), (1000, false)] {
+        publish(1, key..key + 1);
+        if is_distributed {
+            assert_eq!(queue(&user)["backlog"], 1);
+        }
+        publish(8, key..key + 600);
+        let versions =
+            user.drain("c").into_iter().filter(|it| number(it) == key).map(|it| it["data"]["priority"].clone());
+        assert_eq!(versions.collect::<Value>(), json!([1, 8]));
+    }
+}
+
+/// On SQLite, all writes share one lock.
+#[test]
+fn on_postgres_commits_go_on_while_the_queues_are_locked() {
+    if Database::server().is_none() {
+        return;
+    }
+    let gateway = Gateway::start();
+    let user = gateway.user("user");
+    user.enter("data-sources/keyed", json!({"key": "n"}));
+    user.source("s");
+    user.subscribe("c", json!({})).ok();
+    std::thread::scope(|threads| {
+        let lock = HeldLock::take(&gateway.database_url(), "SELECT 1 FROM intake_head FOR UPDATE");
+        user.report("s", records(0..1));
+        // There are more of these readers than the gateway has connections.
+        let readers: Vec<_> = (0..12).map(|_| threads.spawn(|| queue(&user))).collect();
+        user.report("keyed", records(0..600));
+        (1..20).for_each(|n| _ = user.report("s", records(n..n + 1)));
+        drop(lock);
+        assert!(readers.into_iter().all(|reader| reader.join().unwrap()["backlog"].as_u64() >= Some(1)));
+    });
+    assert_eq!(queue(&user)["backlog"], 620);
+}

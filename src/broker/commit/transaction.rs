@@ -12,7 +12,7 @@ use hashbrown::HashSet;
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
-use super::CommitLog;
+use super::Turn;
 use super::summary::CommitSummary;
 use crate::broker::queues::Committed;
 use crate::engine::routing::{Journal, KeyLedger, Snapshot};
@@ -30,22 +30,6 @@ const MAX_WAITING_INPUTS: usize = 1_000_000;
 /// How long work may go without a statement. Postgres ends a transaction that is idle for 25 seconds.
 const MAX_IDLE: Duration = Duration::from_secs(2);
 
-/// Counts a transaction as open, from before it asks for the lock. No append is tried meanwhile, as it would fail.
-pub(super) struct OpenTransaction(Arc<CommitLog>);
-
-impl OpenTransaction {
-    pub(super) fn new(log: Arc<CommitLog>) -> Self {
-        log.assumption().open_transactions += 1;
-        Self(log)
-    }
-}
-
-impl Drop for OpenTransaction {
-    fn drop(&mut self) {
-        self.0.assumption().open_transactions -= 1;
-    }
-}
-
 /// Holds the log's lock until it is committed or dropped.
 pub struct LogTransaction {
     /// The registry as it stood when the lock was taken.
@@ -54,10 +38,8 @@ pub struct LogTransaction {
     pub journal: Journal,
     /// The state of the keyed records that have been [read](Self::read_records).
     pub ledger: KeyLedger,
-    open: OpenTransaction,
     pub(super) writer: LogWriter,
-    /// The log's last position when the lock was taken.
-    start: Position,
+    turn: Turn,
     summary: CommitSummary,
     /// The queues that the pages so far have changed.
     changed_queues: HashSet<Key>,
@@ -76,14 +58,13 @@ pub(super) fn block_on<T>(statement: impl Future<Output = T>) -> T {
 }
 
 impl LogTransaction {
-    pub(super) fn new(open: OpenTransaction, writer: LogWriter, snapshot: Arc<Snapshot>) -> Self {
+    pub(super) fn new(turn: Turn, writer: LogWriter, snapshot: Arc<Snapshot>) -> Self {
         Self {
             snapshot,
             journal: writer.journal(),
             ledger: KeyLedger::default(),
-            open,
-            start: writer.position(),
             writer,
+            turn,
             summary: CommitSummary::default(),
             changed_queues: HashSet::new(),
             last_keep_alive: Instant::now(),
@@ -94,7 +75,7 @@ impl LogTransaction {
     }
 
     pub fn limits(&self) -> Limits {
-        self.open.0.replica.limits
+        self.turn.log.replica.limits
     }
 
     /// The writer for statements that must be atomic with the journal. They do not see a page until it is
@@ -181,18 +162,18 @@ impl LogTransaction {
 
     async fn finish(mut self, next: Option<Arc<Snapshot>>) -> Result<()> {
         let QueueChanges { added, mut edited } = self.write_journal().await?;
-        let Self { open, writer, summary, snapshot, journal, start, changed_queues, .. } = self;
-        let log = &open.0;
+        let Self { turn, writer, summary, snapshot, journal, changed_queues, .. } = self;
+        let start = writer.start();
         let end = writer.position();
         match &next {
-            Some(next) => log.replica.advance(Arc::clone(next), writer.commit()).await?,
+            Some(next) => turn.log.replica.advance(Arc::clone(next), writer.commit()).await?,
             None => writer.commit().await?,
         }
         let snapshot = &next.unwrap_or(snapshot);
         edited.extend(changed_queues);
         let committed =
             Committed { after: start, up_to: end, journal: &journal, added: &added, edited: &edited, snapshot };
-        log.announce(&committed, summary);
+        turn.announce(&committed, summary);
         Ok(())
     }
 }

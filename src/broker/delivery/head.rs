@@ -24,7 +24,7 @@ use crate::storage::{HeadLimits, QueueEntry};
 const MAX_READ_COUNT: usize = 512;
 /// How much a sender reads without a permit from the [memory budget](super::memory_budget).
 const UNBUDGETED_BYTES: usize = 64 << 10;
-/// A commit has seen the registry as it was then. If a notification has waited longer than this since, the database is
+/// A commit has seen the registry as it was then. If this gateway's last commit is older than this, the database is
 /// asked whether another gateway has changed the registry.
 const MAX_UNVERIFIED_AGE: Duration = Duration::from_millis(10);
 
@@ -96,6 +96,11 @@ impl<'a> Head<'a> {
         self.waiting.clear();
         self.basis = None;
         self.mailbox.close();
+    }
+
+    /// Whether the queue was last seen to hold notifications that are withheld.
+    pub fn has_withheld(&self) -> bool {
+        self.mailbox.has_withheld()
     }
 
     /// Takes the notifications that may go next, or returns `None` if there are none. Those that the request does not
@@ -196,8 +201,9 @@ impl<'a> Head<'a> {
     /// Adds what is in the mailbox. Returns `false` if it is closed.
     async fn collect_mail(&mut self) -> Result<bool> {
         let replica = &self.delivery.replica;
-        let since = self.mailbox.waiting_since().unwrap_or_else(Instant::now);
-        let snapshot = if since.elapsed() > MAX_UNVERIFIED_AGE { replica.fresh().await? } else { replica.cached() };
+        let times = self.mailbox.commit_times();
+        let is_verified = times.is_none_or(|times| times.latest.elapsed() <= MAX_UNVERIFIED_AGE);
+        let snapshot = if is_verified { replica.cached() } else { replica.fresh().await? };
         if self.basis.as_ref().is_some_and(|basis| basis.snapshot.position != snapshot.position) {
             self.discard();
         }
@@ -205,7 +211,7 @@ impl<'a> Head<'a> {
         let Some(notifications) = self.mailbox.take(basis.release_check()) else { return Ok(false) };
         if self.waiting.is_empty() && !notifications.is_empty() {
             self.basis = Some(basis);
-            self.since = since;
+            self.since = times.map_or_else(Instant::now, |times| times.first_waiting);
         }
         self.waiting.extend(notifications);
         Ok(true)

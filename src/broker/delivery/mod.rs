@@ -48,6 +48,7 @@ mod window;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -96,6 +97,8 @@ pub struct Delivery {
     sinks: Vec<Arc<dyn Sink>>,
     wakeups: Wakeups,
     active_senders: Mutex<ActiveSenders>,
+    /// Tells an idle sender that a queue waits for a slot.
+    slot_is_wanted: Notify,
     settler: Settler,
     memory_budget: MemoryBudget,
     stopping: CancellationToken,
@@ -119,6 +122,7 @@ impl Delivery {
             settings,
             sinks,
             wakeups: Wakeups::default(),
+            slot_is_wanted: Notify::new(),
             memory_budget: MemoryBudget::default(),
             stopping,
             tasks: TaskTracker::new(),

@@ -2,7 +2,8 @@
 //!
 //! Three things can start one: a commit on this gateway that adds to the queue, the end of a backoff by the owner's
 //! request, and the sweep. The sweep asks the database each second which queues are due. It is what finds an elapsed
-//! backoff, the commits of other gateways, and the queues of a gateway that has died.
+//! backoff, the commits of other gateways, and the queues of a gateway that has died. It leaves a sender
+//! that keeps up alone: only if a notification outlasts two sweeps is its sender made to read the database.
 //!
 //! Any task may call these methods. They take only the mutexes of the active senders and of the wakeups, briefly.
 
@@ -14,7 +15,8 @@ use super::active_senders::WakeReason;
 use super::{Delivery, SWEEP_INTERVAL, sender};
 use crate::broker::commit::QueueObserver;
 use crate::engine::routing::Snapshot;
-use crate::model::{Key, Label};
+use crate::model::{Key, Label, Position};
+use crate::storage::DueQueues;
 
 impl QueueObserver for Delivery {
     fn queues_grew(self: Arc<Self>, snapshot: &Snapshot, consumers: HashSet<Key>) {
@@ -31,20 +33,28 @@ impl Delivery {
 
     /// Sweeps, and exchanges hints with other gateways that a queue has grown. It runs until it is dropped.
     pub(super) async fn run_scheduler(self: Arc<Self>) {
-        let hints = self.replica.store.exchange_hints(|consumer| {
-            self.replica.queues.mailboxes.close(consumer);
-            self.wakeups.wake(consumer);
-        });
-        tokio::join!(self.sweep(), hints);
+        tokio::join!(self.sweep(), self.replica.store.exchange_hints(|consumer| self.read_again(consumer)));
+    }
+
+    /// Has a queue's readers look at the database, as it may have something that no commit here has handed over.
+    fn read_again(&self, consumer: Key) {
+        self.replica.queues.mailboxes.close(consumer);
+        self.wakeups.wake(consumer);
     }
 
     async fn sweep(self: &Arc<Self>) {
+        let mut last_sweep = Position::default();
         loop {
             // The store logs a failure, and the next round tries again.
             let due = self.replica.store.queues_due(&self.settings.lease_holder, SWEEP_INTERVAL).await;
-            if let (Ok(due), Ok(snapshot)) = (due, self.replica.fresh().await) {
+            if let (Ok(DueQueues { heads, as_of }), Ok(snapshot)) = (due, self.replica.fresh().await) {
                 self.active_senders().prune(|consumer| snapshot.consumers.by_key(consumer).is_some());
-                self.wake(&snapshot, due.into_iter().collect(), WakeReason::Sweep { registry: snapshot.position });
+                for (consumer, _) in heads.iter().filter(|(_, head)| *head <= last_sweep) {
+                    self.read_again(*consumer);
+                }
+                last_sweep = as_of;
+                let consumers = heads.into_iter().map(|(consumer, _)| consumer).collect();
+                self.wake(&snapshot, consumers, WakeReason::Sweep { registry: snapshot.position });
             }
             tokio::time::sleep(SWEEP_INTERVAL).await;
         }
@@ -54,11 +64,10 @@ impl Delivery {
     fn wake(self: &Arc<Self>, snapshot: &Snapshot, consumers: HashSet<Key>, reason: WakeReason) {
         for entry in consumers.into_iter().filter_map(|key| snapshot.consumers.by_key(key)) {
             let consumer = entry.meta.key;
-            if reason != WakeReason::Grew {
-                self.replica.queues.mailboxes.close(consumer);
-            }
-            if !matches!(reason, WakeReason::Sweep { .. }) {
-                self.wakeups.wake(consumer);
+            match reason {
+                WakeReason::Grew => self.wakeups.wake(consumer),
+                WakeReason::Resumed => self.read_again(consumer),
+                WakeReason::Sweep { .. } => {}
             }
             let mut active_senders = self.active_senders();
             if entry.spec.options().backlog.is_some() {
@@ -71,6 +80,9 @@ impl Delivery {
                 && may_receive()
                 && !self.stopping.is_cancelled()
                 && active_senders.request(consumer, reason);
+            if active_senders.has_waiting_queues() {
+                self.slot_is_wanted.notify_one();
+            }
             drop(active_senders);
             if needs_sender {
                 sender::spawn(self, consumer);

@@ -22,7 +22,7 @@ use super::active_senders::Dormant;
 use super::attempt::FinishedAttempt;
 use super::batch::{Batcher, OutgoingBatch, time_to_fill};
 use super::head::{Candidates, Head};
-use super::lease::Lease;
+use super::lease::{KEEP_INTERVAL, Lease};
 use super::requests::{Finished, Request, Requests};
 use super::retry::{RetryState, SentBatch};
 use super::sink::{MessageContext, Outcome, RetryCause};
@@ -40,8 +40,11 @@ const MAX_TURN: Duration = Duration::from_millis(200);
 const MAX_INLINE_PREPARE_BYTES: usize = 64 << 10;
 /// Roughly what encoding adds to a notification's data.
 const ENCODING_OVERHEAD_BYTES: usize = 512;
-/// An idle sender keeps its lease this long, as more notifications often follow.
-const LINGER: Duration = Duration::from_secs(2);
+/// An idle sender stays this long, unless its slot is wanted. While it does, a notification reaches it through its
+/// mailbox, where a new sender would take a dozen statements to start.
+const LINGER: Duration = Duration::from_secs(30);
+/// The same for a queue with withheld notifications, which each sweep makes its sender read again.
+const LINGER_WITH_WITHHELD: Duration = Duration::from_secs(2);
 /// The queue of a bundle that is filling is looked at no more often than this.
 const MIN_FILL_INTERVAL: Duration = Duration::from_millis(50);
 
@@ -56,6 +59,7 @@ pub fn spawn(delivery: &Arc<Delivery>, consumer: Key) {
         retry: RetryState::default(),
         settlement: Settlement::new(consumer),
         first_start: None,
+        last_active: Instant::now(),
         next_start: Instant::now(),
         dormant: None,
         has_more: false,
@@ -72,8 +76,10 @@ struct Sender {
     retry: RetryState,
     /// What has to be written before the next request starts.
     settlement: Settlement,
-    /// When it first had something to send.
+    /// When it first had something to send, since it was last idle.
     first_start: Option<Instant>,
+    /// When it started, or when its last request ended.
+    last_active: Instant,
     /// The consumer's `rate` lets no request start before this.
     next_start: Instant,
     /// Why the queue needs no sender once this one has ended.
@@ -149,6 +155,7 @@ impl Sender {
                 active_senders.clear_wakeup(self.consumer);
                 active_senders.has_waiting_queues() && !self.retry.is_probing()
             };
+            self.lease.keep(&self.delivery.settler, self.consumer);
             let backoff = match self.settlement.has_changes() || self.lease.needs_renewal() {
                 true => self.settle().await?,
                 false => Some(Duration::ZERO),
@@ -266,33 +273,43 @@ impl Sender {
 
     /// Waits, but no longer than until a request ends. Returns `false` if the sender has become idle, and should end.
     async fn wait(&mut self, wait: Wait, wakeup: &mut WakeupListener<'_>, head: &mut Head<'_>) -> Result<bool> {
-        let is_idle = matches!(wait, Wait::ForWork) && self.requests.is_empty();
-        if matches!(wait, Wait::Nothing) {
-            return Ok(true);
-        }
-        if is_idle && self.delivery.active_senders().has_waiting_queues() {
-            return Ok(false);
-        }
-        let is_woken = async {
-            match wait {
-                Wait::Nothing | Wait::ForRequest => std::future::pending().await,
-                Wait::ForRate(left) => {
-                    tokio::time::sleep(left).await;
-                    false
-                }
-                Wait::ToFill(left) => {
-                    tokio::time::sleep(left.min(MIN_FILL_INTERVAL)).await;
-                    wakeup.wait(left.saturating_sub(MIN_FILL_INTERVAL).min(LINGER)).await
-                }
-                Wait::ForWork => wakeup.wait(LINGER).await,
+        let pause = async |wakeup: &mut WakeupListener<'_>| match wait {
+            Wait::Nothing | Wait::ForRequest => std::future::pending().await,
+            Wait::ForRate(left) => tokio::time::sleep(left).await,
+            Wait::ToFill(left) => {
+                tokio::time::sleep(left.min(MIN_FILL_INTERVAL)).await;
+                wakeup.wait(left.saturating_sub(MIN_FILL_INTERVAL).min(KEEP_INTERVAL)).await;
             }
+            Wait::ForWork => _ = wakeup.wait(KEEP_INTERVAL).await,
         };
+        match wait {
+            Wait::Nothing => return Ok(true),
+            Wait::ForWork if self.requests.is_empty() => return Ok(self.linger(wakeup, head).await),
+            _ => {}
+        }
         let stopping = self.delivery.stopping.clone();
         tokio::select! {
             Some(finished) = self.requests.next() => self.conclude(finished?, head),
-            is_woken = stopping.run_until_cancelled(is_woken) => return Ok(!is_idle || is_woken != Some(false)),
+            _ = stopping.run_until_cancelled(pause(wakeup)) => {}
         }
         Ok(true)
+    }
+
+    /// Waits for more to send, and keeps the lease meanwhile. Returns `false` if the sender should end instead.
+    async fn linger(&mut self, wakeup: &mut WakeupListener<'_>, head: &Head<'_>) -> bool {
+        self.first_start = None;
+        let end = self.last_active + if head.has_withheld() { LINGER_WITH_WITHHELD } else { LINGER };
+        let Delivery { settler, slot_is_wanted, stopping, .. } = &*self.delivery;
+        while Instant::now() < end && !self.delivery.active_senders().has_waiting_queues() {
+            tokio::select! {
+                biased;
+                () = wakeup.next() => return true,
+                () = slot_is_wanted.notified() => {}
+                () = stopping.cancelled() => break,
+                () = tokio::time::sleep(KEEP_INTERVAL) => self.lease.keep(settler, self.consumer),
+            }
+        }
+        false
     }
 
     async fn finish_requests(&mut self, head: &mut Head<'_>) -> Result<()> {
@@ -307,6 +324,7 @@ impl Sender {
         let Finished { consumer, notifications, circumstances, attempt } = finished;
         let FinishedAttempt { outcome, log_entry } = attempt;
         let Delivery { settings, settler, .. } = &*self.delivery;
+        self.last_active = Instant::now();
         if outcome == Outcome::Delivered {
             self.window.note_delivery();
         } else {

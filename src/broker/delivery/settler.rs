@@ -4,7 +4,7 @@
 //! senders have noted a moment later, in one transaction. A crash thus repeats the last moment's requests, which
 //! at-least-once delivery allows. For the same reason, most of these transactions leave their sync to a later commit.
 //!
-//! A sender does wait when it needs the outcome: to take or renew its lease, to record a failure, and before it reads
+//! A sender does wait when it needs the outcome: to take its lease, to record a failure, and before it reads
 //! its queue from the database. Then all that is noted is written at once. Any task may call any method.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -22,6 +22,8 @@ const MAX_DELAY: Duration = Duration::from_millis(100);
 const SYNC_INTERVAL: Duration = Duration::from_secs(1);
 
 type Reply = oneshot::Sender<Result<Option<EndpointState>>>;
+/// Gets what [`Settler::settle`] would return.
+pub type PendingSettlement = oneshot::Receiver<Result<Option<EndpointState>>>;
 
 /// What is to be written next.
 #[derive(Default)]
@@ -63,23 +65,29 @@ impl Settler {
         }
     }
 
+    /// Has a settlement written with the next deliveries.
+    pub fn settle_soon(&self, settlement: Settlement) -> PendingSettlement {
+        let (reply, outcome) = oneshot::channel();
+        let mut pending = self.shared.pending();
+        pending.settlements.of_queues.push(settlement);
+        pending.replies.push(reply);
+        self.shared.has_work.notify_one();
+        outcome
+    }
+
     /// Waits until a settlement is committed. Returns the endpoint's state if the settlement took or renewed the lease.
     pub async fn settle(&self, settlement: Settlement) -> Result<Option<EndpointState>> {
-        self.write_now(|pending, reply| {
-            pending.settlements.of_queues.push(settlement);
-            pending.replies.push(reply);
-        })
-        .await
+        self.write_now(self.settle_soon(settlement)).await
     }
 
     /// Waits until all that has been noted is committed.
     pub async fn flush(&self) -> Result<()> {
-        self.write_now(|pending, reply| pending.flushes.push(reply)).await.map(drop)
+        let (reply, outcome) = oneshot::channel();
+        self.shared.pending().flushes.push(reply);
+        self.write_now(outcome).await.map(drop)
     }
 
-    async fn write_now(&self, add: impl FnOnce(&mut Pending, Reply)) -> Result<Option<EndpointState>> {
-        let (reply, outcome) = oneshot::channel();
-        add(&mut self.shared.pending(), reply);
+    async fn write_now(&self, outcome: PendingSettlement) -> Result<Option<EndpointState>> {
         self.shared.is_awaited.notify_one();
         outcome.await.map_err(|_| Error::internal("the settlement was abandoned"))?
     }

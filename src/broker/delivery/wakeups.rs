@@ -40,9 +40,15 @@ impl Wakeups {
 }
 
 impl WakeupListener<'_> {
+    /// Waits for a wakeup. It is safe to cancel.
+    pub async fn next(&mut self) {
+        // The channel is kept for as long as it has a listener.
+        let _ = self.receiver.changed().await;
+    }
+
     /// Waits for a wakeup, and returns whether one came before the timeout.
     pub async fn wait(&mut self, timeout: Duration) -> bool {
-        matches!(tokio::time::timeout(timeout, self.receiver.changed()).await, Ok(Ok(())))
+        tokio::time::timeout(timeout, self.next()).await.is_ok()
     }
 }
 

@@ -16,10 +16,11 @@ use super::lift::Lifted;
 use super::publication::Publication;
 use super::record_keys::keep_latest;
 use super::{Accepted, Admitted};
-use crate::broker::commit::{CommitLog, EventBatch, LogTransaction, RecordKeys};
+use crate::broker::commit::{CommitLog, EventBatch, LogTransaction, RecordKeys, Turn};
 use crate::engine::access::Cleared;
 use crate::engine::routing::{KeysToLoad, Snapshot};
-use crate::model::{Error, Key, Notification, Position, Result};
+use crate::model::{Error, Key, Limits, Notification, Position, Result};
+use crate::runtime::workers::Workers;
 use crate::storage::{IdempotencyReceipt, MAX_INLINE_DATA_BYTES};
 
 const MAX_GROUP_SIZE: usize = 256;
@@ -55,21 +56,14 @@ type Waiting = (Box<Proposal>, Reply);
 pub struct GroupCommitter(mpsc::Sender<Waiting>);
 
 impl GroupCommitter {
-    pub fn start(log: Arc<CommitLog>) -> Self {
+    pub fn start(log: Arc<CommitLog>, workers: Workers, limits: Limits) -> Self {
         let (sender, mut receiver) = mpsc::channel::<Waiting>(MAX_GROUP_SIZE);
         tokio::spawn(async move {
             while let Some(first) = receiver.recv().await {
-                let mut bytes = first.0.bytes();
-                let mut group = vec![first];
-                while group.len() < MAX_GROUP_SIZE
-                    && bytes < MAX_GROUP_BYTES
-                    && let Ok(next) = receiver.try_recv()
-                {
-                    bytes += next.0.bytes();
-                    group.push(next);
-                }
+                let turn = log.turn().await;
+                let group = gather(first, &mut receiver).await;
                 // A panic then fails one group, and not every later one.
-                let _ = AssertUnwindSafe(commit_group(&log, group)).catch_unwind().await;
+                let _ = AssertUnwindSafe(commit_group(turn, group, &workers, &limits)).catch_unwind().await;
             }
         });
         Self(sender)
@@ -82,17 +76,32 @@ impl GroupCommitter {
     }
 }
 
+/// Makes a group of `first` and of the proposals that are waiting behind it.
+async fn gather(first: Waiting, receiver: &mut mpsc::Receiver<Waiting>) -> Vec<Waiting> {
+    // Under load, more requests are ready to run. Letting them go first makes for fewer commits.
+    tokio::task::yield_now().await;
+    let mut bytes = first.0.bytes();
+    let mut group = vec![first];
+    while group.len() < MAX_GROUP_SIZE
+        && bytes < MAX_GROUP_BYTES
+        && let Ok(next) = receiver.try_recv()
+    {
+        bytes += next.0.bytes();
+        group.push(next);
+    }
+    group
+}
+
 impl Proposal {
     fn bytes(&self) -> usize {
         self.lifted.events.iter().map(|routed| routed.event.size() + routed.event.attachment_size()).sum()
     }
 
     /// Whether its commit needs to read nothing, and only adds events and notifications.
-    fn is_appendable(&self, snapshot: &Snapshot) -> bool {
+    fn is_appendable(&self) -> bool {
         let is_small =
             |it: &Cleared<Notification>| it.data.made().is_none_or(|it| it.bytes.len() <= MAX_INLINE_DATA_BYTES);
-        self.admitted.snapshot.position == snapshot.position
-            && self.keyed_source().is_none()
+        self.keyed_source().is_none()
             && self.publication.idempotency.is_none()
             && !self.lifted.fan_out.is_deferred()
             && self.lifted.events.iter().all(|routed| routed.is_plain() && routed.notifications.iter().all(is_small))
@@ -189,30 +198,43 @@ impl Proposal {
     }
 }
 
-async fn commit_group(log: &Arc<CommitLog>, group: Vec<Waiting>) {
+async fn commit_group(turn: Turn, group: Vec<Waiting>, workers: &Workers, limits: &Limits) {
     let (proposals, replies): (Vec<_>, Vec<_>) = group.into_iter().map(|(proposal, reply)| (*proposal, reply)).unzip();
     // Sending fails only if the publisher has hung up.
-    match write(log, proposals).await {
+    match write(turn, proposals, workers, limits).await {
         Ok(outcomes) => replies.into_iter().zip(outcomes).for_each(|(reply, outcome)| _ = reply.send(outcome)),
         Err(error) => replies.into_iter().for_each(|reply| _ = reply.send(Err(error.clone()))),
     }
 }
 
 /// Commits a group in one transaction, and gives each proposal's outcome in their order.
-async fn write(log: &Arc<CommitLog>, proposals: Vec<Proposal>) -> Result<Vec<Result<Outcome>>> {
-    let snapshot = log.snapshot();
-    if proposals.iter().all(|proposal| proposal.is_appendable(&snapshot))
+async fn write(
+    mut turn: Turn,
+    proposals: Vec<Proposal>,
+    workers: &Workers,
+    limits: &Limits,
+) -> Result<Vec<Result<Outcome>>> {
+    let snapshot = turn.snapshot();
+    if proposals.iter().all(Proposal::is_appendable)
         && proposals.iter().map(Proposal::rough_stored_bytes).sum::<usize>() <= MAX_APPENDED_BYTES
-        && let Some(end) = log.assumed_end()
+        && routing_stands(&proposals, &snapshot, workers, limits)
+        && let Some(end) = turn.assumed_end()
     {
-        return append(log, end, &snapshot, proposals).await;
+        return append(turn, end, &snapshot, proposals).await;
     }
     drop(snapshot);
-    write_under_lock(log, proposals).await
+    write_under_lock(turn, proposals).await
+}
+
+/// Whether it is quick to see that `snapshot` would route the proposals as their own snapshots have.
+fn routing_stands(proposals: &[Proposal], snapshot: &Snapshot, workers: &Workers, limits: &Limits) -> bool {
+    let stands = |it: &Proposal| snapshot.routing_stands(&it.lifted.events, it.admitted.snapshot.position, limits);
+    proposals.iter().all(|it| it.admitted.snapshot.position == snapshot.position)
+        || matches!(workers.try_inline(|| Ok(proposals.iter().all(stands))), Some(Ok(true)))
 }
 
 async fn append(
-    log: &CommitLog,
+    turn: Turn,
     end: Position,
     snapshot: &Snapshot,
     mut proposals: Vec<Proposal>,
@@ -224,15 +246,15 @@ async fn append(
         answers.push(Accepted { ids, warnings: std::mem::take(&mut lifted.warnings), ..Accepted::default() });
         events.append(&mut lifted.events);
     }
-    let is_committed = log.append(end, snapshot, events).await?;
+    let is_committed = turn.append(end, snapshot, events).await?;
     Ok(answers
         .into_iter()
         .map(|it| Ok(if is_committed { Outcome::Committed(it) } else { Outcome::Outdated }))
         .collect())
 }
 
-async fn write_under_lock(log: &Arc<CommitLog>, proposals: Vec<Proposal>) -> Result<Vec<Result<Outcome>>> {
-    let mut log = log.begin().await?;
+async fn write_under_lock(turn: Turn, proposals: Vec<Proposal>) -> Result<Vec<Result<Outcome>>> {
+    let mut log = turn.begin().await?;
     let mut keys = BTreeMap::<Key, KeysToLoad>::new();
     for (source, proposal) in proposals.iter().filter_map(|proposal| Some((proposal.keyed_source()?, proposal))) {
         let keys = keys.entry(source).or_default();

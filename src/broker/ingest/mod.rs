@@ -169,7 +169,7 @@ impl Ingest {
         quotas: Arc<Quotas>,
     ) -> Self {
         Self {
-            group_commit: GroupCommitter::start(Arc::clone(&log)),
+            group_commit: GroupCommitter::start(Arc::clone(&log), workers.clone(), replica.limits),
             replica,
             log,
             metrics,

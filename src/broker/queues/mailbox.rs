@@ -56,6 +56,7 @@ pub struct Mailboxes(Mutex<State>);
 struct State {
     /// The log's last position after this gateway's last commit.
     position: Position,
+    last_commit: Option<Instant>,
     /// An open mailbox that is empty has `None`.
     open: HashMap<Key, Option<Waiting>>,
 }
@@ -109,7 +110,8 @@ impl Mailboxes {
 
     /// Hands the notifications of a commit to the open mailboxes. Every commit of this gateway must be passed here.
     pub fn hand_over(&self, commit: &Committed<'_>) {
-        let State { position, open } = &mut *self.state();
+        let State { position, last_commit, open } = &mut *self.state();
+        *last_commit = Some(Instant::now());
         if *position != commit.after {
             open.clear();
         }
@@ -133,6 +135,13 @@ impl Mailboxes {
     pub fn mailbox(&self, consumer: Key) -> Mailbox<'_> {
         Mailbox { mailboxes: self, consumer, read_up_to: Position::default(), withheld_at: None }
     }
+}
+
+/// When this gateway committed the first notification in a mailbox, and when it last committed anything.
+#[derive(Clone, Copy)]
+pub struct CommitTimes {
+    pub first_waiting: Instant,
+    pub latest: Instant,
 }
 
 /// A sender's handle on its mailbox. Dropping it closes the mailbox.
@@ -161,9 +170,14 @@ impl Mailbox<'_> {
         self.mailboxes.close(self.consumer);
     }
 
-    /// When the first waiting notification was committed.
-    pub fn waiting_since(&self) -> Option<Instant> {
-        Some(self.mailboxes.state().open.get(&self.consumer)?.as_ref()?.since)
+    pub fn has_withheld(&self) -> bool {
+        self.withheld_at.is_some()
+    }
+
+    /// Returns `None` if no notification is waiting.
+    pub fn commit_times(&self) -> Option<CommitTimes> {
+        let state = self.mailboxes.state();
+        Some(CommitTimes { first_waiting: state.open.get(&self.consumer)?.as_ref()?.since, latest: state.last_commit? })
     }
 
     /// Takes the waiting notifications that are not withheld. Returns `None` if the database has to be read instead.

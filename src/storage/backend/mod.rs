@@ -16,6 +16,7 @@
 
 mod batch;
 mod connection;
+mod deferred;
 mod inserts;
 mod listen;
 mod open;
@@ -26,6 +27,7 @@ mod value;
 pub(super) use batch::for_each;
 pub use batch::{PAGE_ROWS, Page, execute_batched, fetch_batched, in_list, visit_batched};
 pub use connection::{Connection, Dialect, Durability, Pool};
+pub use deferred::DeferredWrites;
 pub use inserts::{Guard, Inserts};
 pub use listen::listen;
 pub use open::Pools;

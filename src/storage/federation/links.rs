@@ -82,7 +82,7 @@ fn decode_link(row: &Row) -> Result<(Key, LinkState)> {
 impl LogWriter {
     /// Creates a peer's link. If it exists, its failure is cleared, as a peer is often replaced to correct its address.
     pub(in crate::storage) async fn open_link(&mut self, peer: Key) -> Result<()> {
-        self.lock_queues(Vec::new()).await?;
+        self.lock_intake().await?;
         let sql = "INSERT INTO links (peer) VALUES ($1) ON CONFLICT (peer) DO UPDATE SET is_reached = 0, failed = NULL";
         query(sql, values![peer]).execute(&mut self.transaction).await?;
         Ok(())

@@ -4,7 +4,10 @@
 //! each entry is in exactly one of the two places. Such a transaction therefore needs no sync of its own: if it is lost,
 //! it is done again. The intake's rows stay a little longer, until their tallies have been applied.
 
+use std::time::Instant;
+
 use hashbrown::HashSet;
+use tokio::sync::Mutex;
 
 use super::chunks::{BATCH_CHUNKS, decode_chunk, insert_entries};
 use super::rewrite::{Rewrite, lock_queues};
@@ -20,6 +23,10 @@ pub(in crate::storage) struct QueueView {
     /// The database's time, in milliseconds since 1970.
     pub clock: i64,
 }
+
+/// Lets one caller in this process distribute at a time. Otherwise all connections that write could be waiting for the
+/// intake's lock, and none would be left for commits. It has how far the last caller got, and when.
+pub type Distribution = Mutex<Option<(Position, Instant)>>;
 
 /// Takes the intake's lock until the transaction ends, and returns how far it has been distributed.
 pub async fn lock_intake(transaction: &mut Connection) -> Result<Position> {
@@ -75,26 +82,45 @@ impl Store {
     /// Distributes all that was committed before this call. If nothing is waiting, that takes one read.
     pub(in crate::storage) async fn distribute(&self) -> Result<QueueView> {
         let sql = "SELECT distributed, (SELECT MAX(position) FROM intake) AS newest, ms FROM intake_head, clock";
+        let asked = Instant::now();
         let row = query(sql, []).fetch_one(&self.readers).await?;
         let mut distributed = row.position("distributed")?;
-        let newest = row.optional_integer("newest")?.map_or(distributed, Position);
-        let mut has_more = true;
-        while has_more && distributed < newest {
-            let mut transaction = self.writers.begin_with(Durability::Deferred).await?;
-            distributed = lock_intake(&mut transaction).await?;
-            // Of many callers at once, the first does the work, and the others find it done.
-            has_more = distributed < newest
-                && distribute_batch(&mut transaction, &mut distributed, &mut HashSet::new()).await?;
-            transaction.commit().await?;
+        if let Some(newest) = row.optional_integer("newest")?.map(Position).filter(|newest| *newest > distributed) {
+            let mut last = self.distribution.lock().await;
+            distributed = match *last {
+                // Of many callers at once, the first does the work, and the others find it done. An older outcome is
+                // not trusted, as a crash of the database may have undone it.
+                Some((reached, time)) if reached >= newest && time > asked => reached,
+                _ => last.insert((self.distribute_up_to(newest).await?, Instant::now())).0,
+            };
         }
         Ok(QueueView { distributed, clock: row.integer("ms")? })
+    }
+
+    /// Distributes at least up to `newest`, with a transaction for each batch, and returns how far it got.
+    async fn distribute_up_to(&self, newest: Position) -> Result<Position> {
+        loop {
+            let mut transaction = self.writers.begin_with(Durability::Deferred).await?;
+            let mut distributed = lock_intake(&mut transaction).await?;
+            let has_more = distributed < newest
+                && distribute_batch(&mut transaction, &mut distributed, &mut HashSet::new()).await?;
+            transaction.commit().await?;
+            if !has_more || distributed >= newest {
+                return Ok(distributed);
+            }
+        }
     }
 }
 
 impl LogWriter {
-    /// Distributes the intake, with what this transaction has added to it, and locks queues for editing.
+    /// Locks the intake and distributes it, with what this transaction has added to it.
+    pub(in crate::storage) async fn lock_intake(&mut self) -> Result<()> {
+        distribute_all(&mut self.transaction, &mut HashSet::new()).await
+    }
+
+    /// Locks queues for editing, with all their entries in their chunks.
     pub(in crate::storage) async fn lock_queues(&mut self, consumers: Vec<Key>) -> Result<()> {
-        distribute_all(&mut self.transaction, &mut HashSet::new()).await?;
+        self.lock_intake().await?;
         lock_queues(&mut self.transaction, consumers).await
     }
 }

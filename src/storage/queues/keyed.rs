@@ -12,11 +12,31 @@ use crate::storage::LogWriter;
 use crate::storage::backend::{Row, Value, fetch_batched, in_list, query, values};
 use crate::storage::events::{Parts, load_events};
 
+/// A transaction that has taken more positions may go on for long, and so avoids the intake's lock if it can.
+const MAX_SHORT_POSITIONS: i64 = 1000;
+
+/// The keyed records that a long transaction has seen entries of in the intake, each with their lowest priority.
+#[derive(Default)]
+pub struct IntakeRecords {
+    read_up_to: Position,
+    lowest_priorities: HashMap<RecordHash, Priority>,
+}
+
 /// A current record whose lifetime has been moved.
 pub struct Renewal {
     pub record: RecordHash,
     pub old_end: Timestamp,
     pub new_end: Option<Timestamp>,
+}
+
+/// Which entries an edit may change.
+struct WantedEntries<'a> {
+    records: HashSet<RecordHash>,
+    /// If set, only entries of a lower priority.
+    below: Option<Priority>,
+    /// A batched statement that finds their chunks by `records`, with its other parameters.
+    select: &'static str,
+    shared: &'a [Value],
 }
 
 impl LogWriter {
@@ -27,7 +47,7 @@ impl LogWriter {
         keys: &[String],
         priority: Priority,
     ) -> Result<Vec<Key>> {
-        let sql = "SELECT consumer, position FROM chunks WHERE lane > $1 AND record IN";
+        let select = "SELECT consumer, position FROM chunks WHERE lane > $1 AND record IN";
         let records = keys.iter().map(|key| RecordHash::of(key)).collect();
         let raise = |entry: &mut QueueEntry| {
             if entry.attributes.source != *source || entry.priority >= priority {
@@ -36,7 +56,9 @@ impl LogWriter {
             entry.priority = priority;
             Edit::Changed
         };
-        self.edit_records(sql, &values![lane_for(priority)], records, raise).await
+        let shared = &values![lane_for(priority)];
+        let wanted = WantedEntries { records, below: Some(priority), select, shared };
+        self.edit_records(wanted, raise).await
     }
 
     /// Moves the expiry of the entries that expire with their records, and returns the queues that may have changed.
@@ -45,7 +67,7 @@ impl LogWriter {
         &mut self,
         renewals: &HashMap<Position, Renewal>,
     ) -> Result<Vec<Key>> {
-        let sql = "SELECT consumer, position FROM chunks WHERE first_expiry + 0 IS NOT NULL AND record IN";
+        let select = "SELECT consumer, position FROM chunks WHERE first_expiry + 0 IS NOT NULL AND record IN";
         let renew = |entry: &mut QueueEntry| match renewals.get(&entry.event) {
             Some(renewal) if entry.expires == Some(renewal.old_end) => {
                 entry.expires = renewal.new_end;
@@ -53,30 +75,53 @@ impl LogWriter {
             }
             _ => Edit::Unchanged,
         };
-        self.edit_records(sql, &[], renewals.values().map(|renewal| renewal.record).collect(), renew).await
+        let records = renewals.values().map(|renewal| renewal.record).collect();
+        self.edit_records(WantedEntries { records, below: None, select, shared: &[] }, renew).await
     }
 
-    /// Edits the chunks that `select` finds for some records. A keyed entry's chunk always has the entry's position, so
-    /// it can be looked up before its queue is locked.
+    /// Edits the chunks of the wanted entries, and returns their queues.
     async fn edit_records(
         &mut self,
-        select: &'static str,
-        shared: &[Value],
-        records: HashSet<RecordHash>,
+        wanted: WantedEntries<'_>,
         edit: impl FnMut(&mut QueueEntry) -> Edit,
     ) -> Result<Vec<Key>> {
-        if records.is_empty() {
+        // Pulls and senders wait for the intake's lock, which is kept until the commit. The intake is searched before
+        // the chunks, so that an entry that is distributed meanwhile is found in one or the other.
+        let is_long = self.position.0 - self.start().0 > MAX_SHORT_POSITIONS;
+        if wanted.records.is_empty()
+            || (is_long && !self.is_in_intake(&wanted).await? && self.find_chunks(&wanted).await?.is_empty())
+        {
             return Ok(Vec::new());
         }
-        self.lock_queues(Vec::new()).await?;
-        let connection = &mut self.transaction;
-        let decode = |row: &Row| Ok((row.key("consumer")?, row.position("position")?));
-        let records = in_list(records.into_iter().map(|record| record.0));
-        let (consumers, chunks): (Vec<_>, Vec<_>) =
-            fetch_batched(connection, select, shared, records, decode).await?.into_iter().unzip();
-        lock_queues(connection, consumers.clone()).await?;
-        edit_chunks(connection, chunks, edit).await?;
+        self.lock_intake().await?;
+        // A keyed entry's chunk always has the entry's position, so it can be looked up before its queue is locked.
+        let (consumers, chunks): (Vec<_>, Vec<_>) = self.find_chunks(&wanted).await?.into_iter().unzip();
+        lock_queues(&mut self.transaction, consumers.clone()).await?;
+        edit_chunks(&mut self.transaction, chunks, edit).await?;
         Ok(consumers)
+    }
+
+    async fn find_chunks(&mut self, wanted: &WantedEntries<'_>) -> Result<Vec<(Key, Position)>> {
+        let decode = |row: &Row| Ok((row.key("consumer")?, row.position("position")?));
+        let records = in_list(wanted.records.iter().map(|record| record.0));
+        fetch_batched(&mut self.transaction, wanted.select, wanted.shared, records, decode).await
+    }
+
+    /// Whether a wanted entry may be waiting for its distribution. A transaction reads each row of the intake once.
+    async fn is_in_intake(&mut self, wanted: &WantedEntries<'_>) -> Result<bool> {
+        let IntakeRecords { read_up_to, lowest_priorities } = &mut self.intake_records;
+        let sql = "SELECT position, entries FROM intake
+            WHERE position > $1 AND position > (SELECT distributed FROM intake_head) AND entries IS NOT NULL";
+        let note = |QueueEntry { record, priority, .. }| {
+            if let Some(record) = record {
+                let lowest = lowest_priorities.entry(record).or_insert(priority);
+                *lowest = priority.min(*lowest);
+            }
+        };
+        visit_entries(&mut self.transaction, query(sql, values![*read_up_to]), note).await?;
+        *read_up_to = self.position;
+        let mut found = wanted.records.iter().filter_map(|record| lowest_priorities.get(record));
+        Ok(found.any(|lowest| wanted.below.is_none_or(|bound| *lowest < bound)))
     }
 }
 

@@ -15,7 +15,7 @@ use super::intake::distribute_all;
 use super::rewrite::{Edit, edit_at, lock_queues};
 use crate::model::{Attempt, Key, Label, Position, Result, now};
 use crate::storage::Store;
-use crate::storage::backend::{Connection, Durability, query, values};
+use crate::storage::backend::{Connection, Durability, Row, execute_batched, fetch_batched, in_list, query, values};
 
 /// How long the lease on a queue or a link lasts. With delivery's sweep, a dead gateway's queues are taken over within
 /// 30 seconds.
@@ -97,11 +97,27 @@ impl Failure {
 }
 
 /// What a sender learns of its endpoint when it renews the lease.
+#[derive(Clone, Copy)]
 pub struct EndpointState {
     /// How long the backoff still lasts. For a disabled endpoint it is [`Duration::MAX`].
     pub pause: Duration,
     /// How many times in a row the endpoint has failed.
     pub failures: u32,
+}
+
+impl EndpointState {
+    fn decode(row: &Row) -> Result<(Key, Self)> {
+        let pause = if row.flag("disabled")? { Duration::MAX } else { row.duration("pause")? };
+        Ok((row.key("consumer")?, Self { pause, failures: row.amount("failures")? }))
+    }
+}
+
+/// The queues that have something to push.
+pub struct DueQueues {
+    /// Each with the position of its first notification.
+    pub heads: Vec<(Key, Position)>,
+    /// How far the log had got when they were looked up.
+    pub as_of: Position,
 }
 
 impl Settlement {
@@ -123,43 +139,60 @@ impl Settlement {
         !self.failed.is_empty() || self.backoff.is_some() || self.failures.is_some()
     }
 
-    /// Takes or extends the lease, and records the backoff unless a longer one holds. Returns `None`, and changes
-    /// nothing, if another gateway holds the lease, or if the queue is deleted or has no endpoint.
-    async fn renew(&self, connection: &mut Connection, holder: &str) -> Result<Option<EndpointState>> {
-        let sql = "UPDATE queues SET holder = $2, leased_until = (SELECT ms FROM clock) + $3,
-                not_before = CASE WHEN version = $4 AND (SELECT ms FROM clock) + $5 > not_before
-                    THEN (SELECT ms FROM clock) + $5 ELSE not_before END,
-                disabled = CASE WHEN version = $4 AND $6 = 1 THEN 1 ELSE disabled END,
-                failures = CASE WHEN version = $4 THEN COALESCE($7, failures) ELSE failures END
-            WHERE consumer = $1 AND pushes = 1 AND (holder = $2 OR leased_until <= (SELECT ms FROM clock))
-            RETURNING not_before - (SELECT ms FROM clock) AS pause, disabled, failures";
+    /// Records the endpoint's failures, and its backoff unless a longer one holds. It does nothing if another gateway
+    /// holds the lease.
+    async fn write_endpoint_state(&self, connection: &mut Connection, holder: &str) -> Result<()> {
+        let sql = "UPDATE queues SET
+                not_before = CASE WHEN (SELECT ms FROM clock) + $4 > not_before THEN (SELECT ms FROM clock) + $4 ELSE not_before END,
+                disabled = CASE WHEN $5 = 1 THEN 1 ELSE disabled END, failures = COALESCE($6, failures)
+            WHERE consumer = $1 AND version = $3 AND pushes = 1 AND (holder = $2 OR leased_until <= (SELECT ms FROM clock))";
         let pause = if let Some(Backoff::For(pause)) = self.backoff { Some(pause) } else { None };
         let is_disabled = matches!(self.backoff, Some(Backoff::Disabled));
-        let parameters = values![
-            self.consumer,
-            holder,
-            LEASE_DURATION,
-            self.version,
-            pause,
-            is_disabled,
-            self.failures.map(i64::from)
-        ];
-        let Some(row) = query(sql, parameters).fetch_all(&mut *connection).await?.pop() else { return Ok(None) };
-        let pause = if row.flag("disabled")? { Duration::MAX } else { row.duration("pause")? };
-        Ok(Some(EndpointState { pause, failures: row.amount("failures")? }))
+        let parameters = values![self.consumer, holder, self.version, pause, is_disabled, self.failures.map(i64::from)];
+        query(sql, parameters).execute(connection).await?;
+        Ok(())
     }
+}
+
+/// Writes the leases and the endpoints' states, and returns the states of the queues whose leases were taken or
+/// extended. Those exclude a queue whose lease another gateway holds, and one that is deleted or has no endpoint.
+async fn write_leases(
+    connection: &mut Connection,
+    settlements: &[Settlement],
+    holder: &str,
+) -> Result<HashMap<Key, EndpointState>> {
+    let those_that = |action| settlements.iter().filter(move |it| it.lease == action);
+    for settlement in those_that(LeaseAction::Renew).filter(|it| it.backoff.is_some() || it.failures.is_some()) {
+        settlement.write_endpoint_state(connection, holder).await?;
+    }
+    let sql = "UPDATE queues SET holder = $1, leased_until = (SELECT ms FROM clock) + $2
+        WHERE pushes = 1 AND (holder = $1 OR leased_until <= (SELECT ms FROM clock)) AND consumer IN {}
+        RETURNING consumer, not_before - (SELECT ms FROM clock) AS pause, disabled, failures";
+    let renewed = in_list(those_that(LeaseAction::Renew).map(|it| it.consumer));
+    let states =
+        fetch_batched(connection, sql, &values![holder, LEASE_DURATION], renewed, EndpointState::decode).await?;
+
+    // A sender that ends may have asked for a renewal just before, so this comes last.
+    let sql = "UPDATE queues SET holder = NULL, leased_until = 0 WHERE holder = $1 AND consumer IN";
+    let released = in_list(those_that(LeaseAction::Release).map(|it| it.consumer));
+    execute_batched(connection, sql, &values![holder], released).await?;
+    Ok(states.into_iter().collect())
 }
 
 impl Store {
     /// The queues that have something to push, that no other gateway holds, and whose backoff ends within `soon`.
-    pub async fn queues_due(&self, holder: &str, soon: Duration) -> Result<Vec<Key>> {
-        self.distribute().await?;
-        let sql = "SELECT consumer FROM queues q, clock
-            WHERE pushes = 1 AND disabled = 0 AND not_before <= ms + $2 AND (holder = $1 OR q.leased_until <= ms) AND (
-                SELECT c.position FROM chunks c
-                WHERE c.consumer = q.consumer AND lane <= $4 AND (last_expiry IS NULL OR last_expiry > $3) LIMIT 1) IS NOT NULL";
+    pub async fn queues_due(&self, holder: &str, soon: Duration) -> Result<DueQueues> {
+        let as_of = self.distribute().await?.distributed;
+        let sql = "SELECT * FROM (
+                SELECT consumer, (SELECT c.position FROM chunks c
+                    WHERE c.consumer = q.consumer AND lane <= $4 AND (last_expiry IS NULL OR last_expiry > $3)
+                    ORDER BY lane, c.position LIMIT 1) AS head
+                FROM queues q, clock
+                WHERE pushes = 1 AND disabled = 0 AND not_before <= ms + $2 AND (holder = $1 OR q.leased_until <= ms)
+            ) pushed WHERE head IS NOT NULL";
         let rows = query(sql, values![holder, soon, now(), Lanes::BACKLOG.last]).fetch_all(&self.readers).await?;
-        rows.iter().map(|row| row.key("consumer")).collect()
+        let heads = rows.iter().map(|row| Ok((row.key("consumer")?, row.position("head")?))).collect::<Result<_>>()?;
+        Ok(DueQueues { heads, as_of })
     }
 
     /// Records settlements in one transaction. Returns one item for each of `of_queues`, which is `Some` if it has
@@ -174,24 +207,15 @@ impl Store {
         let mut delivered: HashSet<_> = delivered.iter().copied().collect();
         distribute_all(&mut transaction, &mut delivered).await?;
 
-        let mut states = Vec::new();
+        let renewed = write_leases(&mut transaction, of_queues, holder).await?;
         let mut failed = HashMap::<(Key, Position), Vec<&Failure>>::new();
-        for settlement in of_queues {
-            let state = match settlement.lease {
-                LeaseAction::Renew => settlement.renew(&mut transaction, holder).await?,
-                LeaseAction::Release => {
-                    let sql = "UPDATE queues SET holder = NULL, leased_until = 0 WHERE consumer = $1 AND holder = $2";
-                    query(sql, values![settlement.consumer, holder]).execute(&mut transaction).await.map(|_| None)?
-                }
-            };
-            for failure in settlement.failed.iter().filter(|_| state.is_some()) {
+        for settlement in of_queues.iter().filter(|it| renewed.contains_key(&it.consumer)) {
+            for failure in &settlement.failed {
                 for position in &failure.positions {
                     failed.entry((settlement.consumer, *position)).or_default().push(failure);
                 }
             }
-            delivered
-                .extend(settlement.delivered_probe.filter(|_| state.is_some()).map(|it| (settlement.consumer, it)));
-            states.push(state);
+            delivered.extend(settlement.delivered_probe.map(|it| (settlement.consumer, it)));
         }
 
         let edited: Vec<_> = delivered.iter().chain(failed.keys()).copied().collect();
@@ -207,6 +231,6 @@ impl Store {
         edit_at(&mut transaction, edited, edit).await?;
         attempts::append(&mut transaction, attempts).await?;
         transaction.commit().await?;
-        Ok(states)
+        Ok(of_queues.iter().map(|it| renewed.get(&it.consumer).copied()).collect())
     }
 }

@@ -53,9 +53,11 @@ pub(super) use enqueue::{new_entries, pack_intake, store_apart};
 pub use entry::{DataForm, QueueEntry};
 pub(super) use entry::{Made, Progress, RecordHash};
 pub(super) use hints::HintChannel;
-pub(super) use intake::lock_intake;
-pub(super) use keyed::Renewal;
-pub use leases::{Backoff, EndpointState, Failure, FailureCount, LEASE_DURATION, LeaseAction, Settlement, Settlements};
+pub(super) use intake::{Distribution, lock_intake};
+pub(super) use keyed::{IntakeRecords, Renewal};
+pub use leases::{
+    Backoff, DueQueues, EndpointState, Failure, FailureCount, LEASE_DURATION, LeaseAction, Settlement, Settlements,
+};
 pub use raw::RawQueues;
 pub use read::{HeadLimits, QueuePart, StoredHead};
 pub use reviews::NotificationUnderReview;

@@ -58,7 +58,7 @@ impl LogWriter {
             };
         }
         if !matches!(cause, ReviewCause::Parties(_)) {
-            self.lock_queues(Vec::new()).await?;
+            self.lock_intake().await?;
         }
         let if_not_empty = for_queues!("(SELECT position FROM chunks WHERE consumer = q.consumer LIMIT 1) IS NOT NULL");
         let review = |cause: &str, source: &str| values![cause, source, self.registry_position, self.position];
@@ -67,7 +67,7 @@ impl LogWriter {
             ReviewCause::Constraint(source) => query(if_not_empty, review("constraint", source.as_str())),
             ReviewCause::Parties(None) => {
                 let sql = for_queues!("consumer IN (SELECT consumer FROM chunks WHERE has_barred = 1)");
-                query(sql, review("parties", ""))
+                return self.defer(sql, review("parties", "")).await;
             }
             ReviewCause::Parties(Some(consumer)) => {
                 let sql = for_queues!(

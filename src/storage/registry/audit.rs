@@ -1,7 +1,7 @@
 //! The audit log. Records are only ever appended, until retention deletes them.
 
 use crate::model::{AuditRecord, Error, Owner, Result, Timestamp};
-use crate::storage::backend::{Connection, Row, execute_batched, query, values};
+use crate::storage::backend::{Connection, Row, Value, execute_batched, query, values};
 use crate::storage::{LogWriter, Store};
 
 /// Which audit records to read. A record must meet all the conditions that are given.
@@ -18,14 +18,20 @@ pub struct AuditQuery {
     pub limit: usize,
 }
 
+macro_rules! insert {
+    ($values:literal) => {
+        concat!("INSERT INTO audit (time, who, action, target, status, why, label, count) VALUES", $values)
+    };
+}
+
+fn encode_record(AuditRecord { time, who, action, target, status, why, label, count }: &AuditRecord) -> [Value; 8] {
+    let who = who.as_ref().map(Owner::as_str);
+    let status = status.map(i64::from);
+    values![*time, who, *action, target.as_str(), status, why.as_str(), label, count.cast_signed()]
+}
+
 async fn append(connection: &mut Connection, records: &[AuditRecord]) -> Result<()> {
-    let sql = "INSERT INTO audit (time, who, action, target, status, why, label, count) VALUES";
-    let rows = records.iter().map(|AuditRecord { time, who, action, target, status, why, label, count }| {
-        let who = who.as_ref().map(Owner::as_str);
-        let status = status.map(i64::from);
-        values![*time, who, *action, target.as_str(), status, why.as_str(), label, count.cast_signed()]
-    });
-    execute_batched(connection, sql, &[], rows.collect()).await.map(drop)
+    execute_batched(connection, insert!(""), &[], records.iter().map(encode_record).collect()).await.map(drop)
 }
 
 fn decode_record(row: &Row) -> Result<(i64, AuditRecord)> {
@@ -45,9 +51,11 @@ fn decode_record(row: &Row) -> Result<(i64, AuditRecord)> {
 }
 
 impl LogWriter {
-    /// Appends records that commit together with the changes that they describe.
+    /// Appends records that commit together with the changes that they describe. Call it once in a transaction.
     pub async fn append_audit(&mut self, records: &[AuditRecord]) -> Result<()> {
-        append(&mut self.transaction, records).await
+        let Some((last, others)) = records.split_last() else { return Ok(()) };
+        append(&mut self.transaction, others).await?;
+        self.defer(insert!(" ($1, $2, $3, $4, $5, $6, $7, $8)"), encode_record(last)).await
     }
 }
 

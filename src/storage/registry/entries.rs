@@ -103,7 +103,8 @@ impl LogWriter {
         Ok(last_change(&mut self.transaction, &self.key, kind, id).await?.map(|change| change.meta))
     }
 
-    /// Overwrites an entry's row with a change, and creates or deletes the state that belongs to the entry.
+    /// Overwrites an entry's row with a change, and creates or deletes the state that belongs to the entry. The
+    /// transaction itself may not see the new row.
     pub async fn write_change(&mut self, change: &RegistryChange) -> Result<()> {
         let RegistryChange { kind, meta, content } = change;
         let content = content.as_ref().map(EntryContent::encode).transpose()?;
@@ -114,7 +115,7 @@ impl LogWriter {
             self.key.require_current(&mut self.transaction).await?;
         }
         let claims = serde_json::to_string(&meta.stored_claims).map_err(Error::internal)?;
-        query(
+        self.defer(
             "INSERT INTO entries (kind, id, entry_key, owner, position, label, standing, media_type, body, credentials)
              VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)
              ON CONFLICT (kind, id) DO UPDATE SET entry_key = excluded.entry_key, owner = excluded.owner,
@@ -133,7 +134,6 @@ impl LogWriter {
                 split.as_ref().map(|split| split.credentials.as_str())
             ],
         )
-        .execute(&mut self.transaction)
         .await?;
         self.registry_position = meta.position;
         self.update_entry_state(change).await

@@ -18,7 +18,7 @@ impl LogWriter {
             }
             Kind::Consumer => &["DELETE FROM holdings WHERE consumer = $1"],
             Kind::Peer => {
-                self.lock_queues(Vec::new()).await?;
+                self.lock_intake().await?;
                 &["DELETE FROM links WHERE peer = $1"]
             }
             Kind::Query => &["DELETE FROM results WHERE query = $1"],

@@ -45,6 +45,25 @@ impl Database {
     }
 }
 
+/// A transaction on Postgres that keeps its locks until it is dropped.
+pub struct HeldLock(Option<PgConnection>);
+
+impl HeldLock {
+    pub fn take(url: &str, statement: &str) -> Self {
+        runtime().block_on(async {
+            let mut connection = PgConnection::connect(url).await.unwrap();
+            sqlx::raw_sql(AssertSqlSafe(format!("BEGIN; {statement}"))).execute(&mut connection).await.unwrap();
+            Self(Some(connection))
+        })
+    }
+}
+
+impl Drop for HeldLock {
+    fn drop(&mut self) {
+        let _ = self.0.take().map(|connection| runtime().block_on(connection.close()));
+    }
+}
+
 impl Drop for Database {
     fn drop(&mut self) {
         let _ = Self::run(&self.server, &format!("DROP DATABASE {} WITH (FORCE)", self.name));

@@ -12,7 +12,7 @@ mod soap;
 use std::time::{Duration, Instant};
 
 pub use client::{Client, Reply};
-pub use database::Database;
+pub use database::{Database, HeldLock};
 pub use gateway::{Gateway, SECRET, command};
 pub use line::Line;
 pub use manual_endpoint::{HeldRequest, ManualEndpoint};

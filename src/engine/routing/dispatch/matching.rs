@@ -122,17 +122,11 @@ impl Snapshot {
     /// only if a change may bear on them.
     pub fn reroute(&self, events: &mut [RoutedEvent], since: Position, limits: &Limits) -> Result<()> {
         let recent = self.subscriptions.written_since(since);
-        let is_unchanged =
-            |key: Key| self.subscriptions.table.by_key(key).is_some_and(|entry| entry.meta.position <= since);
         for routed in events {
             let mut next = Some(routed);
             while let Some(routed) = next {
-                let count = routed.index_matches.len();
-                routed.index_matches.retain(|(key, _)| is_unchanged(*key));
-                let stands = self.position_apart_from_subscriptions <= since
-                    && routed.index_matches.len() == count
-                    && !self.may_match_any(routed, &recent, limits)?;
-                if !stands {
+                if !self.notifications_stand(routed, since, &recent, limits)? {
+                    routed.index_matches.retain(|(key, _)| self.is_unchanged_since(*key, since));
                     self.route_among(routed, &recent, limits)?;
                 }
                 if self.compositions.position.max(self.access.position) > since {
@@ -142,6 +136,32 @@ impl Snapshot {
             }
         }
         Ok(())
+    }
+
+    /// Whether [`Self::reroute`] would leave these [plain](RoutedEvent::is_plain) events as they are. That is so if only
+    /// subscriptions have changed, and none of those bears on them.
+    pub fn routing_stands(&self, events: &[RoutedEvent], since: Position, limits: &Limits) -> bool {
+        since == self.position || {
+            let recent = self.subscriptions.written_since(since);
+            events.iter().all(|routed| self.notifications_stand(routed, since, &recent, limits).unwrap_or(false))
+        }
+    }
+
+    /// Whether no change after `since` bears on an event's notifications. `recent` are the subscriptions written since.
+    fn notifications_stand(
+        &self,
+        routed: &RoutedEvent,
+        since: Position,
+        recent: &Subscriptions,
+        limits: &Limits,
+    ) -> Result<bool> {
+        Ok(self.position_apart_from_subscriptions <= since
+            && routed.index_matches.iter().all(|(key, _)| self.is_unchanged_since(*key, since))
+            && !self.may_match_any(routed, recent, limits)?)
+    }
+
+    fn is_unchanged_since(&self, subscription: Key, since: Position) -> bool {
+        self.subscriptions.table.by_key(subscription).is_some_and(|entry| entry.meta.position <= since)
     }
 
     /// Whether the indexes of some subscriptions find any of them for the event.

@@ -130,6 +130,7 @@ fn a_filter_on_a_prefix_a_suffix_or_a_letter_case_is_looked_at_only_if_that_fits
 
 #[test]
 fn rerouting_after_any_changes_gives_what_routing_afresh_gives() {
+    let mut standing = 0;
     for seed in seeds(30) {
         let random = &mut Rng::with_seed(seed);
         let mut registry = Registry::new("", None);
@@ -148,11 +149,16 @@ fn rerouting_after_any_changes_gives_what_routing_afresh_gives() {
             waiting.push((registry.snapshot.position, routed));
             change(&mut registry, random);
             for (since, routed) in waiting.iter_mut().filter(|_| random.bool()) {
+                let afresh = format!("{:?}", registry.route(routed.event.clone()).notifications);
+                if registry.snapshot.routing_stands(std::slice::from_ref(routed), *since, &Limits::DEFAULT) {
+                    assert_eq!(format!("{:?}", routed.notifications), afresh, "seed {seed}");
+                    standing += usize::from(*since < registry.snapshot.position);
+                }
                 registry.snapshot.reroute(std::slice::from_mut(routed), *since, &Limits::DEFAULT).unwrap();
                 *since = registry.snapshot.position;
-                let afresh = registry.route(routed.event.clone());
-                assert_eq!(format!("{:?}", routed.notifications), format!("{:?}", afresh.notifications), "seed {seed}");
+                assert_eq!(format!("{:?}", routed.notifications), afresh, "seed {seed}");
             }
         }
     }
+    assert!(standing > 0);
 }
