@@ -58,7 +58,7 @@ mod upgrade;
 use std::sync::Arc;
 
 use backend::Pool;
-pub use backend::{Durability, Page};
+pub use backend::{Durability, Page, wait_for_writer};
 pub use encryption::{EncryptionKey, Keyring};
 pub use events::{EventRange, LatestOnTopic};
 pub use federation::{CausingEvent, LinkState, LinkTraffic, PeerExchange};

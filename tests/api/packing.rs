@@ -160,12 +160,14 @@ fn a_sender_that_is_waiting_finds_the_dead_letters_that_another_gateway_replays(
 
     let twin = gateway.twin();
     assert_eq!(twin.user("user").post("/v1/consumers/c/replay", json!({})).ok()["replayed"], 1);
-    // New notifications keep the sender from ending, and come to it from memory.
+    // New notifications of a higher priority keep the sender from ending, and come to it from memory.
     eventually("the replayed notification", || {
-        user.report("s", records(1..2));
-        let request = endpoint.next();
-        let is_replayed = request.number() == 0;
-        request.answer(200);
+        user.post("/v1/data-sources/s/events?priority=9", records(1..2)).is(202);
+        let mut is_replayed = false;
+        for request in endpoint.take(1) {
+            is_replayed |= request.number() == 0;
+            request.answer(200);
+        }
         is_replayed.then_some(())
     });
 }

@@ -37,6 +37,7 @@ use crate::broker::replica::Replica;
 use crate::engine::routing::Snapshot;
 use crate::model::{Error, Key, Result};
 use crate::runtime::metrics::Metrics;
+use crate::storage::wait_for_writer;
 
 /// Is called after each commit that adds to queues. Delivery implements it, so that this module need not know delivery.
 pub trait QueueObserver: Send + Sync {
@@ -64,13 +65,14 @@ impl CommitLog {
         self.observer.set(observer).map_err(|_| Error::internal("the log has an observer already"))
     }
 
-    /// Waits until no other task of this gateway is committing.
-    pub async fn turn(self: &Arc<Self>) -> Turn {
-        Turn { assumption: Arc::clone(&self.assumption).lock_owned().await, log: Arc::clone(self) }
+    /// Waits until no other task of this gateway is committing. It fails if that takes too long.
+    pub async fn turn(self: &Arc<Self>) -> Result<Turn> {
+        let assumption = wait_for_writer(Arc::clone(&self.assumption).lock_owned()).await?;
+        Ok(Turn { assumption, log: Arc::clone(self) })
     }
 
     /// Waits for this gateway's turn and for the log's lock.
     pub async fn begin(self: &Arc<Self>) -> Result<LogTransaction> {
-        self.turn().await.begin().await
+        self.turn().await?.begin().await
     }
 }

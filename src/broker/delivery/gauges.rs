@@ -39,7 +39,11 @@ impl Delivery {
         add_registry_gauges(&mut scrape, &snapshot, &is_visible);
         // These two cannot be split by label, so only the operator gets them.
         if caller.is_none() {
-            scrape.gauge("senders", "Queues that this gateway is posting.", self.active_senders().count());
+            scrape.gauge(
+                "senders",
+                "Queues that this gateway is posting, or has just posted.",
+                self.active_senders().count(),
+            );
             if groups.is_ok()
                 && let Ok(count) = self.replica.store.count_waiting_inputs().await
             {

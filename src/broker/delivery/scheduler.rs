@@ -3,7 +3,8 @@
 //! Three things can start one: a commit on this gateway that adds to the queue, the end of a backoff by the owner's
 //! request, and the sweep. The sweep asks the database each second which queues are due. It is what finds an elapsed
 //! backoff, the commits of other gateways, and the queues of a gateway that has died. It leaves a sender
-//! that keeps up alone: only if a notification outlasts two sweeps is its sender made to read the database.
+//! that keeps up alone. A sender is made to read the database only if a notification has outlasted two sweeps, or has
+//! come after this gateway's last commit.
 //!
 //! Any task may call these methods. They take only the mutexes of the active senders and of the wakeups, briefly.
 
@@ -28,7 +29,9 @@ impl QueueObserver for Delivery {
 impl Delivery {
     /// Starts the senders of queues whose backoff has been ended, or whose endpoint has been enabled or replaced.
     pub fn resume_queues(self: &Arc<Self>, snapshot: &Snapshot, consumers: impl IntoIterator<Item = Key>) {
-        self.wake(snapshot, consumers.into_iter().collect(), WakeReason::Resumed);
+        let consumers: HashSet<_> = consumers.into_iter().collect();
+        self.replica.store.hint(consumers.iter().copied());
+        self.wake(snapshot, consumers, WakeReason::Resumed);
     }
 
     /// Sweeps, and exchanges hints with other gateways that a queue has grown. It runs until it is dropped.
@@ -47,13 +50,15 @@ impl Delivery {
         loop {
             // The store logs a failure, and the next round tries again.
             let due = self.replica.store.queues_due(&self.settings.lease_holder, SWEEP_INTERVAL).await;
-            if let (Ok(DueQueues { heads, as_of }), Ok(snapshot)) = (due, self.replica.fresh().await) {
+            if let (Ok(DueQueues { queues, as_of }), Ok(snapshot)) = (due, self.replica.fresh().await) {
                 self.active_senders().prune(|consumer| snapshot.consumers.by_key(consumer).is_some());
-                for (consumer, _) in heads.iter().filter(|(_, head)| *head <= last_sweep) {
+                let own_commits = self.replica.queues.mailboxes.position();
+                for (consumer, _) in queues.iter().filter(|(_, oldest)| *oldest <= last_sweep || *oldest > own_commits)
+                {
                     self.read_again(*consumer);
                 }
                 last_sweep = as_of;
-                let consumers = heads.into_iter().map(|(consumer, _)| consumer).collect();
+                let consumers = queues.into_iter().map(|(consumer, _)| consumer).collect();
                 self.wake(&snapshot, consumers, WakeReason::Sweep { registry: snapshot.position });
             }
             tokio::time::sleep(SWEEP_INTERVAL).await;

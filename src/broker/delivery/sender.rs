@@ -43,8 +43,9 @@ const ENCODING_OVERHEAD_BYTES: usize = 512;
 /// An idle sender stays this long, unless its slot is wanted. While it does, a notification reaches it through its
 /// mailbox, where a new sender would take a dozen statements to start.
 const LINGER: Duration = Duration::from_secs(30);
-/// The same for a queue with withheld notifications, which each sweep makes its sender read again.
-const LINGER_WITH_WITHHELD: Duration = Duration::from_secs(2);
+/// The same if each sweep makes the sender read withheld notifications again, or if it remembers failures, which the
+/// consumer's owner may reset.
+const SHORT_LINGER: Duration = Duration::from_secs(2);
 /// The queue of a bundle that is filling is looked at no more often than this.
 const MIN_FILL_INTERVAL: Duration = Duration::from_millis(50);
 
@@ -298,7 +299,8 @@ impl Sender {
     /// Waits for more to send, and keeps the lease meanwhile. Returns `false` if the sender should end instead.
     async fn linger(&mut self, wakeup: &mut WakeupListener<'_>, head: &Head<'_>) -> bool {
         self.first_start = None;
-        let end = self.last_active + if head.has_withheld() { LINGER_WITH_WITHHELD } else { LINGER };
+        let end =
+            self.last_active + if self.retry.is_healthy() && !head.has_withheld() { LINGER } else { SHORT_LINGER };
         let Delivery { settler, slot_is_wanted, stopping, .. } = &*self.delivery;
         while Instant::now() < end && !self.delivery.active_senders().has_waiting_queues() {
             tokio::select! {

@@ -1,7 +1,7 @@
 //! Wakes the senders, pulls, streams and links in this process that wait for a queue to grow.
 //!
-//! A wakeup is only a hint: every waiter also has a timeout, after which it reads the database. Any task may wake or
-//! listen. One mutex guards the map of channels, which has an entry only while someone listens.
+//! A wakeup is only a hint: a sender is also woken by the sweep, and any other waiter reads the database after a timeout.
+//! Any task may wake or listen. One mutex guards the map of channels, which has an entry only while someone listens.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;

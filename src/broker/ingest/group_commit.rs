@@ -198,7 +198,7 @@ impl Proposal {
     }
 }
 
-async fn commit_group(turn: Turn, group: Vec<Waiting>, workers: &Workers, limits: &Limits) {
+async fn commit_group(turn: Result<Turn>, group: Vec<Waiting>, workers: &Workers, limits: &Limits) {
     let (proposals, replies): (Vec<_>, Vec<_>) = group.into_iter().map(|(proposal, reply)| (*proposal, reply)).unzip();
     // Sending fails only if the publisher has hung up.
     match write(turn, proposals, workers, limits).await {
@@ -209,11 +209,12 @@ async fn commit_group(turn: Turn, group: Vec<Waiting>, workers: &Workers, limits
 
 /// Commits a group in one transaction, and gives each proposal's outcome in their order.
 async fn write(
-    mut turn: Turn,
+    turn: Result<Turn>,
     proposals: Vec<Proposal>,
     workers: &Workers,
     limits: &Limits,
 ) -> Result<Vec<Result<Outcome>>> {
+    let mut turn = turn?;
     let snapshot = turn.snapshot();
     if proposals.iter().all(Proposal::is_appendable)
         && proposals.iter().map(Proposal::rough_stored_bytes).sum::<usize>() <= MAX_APPENDED_BYTES

@@ -126,6 +126,11 @@ impl Mailboxes {
         }
     }
 
+    /// The log's last position after this gateway's last commit.
+    pub fn position(&self) -> Position {
+        self.state().position
+    }
+
     /// Makes a queue's sender read the database, as the queue may have gained something other than by a commit here.
     pub fn close(&self, consumer: Key) {
         self.state().open.remove(&consumer);

@@ -30,7 +30,7 @@ pub use connection::{Connection, Dialect, Durability, Pool};
 pub use deferred::DeferredWrites;
 pub use inserts::{Guard, Inserts};
 pub use listen::listen;
-pub use open::Pools;
+pub use open::{Pools, wait_for_writer};
 pub use row::Row;
 pub use statement::{Query, query};
 pub use value::Value;

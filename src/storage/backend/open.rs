@@ -16,6 +16,7 @@ use super::connection::{Pool, PostgresPool, SqlitePool};
 use crate::model::{Error, Result};
 
 const MAX_READERS: u32 = 4;
+const MAX_WAIT_FOR_WRITER: Duration = Duration::from_secs(30);
 /// A connection to Postgres that has been idle for longer is tested before it is used.
 const MAX_UNTESTED_IDLE: Duration = Duration::from_millis(20);
 
@@ -35,7 +36,7 @@ static SQLITE: Profile = Profile {
         PRAGMA journal_size_limit = 67108864; PRAGMA cache_size = -16384; PRAGMA wal_autocheckpoint = 8000",
     max_writers: 1,
     // Every write waits for the one writer, which may be holding the log's lock for a long commit.
-    acquire_timeout: Duration::from_secs(30),
+    acquire_timeout: MAX_WAIT_FOR_WRITER,
 };
 
 static POSTGRES: Profile = Profile {
@@ -64,6 +65,11 @@ async fn keep_plans(connection: &mut SqliteConnection) -> sqlx::Result<()> {
         SQLITE_OK => Ok(()),
         code => Err(sqlx::Error::Protocol(format!("SQLite refused to keep its plans, with the code {code}"))),
     }
+}
+
+/// Waits for a lock that another task holds while it writes. If that takes too long, it fails as a pool does.
+pub async fn wait_for_writer<T>(lock: impl Future<Output = T>) -> Result<T> {
+    tokio::time::timeout(MAX_WAIT_FOR_WRITER, lock).await.map_err(|_| sqlx::Error::PoolTimedOut.into())
 }
 
 /// The two pools of a database whose SQL migrations have run.

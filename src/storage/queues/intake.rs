@@ -12,7 +12,7 @@ use tokio::sync::Mutex;
 use super::chunks::{BATCH_CHUNKS, decode_chunk, insert_entries};
 use super::rewrite::{Rewrite, lock_queues};
 use crate::model::{Key, Position, Result};
-use crate::storage::backend::{Connection, Dialect, Durability, query, values};
+use crate::storage::backend::{Connection, Dialect, Durability, query, values, wait_for_writer};
 use crate::storage::{LogWriter, Store};
 
 /// A moment at which the queues were up to date.
@@ -86,7 +86,7 @@ impl Store {
         let row = query(sql, []).fetch_one(&self.readers).await?;
         let mut distributed = row.position("distributed")?;
         if let Some(newest) = row.optional_integer("newest")?.map(Position).filter(|newest| *newest > distributed) {
-            let mut last = self.distribution.lock().await;
+            let mut last = wait_for_writer(self.distribution.lock()).await?;
             distributed = match *last {
                 // Of many callers at once, the first does the work, and the others find it done. An older outcome is
                 // not trusted, as a crash of the database may have undone it.

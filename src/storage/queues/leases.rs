@@ -114,8 +114,8 @@ impl EndpointState {
 
 /// The queues that have something to push.
 pub struct DueQueues {
-    /// Each with the position of its first notification.
-    pub heads: Vec<(Key, Position)>,
+    /// Each with the position of its oldest notification.
+    pub queues: Vec<(Key, Position)>,
     /// How far the log had got when they were looked up.
     pub as_of: Position,
 }
@@ -183,16 +183,19 @@ impl Store {
     /// The queues that have something to push, that no other gateway holds, and whose backoff ends within `soon`.
     pub async fn queues_due(&self, holder: &str, soon: Duration) -> Result<DueQueues> {
         let as_of = self.distribute().await?.distributed;
-        let sql = "SELECT * FROM (
-                SELECT consumer, (SELECT c.position FROM chunks c
-                    WHERE c.consumer = q.consumer AND lane <= $4 AND (last_expiry IS NULL OR last_expiry > $3)
-                    ORDER BY lane, c.position LIMIT 1) AS head
-                FROM queues q, clock
-                WHERE pushes = 1 AND disabled = 0 AND not_before <= ms + $2 AND (holder = $1 OR q.leased_until <= ms)
-            ) pushed WHERE head IS NOT NULL";
+        let sql = "SELECT consumer, (
+                SELECT MIN((SELECT c.position FROM chunks c
+                    WHERE c.consumer = q.consumer AND lane = lanes.column1 AND (last_expiry IS NULL OR last_expiry > $3)
+                    ORDER BY c.position LIMIT 1))
+                FROM (VALUES (0), (1), (2), (3), (4), (5), (6), (7), (8), (9)) lanes) AS oldest
+            FROM queues q, clock
+            WHERE pushes = 1 AND disabled = 0 AND not_before <= ms + $2 AND (holder = $1 OR q.leased_until <= ms) AND (
+                SELECT c.position FROM chunks c
+                WHERE c.consumer = q.consumer AND lane <= $4 AND (last_expiry IS NULL OR last_expiry > $3) LIMIT 1) IS NOT NULL";
         let rows = query(sql, values![holder, soon, now(), Lanes::BACKLOG.last]).fetch_all(&self.readers).await?;
-        let heads = rows.iter().map(|row| Ok((row.key("consumer")?, row.position("head")?))).collect::<Result<_>>()?;
-        Ok(DueQueues { heads, as_of })
+        let queues =
+            rows.iter().map(|row| Ok((row.key("consumer")?, row.position("oldest")?))).collect::<Result<_>>()?;
+        Ok(DueQueues { queues, as_of })
     }
 
     /// Records settlements in one transaction. Returns one item for each of `of_queues`, which is `Some` if it has

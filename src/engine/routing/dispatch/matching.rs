@@ -141,10 +141,11 @@ impl Snapshot {
     /// Whether [`Self::reroute`] would leave these [plain](RoutedEvent::is_plain) events as they are. That is so if only
     /// subscriptions have changed, and none of those bears on them.
     pub fn routing_stands(&self, events: &[RoutedEvent], since: Position, limits: &Limits) -> bool {
-        since == self.position || {
-            let recent = self.subscriptions.written_since(since);
-            events.iter().all(|routed| self.notifications_stand(routed, since, &recent, limits).unwrap_or(false))
+        if since == self.position || self.position_apart_from_subscriptions > since {
+            return since == self.position;
         }
+        let recent = self.subscriptions.written_since(since);
+        events.iter().all(|routed| self.notifications_stand(routed, since, &recent, limits).unwrap_or(false))
     }
 
     /// Whether no change after `since` bears on an event's notifications. `recent` are the subscriptions written since.
