@@ -61,9 +61,8 @@ impl Queues {
             return Ok(None);
         }
         let max_bytes = first.next_size.unwrap_or(0).max(MAX_PULLED_BYTES);
-        let head = transaction.head(HeadLimits { max_count, max_bytes }, counts).await?;
-        let positions = head.entries.iter().map(QueueEntry::position).collect();
-        transaction.lease(positions, lease, stream.map(|stream| stream.sent)).await?;
+        let limits = HeadLimits { max_count, max_bytes };
+        let head = transaction.lease_head(limits, &counts, lease, stream.map(|stream| stream.sent)).await?;
         transaction.commit().await?;
         Ok(Some(self.load(release, head, originals).await?.items))
     }

@@ -12,7 +12,8 @@ use hashbrown::HashSet;
 use super::chunks::{Lanes, lane_of};
 use super::entry::{Progress, QueueEntry};
 use super::raw::{QueueTransaction, RawQueues};
-use super::rewrite::{Edit, edit_at, edit_chunks, edit_lanes};
+use super::read::{HeadBuilder, HeadLimits, StoredHead};
+use super::rewrite::{Edit, Rewrite, edit_at, edit_chunks, edit_lanes};
 use super::state::enable_queue;
 use crate::model::{Key, NotificationId, Position, Result, Timestamp, now};
 use crate::storage::backend::{Durability, query, values};
@@ -72,16 +73,33 @@ impl QueueTransaction {
         edit_chunks(&mut self.connection, chunks, edit).await
     }
 
-    /// Hides notifications from the queue's head for a while. A stream passes how many it has sent before these.
-    pub async fn lease(&mut self, positions: Vec<Position>, duration: Duration, streamed: Option<usize>) -> Result<()> {
+    /// Takes the queue's head, and hides it from other reads for a while. A stream passes how many notifications it has
+    /// sent before these.
+    pub async fn lease_head(
+        &mut self,
+        limits: HeadLimits,
+        is_visible: EntryFilter<'_>,
+        duration: Duration,
+        streamed: Option<usize>,
+    ) -> Result<StoredHead> {
         let clock = query("SELECT ms + $1 AS until FROM clock", values![duration]);
         let until = clock.fetch_one(&mut self.connection).await?.integer("until")?;
-        let lease = |entry: &mut QueueEntry| {
-            entry.progress.leased_until = until;
-            entry.progress.streamed = streamed;
-            Edit::Changed
-        };
-        self.edit_at(positions, lease).await
+        let mut builder = HeadBuilder::new(self.view, limits, is_visible);
+        let mut scan = builder.scan(self.consumer);
+        let mut rewrite = Rewrite::default();
+        while !builder.is_full()
+            && let Some(chunk) = scan.next(&mut self.connection).await?
+        {
+            rewrite.edit(chunk, |entry| {
+                if !builder.offer(entry) {
+                    return Edit::Unchanged;
+                }
+                entry.progress.leased_until = until;
+                entry.progress.streamed = streamed;
+                Edit::Changed
+            });
+        }
+        rewrite.write(&mut self.connection).await.map(|()| builder.head)
     }
 
     /// Deletes notifications or dead letters, and returns how many were still there.

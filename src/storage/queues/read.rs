@@ -7,6 +7,7 @@ use hashbrown::HashMap;
 
 use super::chunks::{Lanes, Scan, visit_entries};
 use super::entry::{DataForm, Made, QueueEntry};
+use super::intake::QueueView;
 use super::raw::{QueueReader, RawQueues};
 use crate::model::{Content, DeadLetter, Event, Key, Position, QueuedNotification, Result, Timestamp, now};
 use crate::storage::backend::{Connection, Durability, Row, fetch_batched, in_list, query, values};
@@ -44,35 +45,63 @@ pub struct PartLength {
     pub oldest: Option<Timestamp>,
 }
 
-impl QueueReader {
-    pub async fn head(
-        &mut self,
-        limits: HeadLimits,
-        mut counts: impl FnMut(&QueueEntry) -> bool,
-    ) -> Result<StoredHead> {
-        let view = self.view;
-        let time = now();
-        // The scan takes several statements. Of what is distributed meanwhile, it could see a later entry and miss an
-        // earlier one in a lane that it has passed. So it leaves all that came after its view to the next read.
-        let is_due = |entry: &QueueEntry| {
-            entry.position() <= view.distributed
-                && entry.progress.leased_until <= view.clock
-                && !entry.has_expired(time)
-        };
-        let mut scan = Scan::new(self.consumer, Lanes::BACKLOG).skipping_leased(view.clock);
-        let mut entries = Vec::new();
-        let mut bytes = 0;
-        while let Some(chunk) = scan.next(&mut self.connection).await? {
-            for entry in chunk.entries.into_iter().filter(|entry| is_due(entry) && counts(entry)) {
-                bytes += entry.size;
-                if entries.len() == limits.max_count || bytes > limits.max_bytes {
-                    let next_size = (entries.len() < limits.max_count).then_some(entry.size);
-                    return Ok(StoredHead { entries, next_size, complete_up_to: None });
-                }
-                entries.push(entry);
-            }
+/// Collects a queue's head from its entries, which it is offered in the order of delivery.
+pub(super) struct HeadBuilder<F> {
+    view: QueueView,
+    time: Timestamp,
+    limits: HeadLimits,
+    counts: F,
+    bytes: usize,
+    pub head: StoredHead,
+}
+
+impl<F: FnMut(&QueueEntry) -> bool> HeadBuilder<F> {
+    pub fn new(view: QueueView, limits: HeadLimits, counts: F) -> Self {
+        let head = StoredHead { entries: Vec::new(), next_size: None, complete_up_to: Some(view.distributed) };
+        Self { view, time: now(), limits, counts, bytes: 0, head }
+    }
+
+    /// The chunks that may have entries for it.
+    pub fn scan(&self, consumer: Key) -> Scan {
+        Scan::new(consumer, Lanes::BACKLOG).skipping_leased(self.view.clock)
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.head.complete_up_to.is_none()
+    }
+
+    /// Adds a copy of an entry if it belongs to the head, and returns whether it did.
+    pub fn offer(&mut self, entry: &QueueEntry) -> bool {
+        // A scan takes several statements. Of what is distributed meanwhile, it could see a later entry and miss an
+        // earlier one in a lane that it has passed. So all that came after the view is left to the next read.
+        let is_due = entry.position() <= self.view.distributed
+            && entry.progress.leased_until <= self.view.clock
+            && !entry.has_expired(self.time);
+        if self.is_full() || !is_due || !(self.counts)(entry) {
+            return false;
         }
-        Ok(StoredHead { entries, next_size: None, complete_up_to: Some(view.distributed) })
+        self.bytes += entry.size;
+        let has_room = self.head.entries.len() < self.limits.max_count;
+        if has_room && self.bytes <= self.limits.max_bytes {
+            self.head.entries.push(entry.clone());
+        } else {
+            self.head.next_size = has_room.then_some(entry.size);
+            self.head.complete_up_to = None;
+        }
+        !self.is_full()
+    }
+}
+
+impl QueueReader {
+    pub async fn head(&mut self, limits: HeadLimits, counts: impl FnMut(&QueueEntry) -> bool) -> Result<StoredHead> {
+        let mut builder = HeadBuilder::new(self.view, limits, counts);
+        let mut scan = builder.scan(self.consumer);
+        while !builder.is_full()
+            && let Some(chunk) = scan.next(&mut self.connection).await?
+        {
+            chunk.entries.iter().for_each(|entry| _ = builder.offer(entry));
+        }
+        Ok(builder.head)
     }
 
     /// The dead letters after a position that have not expired, in the order of their positions.
