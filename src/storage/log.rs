@@ -6,11 +6,20 @@
 
 use std::sync::Arc;
 
-use crate::model::{Position, Result};
+use hashbrown::HashMap;
+
+use crate::model::{Position, Priority, Result};
 use crate::storage::Store;
 use crate::storage::backend::{Connection, DeferredWrites, Dialect, Value, query, values};
 use crate::storage::encryption::EncryptionKey;
-use crate::storage::queues::IntakeRecords;
+
+/// What a long transaction has read of the intake, so that it need not read it again.
+#[derive(Default)]
+pub(super) struct IntakeRecords {
+    pub read_up_to: Position,
+    /// For the hash of each keyed record that has entries there, their lowest priority.
+    pub lowest_priorities: HashMap<i64, Priority>,
+}
 
 /// A transaction that holds the log's lock. Dropping it without [`Self::commit`] writes nothing.
 pub struct LogWriter {

@@ -5,24 +5,14 @@
 //! be. If not, nothing is written, and the caller goes through [`Turn::begin`]. While other gateways keep
 //! committing, appends are tried less and less often.
 
-use super::Turn;
 use super::summary::CommitSummary;
+use super::turn::{Assumption, Turn};
 use crate::broker::queues::Committed;
 use crate::engine::routing::{Journal, RoutedEvent, Snapshot};
 use crate::model::{Position, Result};
 
 /// The most groups that go through the lock after a failed append, before the next is tried.
 const MAX_SKIPPED: u32 = 256;
-
-/// What this gateway assumes about the end of the log.
-#[derive(Default)]
-pub(super) struct Assumption {
-    /// The log's last position after this gateway's last commit.
-    pub end: Option<Position>,
-    /// How many chances to append are still to be skipped, and how many were after the last failure.
-    to_skip: u32,
-    last_skipped: u32,
-}
 
 impl Turn {
     /// The log's last position, if it is worth trying to [append](Self::append) after it.

@@ -32,7 +32,7 @@ use tokio::sync::Mutex;
 pub use transaction::LogTransaction;
 pub use turn::Turn;
 
-use self::append::Assumption;
+use self::turn::Assumption;
 use crate::broker::replica::Replica;
 use crate::engine::routing::Snapshot;
 use crate::model::{Error, Key, Result};

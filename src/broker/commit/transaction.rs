@@ -16,7 +16,7 @@ use super::Turn;
 use super::summary::CommitSummary;
 use crate::broker::queues::Committed;
 use crate::engine::routing::{Journal, KeyLedger, Snapshot};
-use crate::model::{Error, Key, Limits, Position, Result};
+use crate::model::{Error, Key, Kind, Limits, Position, Result};
 use crate::runtime::workers;
 use crate::storage::{LogWriter, QueueChanges};
 
@@ -57,8 +57,32 @@ pub(super) fn block_on<T>(statement: impl Future<Output = T>) -> T {
     Handle::current().block_on(statement)
 }
 
+impl Turn {
+    /// Waits for the log's lock, and brings this gateway's copy of the registry up to date under it.
+    pub async fn begin(self) -> Result<LogTransaction> {
+        let replica = &self.log.replica;
+        loop {
+            let writer = replica.store.lock_log().await?;
+            let known = replica.cached().position;
+            let position = writer.registry_position();
+            if known > position {
+                return Err(Error::internal(
+                    "the database has lost changes that it had committed; restart the gateway",
+                ));
+            }
+            if known == position || !replica.store.has_changed_after(Kind::Knowledge, known).await? {
+                let snapshot = replica.at_least(position).await?;
+                return Ok(LogTransaction::new(self, writer, snapshot));
+            }
+            // The knowledge has changed, and its closure takes too long to compute while every gateway waits.
+            drop(writer);
+            replica.at_least(position).await?;
+        }
+    }
+}
+
 impl LogTransaction {
-    pub(super) fn new(turn: Turn, writer: LogWriter, snapshot: Arc<Snapshot>) -> Self {
+    fn new(turn: Turn, writer: LogWriter, snapshot: Arc<Snapshot>) -> Self {
         Self {
             snapshot,
             journal: writer.journal(),

@@ -8,12 +8,21 @@ use std::sync::Arc;
 
 use tokio::sync::OwnedMutexGuard;
 
-use super::append::Assumption;
+use super::CommitLog;
 use super::summary::CommitSummary;
-use super::{CommitLog, LogTransaction};
 use crate::broker::queues::Committed;
 use crate::engine::routing::Snapshot;
-use crate::model::{Error, Kind, Result};
+use crate::model::Position;
+
+/// What this gateway assumes about the end of the log.
+#[derive(Default)]
+pub(super) struct Assumption {
+    /// The log's last position after this gateway's last commit.
+    pub end: Option<Position>,
+    /// How many chances to append are still to be skipped, and how many were after the last failure.
+    pub to_skip: u32,
+    pub last_skipped: u32,
+}
 
 /// The right to make this gateway's next commit. Dropping it passes the turn on.
 pub struct Turn {
@@ -25,28 +34,6 @@ impl Turn {
     /// The registry as this gateway knows it. Only another gateway can have changed it since.
     pub fn snapshot(&self) -> Arc<Snapshot> {
         self.log.replica.cached()
-    }
-
-    /// Waits for the log's lock, and brings this gateway's copy of the registry up to date under it.
-    pub async fn begin(self) -> Result<LogTransaction> {
-        let replica = &self.log.replica;
-        loop {
-            let writer = replica.store.lock_log().await?;
-            let known = replica.cached().position;
-            let position = writer.registry_position();
-            if known > position {
-                return Err(Error::internal(
-                    "the database has lost changes that it had committed; restart the gateway",
-                ));
-            }
-            if known == position || !replica.store.has_changed_after(Kind::Knowledge, known).await? {
-                let snapshot = replica.at_least(position).await?;
-                return Ok(LogTransaction::new(self, writer, snapshot));
-            }
-            // The knowledge has changed, and its closure takes too long to compute while every gateway waits.
-            drop(writer);
-            replica.at_least(position).await?;
-        }
     }
 
     /// Does what follows each commit: it hands the notifications to their senders, counts the metrics, and wakes the

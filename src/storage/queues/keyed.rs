@@ -11,16 +11,10 @@ use crate::model::{Id, Key, Position, Priority, RecordChange, Result, Timestamp}
 use crate::storage::LogWriter;
 use crate::storage::backend::{Row, Value, fetch_batched, in_list, query, values};
 use crate::storage::events::{Parts, load_events};
+use crate::storage::log::IntakeRecords;
 
 /// A transaction that has taken more positions may go on for long, and so avoids the intake's lock if it can.
 const MAX_SHORT_POSITIONS: i64 = 1000;
-
-/// The keyed records that a long transaction has seen entries of in the intake, each with their lowest priority.
-#[derive(Default)]
-pub struct IntakeRecords {
-    read_up_to: Position,
-    lowest_priorities: HashMap<RecordHash, Priority>,
-}
 
 /// A current record whose lifetime has been moved.
 pub struct Renewal {
@@ -114,13 +108,13 @@ impl LogWriter {
             WHERE position > $1 AND position > (SELECT distributed FROM intake_head) AND entries IS NOT NULL";
         let note = |QueueEntry { record, priority, .. }| {
             if let Some(record) = record {
-                let lowest = lowest_priorities.entry(record).or_insert(priority);
+                let lowest = lowest_priorities.entry(record.0).or_insert(priority);
                 *lowest = priority.min(*lowest);
             }
         };
         visit_entries(&mut self.transaction, query(sql, values![*read_up_to]), note).await?;
         *read_up_to = self.position;
-        let mut found = wanted.records.iter().filter_map(|record| lowest_priorities.get(record));
+        let mut found = wanted.records.iter().filter_map(|record| lowest_priorities.get(&record.0));
         Ok(found.any(|lowest| wanted.below.is_none_or(|bound| *lowest < bound)))
     }
 }

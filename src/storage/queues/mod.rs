@@ -54,7 +54,7 @@ pub use entry::{DataForm, QueueEntry};
 pub(super) use entry::{Made, Progress, RecordHash};
 pub(super) use hints::HintChannel;
 pub(super) use intake::{Distribution, lock_intake};
-pub(super) use keyed::{IntakeRecords, Renewal};
+pub(super) use keyed::Renewal;
 pub use leases::{
     Backoff, DueQueues, EndpointState, Failure, FailureCount, LEASE_DURATION, LeaseAction, Settlement, Settlements,
 };
