@@ -48,6 +48,8 @@ CREATE TABLE chunks (
     lane BIGINT NOT NULL,
     last BIGINT NOT NULL,
     count BIGINT NOT NULL,
+    class BIGINT NOT NULL,
+    first_queued BIGINT NOT NULL,
     oldest_event BIGINT NOT NULL,
     newest_event BIGINT NOT NULL,
     first_expiry BIGINT,
@@ -62,6 +64,8 @@ CREATE TABLE chunks (
 );
 CREATE INDEX chunks_in_order ON chunks (consumer, lane, position);
 CREATE INDEX chunks_by_event ON chunks (oldest_event, newest_event);
+CREATE INDEX chunks_wide ON chunks (newest_event) WHERE newest_event - oldest_event > 65536;
+CREATE INDEX chunks_by_class ON chunks (consumer, lane, class, position);
 CREATE INDEX chunks_by_expiry ON chunks (first_expiry) WHERE first_expiry IS NOT NULL;
 CREATE INDEX chunks_by_failure ON chunks (first_failure) WHERE first_failure IS NOT NULL;
 CREATE INDEX chunks_streamed ON chunks (consumer) WHERE has_streamed = 1;

@@ -3,6 +3,9 @@
 //! The database is the truth, and the copy is an immutable [`Snapshot`] of it. To catch up, the replica reads the
 //! changes after the snapshot's position, compiles them on worker threads, applies them to a clone, and swaps that in.
 //!
+//! Whenever it compares itself with the database, it also checks that the database has had its version. If not, changes
+//! have been lost, and the gateway cuts itself off from the database until it has loaded it again.
+//!
 //! Any task may take the current snapshot, and never waits for it. Only one task at a time makes the next.
 
 use std::pin::pin;
@@ -16,7 +19,7 @@ use crate::broker::queues::{EventHistory, Queues};
 use crate::engine::access::Policy;
 use crate::engine::reasoning::Knowledge;
 use crate::engine::routing::{EntryContent, RegistryChange, Snapshot};
-use crate::model::{Error, Kind, Limits, Position, Result};
+use crate::model::{Error, Kind, Limits, Position, RegistryVersion, Result};
 use crate::runtime::workers;
 use crate::storage::{ChangeRow, Database, Store, StoredChange};
 
@@ -32,14 +35,25 @@ pub struct Replica {
 }
 
 impl Replica {
-    pub async fn load(database: Database, limits: Limits, policy: Arc<Policy>) -> Result<Arc<Self>> {
+    /// Reads the registry. If the database's history has the snapshot `known`, only the changes since then are read.
+    pub async fn load(
+        database: Database,
+        limits: Limits,
+        policy: Arc<Policy>,
+        known: Option<Arc<Snapshot>>,
+    ) -> Result<Arc<Self>> {
         let Database { store, queues } = database;
+        let mut loaded = None;
+        for start in known.into_iter().chain([Arc::new(Snapshot::new(policy))]) {
+            loaded = apply_changes(&store, start, limits).await?;
+            if loaded.is_some() {
+                break;
+            }
+        }
+        let snapshot = ArcSwap::new(loaded.ok_or_else(|| Error::internal("the registry has no beginning"))?);
         let queues = Queues::new(queues, limits);
         let history = EventHistory::new(store.clone(), limits);
-        let snapshot = ArcSwap::from_pointee(Snapshot::new(policy));
-        let replica = Arc::new(Self { store, queues, history, limits, snapshot, advancing: Mutex::default() });
-        replica.fresh().await?;
-        Ok(replica)
+        Ok(Arc::new(Self { store, queues, history, limits, snapshot, advancing: Mutex::default() }))
     }
 
     /// The current snapshot, at no cost. It may lack what another gateway has just written.
@@ -49,19 +63,23 @@ impl Replica {
 
     /// A snapshot with every change that was answered before this call, on any gateway. It costs a query.
     pub async fn fresh(self: &Arc<Self>) -> Result<Arc<Snapshot>> {
+        let known = self.cached();
         // The query's future is large, and most of those who may call this never do.
-        self.at_least(Box::pin(self.store.registry_position()).await?).await
+        self.at_least(&known, Box::pin(self.store.registry_version()).await?).await
     }
 
-    /// A snapshot that has every change up to `position`.
-    pub(super) async fn at_least(self: &Arc<Self>, position: Position) -> Result<Arc<Snapshot>> {
+    /// A snapshot that has every change up to `stored`, which the database had after this gateway had `known`.
+    pub(super) async fn at_least(self: &Arc<Self>, known: &Snapshot, stored: RegistryVersion) -> Result<Arc<Snapshot>> {
+        if known.position >= stored.position && known.version() != stored {
+            return Err(self.store.report_lost_history());
+        }
         let snapshot = self.cached();
-        if snapshot.position >= position {
+        if snapshot.position >= stored.position {
             return Ok(snapshot);
         }
         // This runs in a task of its own, so that the work is not lost to other callers if this one gives up.
         let replica = Arc::clone(self);
-        tokio::spawn(async move { replica.catch_up(position).await }).await.map_err(Error::internal)?
+        tokio::spawn(async move { replica.catch_up(stored.position).await }).await.map_err(Error::internal)?
     }
 
     async fn catch_up(&self, position: Position) -> Result<Arc<Snapshot>> {
@@ -70,34 +88,8 @@ impl Replica {
         if snapshot.position >= position {
             return Ok(snapshot);
         }
-        let limits = self.limits.for_stored_data();
-        let threads = std::thread::available_parallelism().map_or(1, usize::from);
-        let compile = |rows: Vec<ChangeRow>| {
-            let work = workers::run_unqueued(move || {
-                rows.iter().map(|row| compile_change(row.decode()?, &limits)).collect::<Result<Vec<_>>>()
-            });
-            // Each part is compiled in a task of its own, so that it goes on while the part before it is applied.
-            tokio::spawn(work).map(|joined| joined.map_err(Error::internal)?)
-        };
-        let mut parts = pin!(self.store.changes_after(snapshot.position).map_ok(compile).try_buffered(threads + 1));
-        let mut next = Snapshot::clone(&snapshot);
-        let mut documents = Vec::new();
-        while let Some(changes) = parts.try_next().await? {
-            documents.extend(changes.iter().filter(|change| change.kind == Kind::Knowledge).cloned());
-            next = workers::run_unqueued(move || {
-                changes.into_iter().for_each(|change| next.apply(change));
-                Ok(next)
-            })
-            .await?;
-        }
-        if !documents.is_empty() {
-            next = workers::run_unqueued(move || {
-                next.set_knowledge(knowledge_after(&snapshot, &documents, &limits)?);
-                Ok(next)
-            })
-            .await?;
-        }
-        let next = Arc::new(next);
+        let next = apply_changes(&self.store, snapshot, self.limits).await?;
+        let next = next.ok_or_else(|| self.store.report_lost_history())?;
         self.snapshot.store(Arc::clone(&next));
         Ok(next)
     }
@@ -109,6 +101,41 @@ impl Replica {
         self.snapshot.store(next);
         Ok(())
     }
+}
+
+/// The registry as it is stored, made from an earlier snapshot. Returns `None` if that is from another history.
+async fn apply_changes(store: &Store, snapshot: Arc<Snapshot>, limits: Limits) -> Result<Option<Arc<Snapshot>>> {
+    let Some((version, batches)) = store.changes_after(snapshot.version()).await? else { return Ok(None) };
+    let limits = limits.for_stored_data();
+    let threads = std::thread::available_parallelism().map_or(1, usize::from);
+    let compile = |rows: Vec<ChangeRow>| {
+        let work = workers::run_unqueued(move || {
+            rows.iter().map(|row| compile_change(row.decode()?, &limits)).collect::<Result<Vec<_>>>()
+        });
+        // Each part is compiled in a task of its own, so that it goes on while the part before it is applied.
+        tokio::spawn(work).map(|joined| joined.map_err(Error::internal)?)
+    };
+    let mut parts = pin!(batches.map_ok(compile).try_buffered(threads + 1));
+    let mut next = Snapshot::clone(&snapshot);
+    let mut documents = Vec::new();
+    while let Some(changes) = parts.try_next().await? {
+        documents.extend(changes.iter().filter(|change| change.kind == Kind::Knowledge).cloned());
+        next = workers::run_unqueued(move || {
+            changes.into_iter().for_each(|change| next.apply(change));
+            Ok(next)
+        })
+        .await?;
+    }
+    if !documents.is_empty() {
+        next = workers::run_unqueued(move || {
+            next.set_knowledge(knowledge_after(&snapshot, &documents, &limits)?);
+            Ok(next)
+        })
+        .await?;
+    }
+    next.position = version.position;
+    next.stamp = version.stamp;
+    Ok(Some(Arc::new(next)))
 }
 
 /// Parses a stored entry, and compiles its filters, queries and schemas.

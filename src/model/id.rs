@@ -193,6 +193,15 @@ impl Display for Owner {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Position(pub i64);
 
+/// One state of the registry. The default is the empty registry.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct RegistryVersion {
+    /// The position of its last change.
+    pub position: Position,
+    /// A random number, which tells it from a state that has the same position in another history of the database.
+    pub stamp: i64,
+}
+
 /// The internal id of an entry: the position at which it was created.
 ///
 /// An entry that is deleted and created again keeps its [`Id`] but gets a new key, so nothing of

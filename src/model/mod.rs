@@ -54,7 +54,7 @@ pub use event::{Attachment, Audience, Content, Event, EventKind, Priority, Recor
 pub use explanation::{ConsumerVerdict, Explanation, Ground, Obstacle, ProofStep, Verdict};
 pub use fingerprint::Fingerprint;
 pub use fuzzy::{BoundTerm, Terms, Trapezoid};
-pub use id::{Id, Key, Owner, Position, hex, random_text};
+pub use id::{Id, Key, Owner, Position, RegistryVersion, hex, random_text};
 pub use kind::Kind;
 pub use label::{Category, CategoryKind, Choices, Label, Marking, is_subset, words_of};
 pub use limits::Limits;

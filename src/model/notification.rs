@@ -93,7 +93,7 @@ impl TryFrom<String> for NotificationId {
 }
 
 /// The parts of a queued notification that decide who may see it. They are checked again each time that it is read.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct AccessAttributes {
     pub label: Label,
     /// The label of the terms in its events, if the knowledge has relabelled them since it was queued.

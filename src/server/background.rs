@@ -32,6 +32,9 @@ pub async fn run_chores(services: &Services, demands: &Arc<DemandSubscriber>) {
         run_periodically(3 * CHORE_INTERVAL, || registry.expire_interests()),
         run_periodically(CHORE_INTERVAL, || demands.run_due_steps()),
         run_periodically(3 * CHORE_INTERVAL, || registry.delete_transient_entries()),
+        run_periodically(3 * CHORE_INTERVAL, || replica.store.check_fence()),
+        run_periodically(3 * CHORE_INTERVAL, || registry.resume_catch_ups()),
+        run_periodically(3 * CHORE_INTERVAL, || registry.delete_abandoned_sent_records()),
         run_periodically(TALLY_INTERVAL, || replica.store.apply_tallies()),
         run_periodically(REFUSAL_WINDOW, || registry.flush_refusals()),
     );

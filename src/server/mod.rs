@@ -1,11 +1,14 @@
 //! Wires a gateway together, serves it, and shuts it down.
 //!
-//! [`Gateway::open`] turns [`Options`] into the broker's services, from the database upwards. This is the one place
-//! that knows which connectors exist. [`Gateway::serve`] then runs the listeners, the stream processors and the
-//! [periodic chores](background) until it is told to stop.
+//! [`Gateway::open`] binds the listeners, and turns [`Options`] into the broker's services ([`wiring`]).
+//! [`Gateway::serve`] then runs the listeners, the stream processors and the [periodic chores](background) until it is
+//! told to stop.
 //!
-//! On stopping, the background work is dropped at once, as each of its steps is a transaction. Requests and deliveries
-//! under way get some time to end, and leases are given up so that another gateway can take over.
+//! If the database turns out to have been restarted, restored or failed over, the services are made anew. The listeners
+//! stay, and answer with a 503 meanwhile.
+//!
+//! On stopping, the background work is dropped at once. Requests and deliveries under way get some time to end, and
+//! leases are given up so that another gateway can take over.
 
 mod background;
 mod connections;
@@ -17,11 +20,13 @@ mod security;
 mod tls;
 mod toml_file;
 mod values;
+mod wiring;
 
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
+use arc_swap::ArcSwap;
 use axum::serve::ListenerExt;
 pub use data_dir::DataDir;
 pub use identity::Identity;
@@ -34,27 +39,14 @@ pub use values::base_url;
 
 use self::data_dir::LeaseHolder;
 use self::tls::Tls;
-use crate::api::{self, Authenticator, DemandSubscriber, LoadLimiter, Services};
-use crate::broker::commit::CommitLog;
-use crate::broker::delivery::{Delivery, Settings, Sink};
-use crate::broker::federation::Federation;
-use crate::broker::ingest::{Ingest, Retention};
-use crate::broker::query::QueryService;
-use crate::broker::quotas::Quotas;
-use crate::broker::registry::Registry;
-use crate::broker::replica::Replica;
-use crate::broker::streams::StreamRunner;
-use crate::connectors::http::HttpTransport;
-use crate::connectors::webhook::WebhookSink;
-use crate::connectors::wsn::WsnSink;
+use self::wiring::{Broker, Foundation, Names};
+use crate::api;
 use crate::model::{Error, Result};
-use crate::runtime::metrics::Metrics;
-use crate::runtime::outgoing::{AddressGuard, Outgoing};
-use crate::runtime::workers::Workers;
-use crate::storage::Database;
+pub use crate::storage::PostgresUrl;
 
 /// How long requests and deliveries under way may take to end. Nothing is lost if they do not.
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(20);
+const REOPEN_DELAY: Duration = Duration::from_secs(1);
 
 /// A gateway that has its database and its address, and is not serving yet.
 pub struct Gateway {
@@ -64,168 +56,105 @@ pub struct Gateway {
     listener: TcpListener,
     tls: Option<Tls>,
     metrics_listener: Option<TcpListener>,
-    services: Arc<Services>,
-    demands: Arc<DemandSubscriber>,
-    retention: Retention,
-    idle_timeout: Duration,
+    foundation: Foundation,
+    broker: Broker,
     holder: LeaseHolder,
-    stopping: CancellationToken,
-}
-
-/// The protocols that notifications are pushed by. An endpoint gets the first sink that handles it.
-fn sinks(outgoing: &Outgoing) -> Result<Vec<Arc<dyn Sink>>> {
-    let http = HttpTransport::new(outgoing)?;
-    Ok(vec![Arc::new(WebhookSink::new(http.clone())), Arc::new(WsnSink::new(http))])
 }
 
 impl Gateway {
-    pub async fn open(options: &Options) -> Result<Self> {
+    pub async fn open(options: Options) -> Result<Self> {
         // Each sender and each caller has a socket, and the usual soft limit is 1,024.
         let _ = rlimit::increase_nofile_limit(1 << 16);
-        let security = &options.security;
-        let issuers = security.issuers()?;
-        let policy = Arc::new(security.policy(&issuers)?);
-        let tls = security.tls()?;
-        let summary = security.summary(&policy, &issuers)?;
+        let tls = options.security.tls()?;
+        let foundation = Foundation::new(options)?;
+        let options = &foundation.options;
         let scheme = if tls.is_some() { "https" } else { "http" };
-        let outgoing = security.outgoing(AddressGuard::allowing(&options.allow_private))?;
         let (listener, address) = listen(&options.listen, "--listen").await?;
         let metrics_listener = match &options.metrics_listen {
             Some(address) => Some(listen(address, "--metrics-listen").await?.0),
             None => None,
         };
         let public_url = options.public_url.clone().unwrap_or_else(|| url_of(scheme, address));
-        let data_dir = DataDir::at(&options.identity.data_dir);
-        let authenticator =
-            Authenticator::new(options.identity.tokens(true)?, issuers, Arc::clone(&policy), &outgoing)?;
-        let keys = options.encryption.keyring(&options.identity)?;
-        let database = match &options.database_url {
-            Some(url) => Database::open_postgres(url, keys).await?,
-            None => Database::open_sqlite(&data_dir.database()?, keys).await?,
-        };
+        let replica = foundation.load_replica(None).await?;
         if options.database_url.is_some() && options.encryption.is_generated(&options.identity) {
             tracing::warn!(
                 "the database's credentials can be read only with signing.key in --data-dir, so keep that file"
             );
         }
-        let generated = database.store.node_row().await?.generated_id;
-        let replica = Replica::load(database, options.limits.into(), policy).await?;
         // With TLS, the command line must use the public URL, because the certificate is for that name.
-        let holder = data_dir.holder(&if tls.is_some() { public_url.clone() } else { local_url(address) });
-        let stopping = CancellationToken::new();
-        let workers = Workers::default();
-        let metrics = Arc::new(Metrics::default());
-        let sinks = sinks(&outgoing)?;
-        let settings = Settings {
-            lease_holder: holder.name.clone(),
-            node: options.node_id.clone().unwrap_or(generated),
-            public_url: public_url.clone(),
-            outgoing,
-            retry_schedule: options.retry_schedule.clone(),
-            max_senders: options.max_senders as usize,
-            dead_letter_retention: options.dead_letter_retention,
-            metrics: Arc::clone(&metrics),
-        };
-        let log = CommitLog::new(Arc::clone(&replica), Arc::clone(&metrics));
-        let delivery = Delivery::start(Arc::clone(&replica), Arc::clone(&log), sinks, settings, stopping.clone())?;
-        let quotas = Arc::new(Quotas::default());
-        let registry = Arc::new(Registry::new(
-            Arc::clone(&replica),
-            Arc::clone(&log),
-            Arc::clone(&delivery),
-            workers.clone(),
-            Arc::clone(&quotas),
-        ));
-        let ingest = Arc::new(Ingest::start(
-            Arc::clone(&replica),
-            Arc::clone(&log),
-            Arc::clone(&metrics),
-            workers.clone(),
-            quotas,
-        ));
-        let services = Services {
-            queries: QueryService::new(
-                Arc::clone(&replica),
-                Arc::clone(&delivery),
-                workers.clone(),
-                Arc::clone(&registry),
-            ),
-            authenticator,
-            load: LoadLimiter::new(options.max_load_bytes, options.max_work_bytes, metrics),
-            federation: Federation::new(
-                Arc::clone(&replica),
-                log,
-                Arc::clone(&delivery),
-                Arc::clone(&registry),
-                Arc::clone(&ingest),
-                workers,
-                stopping.clone(),
-            )?,
-            registry,
-            ingest,
-            replica,
-            delivery,
-        };
-        services.registry.record_policy(summary).await?;
-        services.registry.start_claims_lifetimes().await?;
-        Ok(Self {
-            address: format!("{scheme}://{address}"),
-            public_url,
-            listener,
-            tls,
-            metrics_listener,
-            demands: DemandSubscriber::new(Arc::clone(&services.replica), &services.delivery.settings)?,
-            services: services.into(),
-            retention: Retention {
-                events: options.retention,
-                audit: security.audit_retention,
-                idempotency_keys: options.idempotency_retention,
-            },
-            idle_timeout: options.idle_timeout,
-            holder,
-            stopping,
-        })
+        let own_url = if tls.is_some() { public_url.clone() } else { local_url(address) };
+        let holder = DataDir::at(&options.identity.data_dir).holder(&own_url);
+        let names = Names { public_url: public_url.clone(), lease_holder: holder.name.clone() };
+        let broker = foundation.start_broker(replica, names).await?;
+        let address = format!("{scheme}://{address}");
+        Ok(Self { address, public_url, listener, tls, metrics_listener, foundation, broker, holder })
     }
 
     /// Serves until `stop` completes, and then finishes what is under way.
     pub async fn serve(self, stop: impl Future<Output = ()>) {
-        let Self {
-            listener, tls, services, demands, retention, metrics_listener, idle_timeout, holder, stopping, ..
-        } = self;
-        let store = services.replica.store.clone();
-        let delivery = Arc::clone(&services.delivery);
-        let router = api::router(Arc::clone(&services));
+        let Self { public_url, listener, tls, metrics_listener, foundation, mut broker, holder, .. } = self;
+        let names = Names { public_url, lease_holder: holder.name.clone() };
+        let idle_timeout = foundation.options.idle_timeout;
+        let closing = CancellationToken::new();
+        let main_router = Arc::new(ArcSwap::from_pointee(api::router(Arc::clone(&broker.services))));
+        let operators_router = Arc::new(ArcSwap::from_pointee(api::operators_router(Arc::clone(&broker.services))));
+        let router = Arc::clone(&main_router);
         let serving = match tls {
-            Some(tls) => tokio::spawn(connections::serve(tls.on(listener), router, idle_timeout, stopping.clone())),
+            Some(tls) => tokio::spawn(connections::serve(tls.on(listener), router, idle_timeout, closing.clone())),
             None => {
                 let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
-                tokio::spawn(connections::serve(listener, router, idle_timeout, stopping.clone()))
+                tokio::spawn(connections::serve(listener, router, idle_timeout, closing.clone()))
             }
         };
         if let Some(listener) = metrics_listener {
-            let router = api::operators_router(Arc::clone(&services));
-            tokio::spawn(connections::serve(listener, router, idle_timeout, stopping.clone()));
+            tokio::spawn(connections::serve(listener, Arc::clone(&operators_router), idle_timeout, closing.clone()));
         }
-        let streams = StreamRunner::new(&services.registry, &services.replica, &delivery);
-        tokio::select! {
-            () = stop => tracing::info!("stopping"),
-            () = streams.run() => {}
-            () = retention.enforce(store.clone()) => {}
-            () = background::run_chores(&services, &demands) => {}
-        }
-        stopping.cancel();
+
+        let mut stop = std::pin::pin!(stop);
+        let streams = loop {
+            let streams = broker.stream_runner();
+            let reopening = async {
+                let cause = broker.run(&streams).await;
+                tracing::warn!(%cause, "requests are refused until the database has been opened again");
+                reopen(&foundation, &broker, &names).await
+            };
+            let next = tokio::select! {
+                () = &mut stop => None,
+                next = reopening => Some(next),
+            };
+            let Some(next) = next else { break streams };
+            broker = next;
+            main_router.store(api::router(Arc::clone(&broker.services)).into());
+            operators_router.store(api::operators_router(Arc::clone(&broker.services)).into());
+            tracing::warn!("the database has been opened again");
+        };
+        tracing::info!("stopping");
+        closing.cancel();
+        broker.begin_stopping();
         let finished = tokio::time::timeout(SHUTDOWN_GRACE, async {
             let _ = serving.await;
-            streams.stop().await;
-            delivery.stopped().await;
-            services.federation.stop().await;
-            let _ = services.registry.flush_refusals().await;
-            store.close().await;
+            broker.finish(&streams).await;
         });
         if finished.await.is_err() {
             tracing::warn!("some requests did not end in time, and are cut off");
         }
         drop(holder);
+    }
+}
+
+/// Makes new services in place of those that are cut off from the database. It tries until that succeeds.
+async fn reopen(foundation: &Foundation, old: &Broker, names: &Names) -> Broker {
+    old.begin_stopping();
+    loop {
+        let open = async {
+            let replica = foundation.load_replica(Some(old.services.replica.cached())).await?;
+            foundation.start_broker(replica, names.clone()).await
+        };
+        match open.await {
+            Ok(broker) => return broker,
+            Err(error) => tracing::error!(%error, "the database cannot be opened again yet"),
+        }
+        tokio::time::sleep(REOPEN_DELAY).await;
     }
 }
 

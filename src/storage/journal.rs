@@ -1,16 +1,19 @@
 //! Writing a [`Journal`]: all the rows of one commit, apart from the registry's.
 //!
-//! Plain events only add rows to `segments` and to `intake`. So they can be [appended](Store::append_journal) by one statement,
-//! which takes the log's lock only while it runs. Any other journal is written in a [`LogWriter`]'s transaction.
+//! A journal that only adds rows needs to read nothing. So it can be packed before its positions are known, and then be
+//! [appended](Store::append) beside those of other gateways. Any other journal is written in a [`LogWriter`]'s
+//! transaction.
 
 use hashbrown::HashMap;
 
-use super::events::pack_events;
+use super::events::{pack_attachments, pack_events};
 use super::queues::{QueueEntry, new_entries, pack_intake};
+use super::requests::{IdempotencyReceipt, pack_receipts};
+use super::streams::pack_inputs;
 use super::tally::pack_tally;
 use crate::engine::routing::Journal;
-use crate::model::{Key, Position, Result, Timestamp, now};
-use crate::storage::backend::{Guard, Inserts, values};
+use crate::model::{Event, Key, Position, RegistryVersion, Result, Timestamp, now};
+use crate::storage::backend::{Inserts, Reservation};
 use crate::storage::{LogWriter, Store};
 
 /// What writing a journal has done to the queues.
@@ -20,10 +23,12 @@ pub struct QueueChanges {
     pub edited: Vec<Key>,
 }
 
-/// The packed rows of a journal's events, and of the entries that were made of its notifications.
+/// The rows of a journal's events, and of the entries that were made of its notifications.
 fn packed_rows(journal: &Journal, entries: &[QueueEntry], queued: Timestamp) -> Result<Inserts> {
     let mut inserts = Inserts::default();
     pack_events(&journal.events, &mut inserts)?;
+    let queued_for = entries.iter().filter(|entry| !entry.is_dead()).map(|entry| (entry.event, entry.consumer));
+    pack_attachments(journal, queued_for, &mut inserts);
     let last_event = journal.events.last().map(|(position, _)| *position);
     if let Some(last) = last_event.max(journal.notifications.last().map(|last| last.position)) {
         pack_intake(entries, pack_tally(journal, last, queued)?, last, &mut inserts)?;
@@ -31,28 +36,51 @@ fn packed_rows(journal: &Journal, entries: &[QueueEntry], queued: Timestamp) -> 
     Ok(inserts)
 }
 
-impl Store {
-    /// Commits a journal of plain events, whose notifications have at most [`MAX_INLINE_DATA_BYTES`] of their own data,
-    /// and returns its entries. Returns `None`, and writes nothing, unless the log is at `end` and the registry at
-    /// `registry`.
-    ///
-    /// [`MAX_INLINE_DATA_BYTES`]: super::MAX_INLINE_DATA_BYTES
-    pub async fn append_journal(
-        &self,
-        end: Position,
-        registry: Position,
-        journal: &Journal,
-    ) -> Result<Option<Vec<QueueEntry>>> {
+/// A commit that is ready to be appended.
+pub struct PackedAppend {
+    inserts: Inserts,
+    /// Its positions count from zero.
+    contents: Appended,
+}
+
+/// What an append has added to the log.
+pub struct Appended {
+    /// It has the positions that follow `after`, up to `up_to`.
+    pub after: Position,
+    pub up_to: Position,
+    pub events: Vec<(Position, Event)>,
+    pub entries: Vec<QueueEntry>,
+}
+
+impl PackedAppend {
+    /// `journal` starts at the position zero, and has no keyed records. Each of its notifications is of one of its own
+    /// events, and has at most [`MAX_INLINE_DATA_BYTES`](super::MAX_INLINE_DATA_BYTES) of its own data.
+    pub fn new(journal: Journal, receipts: &[IdempotencyReceipt]) -> Result<Self> {
         let queued = now();
-        let entries = new_entries(journal, &HashMap::new(), queued);
-        let guard = Guard {
-            table: "log_head",
-            assignment: "position = $3",
-            condition: "log_head.position = $1 AND registry_position = $2",
-            parameters: values![end, registry, journal.position].into(),
+        let entries = new_entries(&journal, &HashMap::new(), queued);
+        let mut inserts = packed_rows(&journal, &entries, queued)?;
+        let up_to = pack_inputs(&journal, &mut inserts);
+        pack_receipts(receipts, &mut inserts);
+        Ok(Self { inserts, contents: Appended { after: Position(0), up_to, events: journal.events, entries } })
+    }
+}
+
+impl Store {
+    /// Commits at the next positions of the log. Returns `None`, and writes nothing, if the registry is not at the given
+    /// version, or a receipt of the same name exists.
+    pub async fn append(&self, packed: PackedAppend, registry: RegistryVersion) -> Result<Option<Appended>> {
+        let PackedAppend { inserts, contents: Appended { up_to, mut events, mut entries, .. } } = packed;
+        // An empty batch takes a position too, as each reservation has to move the log on.
+        let count = up_to.0.max(1);
+        let Some(after) = inserts.commit_reserved(Reservation { count, registry }, &self.writers).await? else {
+            return Ok(None);
         };
-        let is_committed = packed_rows(journal, &entries, queued)?.commit_if(guard, &self.writers).await?;
-        Ok(is_committed.then_some(entries))
+        events.iter_mut().for_each(|(position, _)| position.0 += after.0);
+        for entry in &mut entries {
+            entry.id.position.0 += after.0;
+            entry.event.0 += after.0;
+        }
+        Ok(Some(Appended { after, up_to: Position(after.0 + count), events, entries }))
     }
 }
 
@@ -65,7 +93,6 @@ impl LogWriter {
 
     pub async fn write(&mut self, journal: &Journal) -> Result<QueueChanges> {
         self.position = journal.position;
-        self.write_attachments(journal).await?;
         self.write_inputs(journal).await?;
 
         let queued = now();

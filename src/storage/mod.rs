@@ -6,7 +6,8 @@
 //! There are three handles:
 //!
 //! - [`Store`] reads, and makes the writes that need no position in the log.
-//! - [`LogWriter`] is a transaction that holds the log's lock. Whatever takes a position is written through it.
+//! - [`LogWriter`] is a transaction that holds the log's lock. Whatever takes a position is written through it, or is
+//!   [appended](Store::append).
 //! - [`RawQueues`] reads the notifications in queues, with no access check. Only `broker::queues` has it.
 //!
 //! Each submodule adds the methods of its own tables to those handles:
@@ -24,7 +25,8 @@
 //! | `requests` | Idempotency receipts and nonces, which recognise a repeated request |
 //!
 //! Beside them, `backend` hides the two drivers, `packing` encodes many items as one value, `open` and `upgrade` prepare
-//! a database, `encryption` protects stored credentials, and `retention` deletes old rows. The schema is in
+//! a database, `health` checks that it may still be used, `encryption` protects stored credentials, and `retention`
+//! deletes old rows. The schema is in
 //! `migrations/`. Some of its names differ from the code's: `holdings` has sent records, `former_records` has
 //! tombstones, and a `reader` is a stream processor.
 //!
@@ -42,6 +44,7 @@ mod backend;
 mod encryption;
 mod events;
 mod federation;
+mod health;
 mod journal;
 mod log;
 mod open;
@@ -57,20 +60,21 @@ mod upgrade;
 
 use std::sync::Arc;
 
-use backend::Pool;
-pub use backend::{Durability, Page, wait_for_writer};
+pub use backend::{Durability, Page, PostgresUrl, wait_for_writer};
+use backend::{Fence, Pool};
 pub use encryption::{EncryptionKey, Keyring};
 pub use events::{EventRange, LatestOnTopic};
 pub use federation::{CausingEvent, LinkState, LinkTraffic, PeerExchange};
-pub use journal::QueueChanges;
+pub use journal::{Appended, PackedAppend, QueueChanges};
 pub use log::LogWriter;
 pub use open::Database;
 pub use queues::{
-    ActivityCount, ActivityKind, Backoff, DataForm, DropSelection, DueQueues, EndpointState, Failure, FailureCount,
-    HeadLimits, LEASE_DURATION, LeaseAction, MAX_INLINE_DATA_BYTES, NotificationUnderReview, QueueEntry, QueueGroup,
-    QueuePart, RawQueues, Settlement, Settlements, StoredHead,
+    ActivityCount, ActivityKind, Additions, Backoff, DataForm, DropSelection, DueQueues, EndpointState, Failure,
+    FailureCount, HeadLimits, Hint, LEASE_DURATION, LeaseAction, LogTail, MAX_INLINE_DATA_BYTES,
+    NotificationUnderReview, QueueCounts, QueueEntry, QueueGroup, RawQueues, Settlement, Settlements, StoredHead,
 };
 use queues::{Distribution, HintChannel};
+pub use records::{CatchUpCursor, CatchUpKey};
 pub use registry::{AuditQuery, ChangeRow, StandingResults, StoredChange};
 pub use requests::IdempotencyReceipt;
 pub use streams::{CompositionBacklog, ReplayCursor, STREAM_LEASE, StreamLease};
@@ -81,14 +85,15 @@ pub struct Store {
     /// Kept apart from `writers`, so that whoever holds the log's lock can still read while others wait for the lock.
     readers: Pool,
     writers: Pool,
+    fence: Fence,
     key: Arc<EncryptionKey>,
     distribution: Arc<Distribution>,
-    /// `None` on SQLite, which only one gateway uses.
+    /// `None` on SQLite, which only one gateway uses, and behind a pooler.
     hints: Option<Arc<HintChannel>>,
 }
 
 impl Store {
-    /// Waits until all connections are idle, and closes them.
+    /// Closes the connections.
     pub async fn close(&self) {
         self.readers.close().await;
         self.writers.close().await;

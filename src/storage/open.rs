@@ -7,7 +7,7 @@ use super::encryption::Keyring;
 use super::queues::{HintChannel, RawQueues};
 use crate::model::{Error, Result};
 use crate::storage::Store;
-use crate::storage::backend::Pools;
+use crate::storage::backend::{Pools, PostgresUrl};
 
 /// An open, up-to-date database.
 pub struct Database {
@@ -20,7 +20,7 @@ impl Database {
     /// Opens a SQLite file, and creates it if it is missing.
     pub async fn open_sqlite(file: &Path, keys: Keyring) -> Result<Self> {
         let url = sqlite_url(file)?;
-        let open = async { Self::prepare(Pools::open_sqlite(&url).await?, None, keys).await };
+        let open = async { Self::prepare(Pools::open_sqlite(&url).await?, keys).await };
         open.await.map_err(|error| error.within(file.display()))
     }
 
@@ -30,17 +30,21 @@ impl Database {
                 "--database-url must start with postgres://; leave it out to use SQLite in --data-dir",
             ));
         }
-        let hints = HintChannel::new(url);
-        let open = async { Self::prepare(Pools::open_postgres(url).await?, Some(hints), keys).await };
+        let open = async { Self::prepare(Pools::open_postgres(PostgresUrl::parse(url)?).await?, keys).await };
         open.await.map_err(|error| error.within("--database-url"))
     }
 
-    async fn prepare(Pools { readers, writers }: Pools, hints: Option<HintChannel>, keys: Keyring) -> Result<Self> {
-        let hints = hints.map(Arc::new);
-        let store = Store { readers, writers, key: keys.current.into(), distribution: Arc::default(), hints };
-        store.adopt_key(&keys.previous, keys.lost.as_deref()).await?;
-        store.upgrade().await.map_err(|error| error.within("cannot bring the database up to date"))?;
-        store.vacuum_if_needed().await?;
+    async fn prepare(Pools { readers, writers, fence }: Pools, keys: Keyring) -> Result<Self> {
+        let hints = readers.listening_url().map(|url| Arc::new(HintChannel::new(url.clone())));
+        let store = Store { readers, writers, fence, key: keys.current.into(), distribution: Arc::default(), hints };
+        let patient = Store {
+            readers: store.readers.without_deadlines(),
+            writers: store.writers.without_deadlines(),
+            ..store.clone()
+        };
+        patient.adopt_key(&keys.previous, keys.lost.as_deref()).await?;
+        patient.upgrade().await.map_err(|error| error.within("cannot bring the database up to date"))?;
+        patient.vacuum_if_needed().await?;
         Ok(Self { queues: RawQueues::new(store.clone()), store })
     }
 }

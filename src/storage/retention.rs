@@ -85,7 +85,10 @@ impl Store {
         let rows = query(sql, values![first, last]).fetch_all(&self.readers).await?;
         let mut needed = rows.iter().map(|row| row.position("event")).collect::<Result<BTreeSet<_>>>()?;
         self.distribute().await?;
-        let sql = "SELECT position, entries FROM chunks WHERE oldest_event <= $2 AND newest_event >= $1";
+        // Only a wide chunk can reach these events from far before them, and those have an index of their own.
+        let sql = "SELECT position, entries FROM chunks WHERE oldest_event BETWEEN $1 - 65536 AND $2 AND newest_event + 0 >= $1
+            UNION ALL SELECT position, entries FROM chunks
+                WHERE newest_event - oldest_event > 65536 AND newest_event >= $1 AND oldest_event + 0 <= $2";
         visit_entries(&mut self.readers.acquire().await?, query(sql, values![first, last]), |entry| {
             needed.extend(entry.events().filter(|event| (first..=last).contains(event)));
         })

@@ -176,8 +176,9 @@ impl Store {
         let mut totals = Totals::default();
         rows.iter().try_for_each(|row| totals.add(row))?;
         totals.write(&mut transaction).await?;
-        let delete = query("DELETE FROM intake WHERE position <= $1", values![last.position("position")?]);
-        delete.execute(&mut transaction).await?;
+        for sql in ["DELETE FROM intake WHERE position <= $1", "UPDATE intake_head SET deleted = $1"] {
+            query(sql, values![last.position("position")?]).execute(&mut transaction).await?;
+        }
         transaction.commit().await
     }
 }

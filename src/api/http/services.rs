@@ -11,9 +11,9 @@ use crate::broker::query::QueryService;
 use crate::broker::registry::Registry;
 use crate::broker::replica::Replica;
 
-/// The parts of the gateway that handlers call. The server builds it once, and all requests share it.
+/// The parts of the gateway that handlers call. The server builds it as it opens the database, and all requests share it.
 pub struct Services {
-    pub authenticator: Authenticator,
+    pub authenticator: Arc<Authenticator>,
     pub replica: Arc<Replica>,
     pub registry: Arc<Registry>,
     pub queries: QueryService,

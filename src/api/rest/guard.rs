@@ -5,6 +5,7 @@
 //! extensions. On the way out, every refusal is written to the audit log.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::extract::{MatchedPath, Request, State};
 use axum::http::{HeaderMap, Method};
@@ -15,7 +16,7 @@ use utoipa::openapi::path::ParameterIn;
 use utoipa::openapi::{OpenApi, RefOr};
 
 use super::extract::QueryParameters;
-use super::{events, openapi};
+use super::{events, health, openapi};
 use crate::api::auth::authorization;
 use crate::api::http::problem::unknown_name;
 use crate::api::http::{Services, audit_refusal};
@@ -24,6 +25,7 @@ use crate::model::{Error, ErrorKind, Owner, Result};
 
 /// The parameters with which the SPARQL protocol picks a dataset. They are refused with a message of their own.
 const SPARQL_DATASET_PARAMETERS: [&str; 2] = ["default-graph-uri", "named-graph-uri"];
+const MAX_WAIT_BEFORE_METRICS: Duration = Duration::from_secs(1);
 
 /// The middleware's state, which is read-only once it is built.
 pub struct RequestGuard {
@@ -60,6 +62,12 @@ impl RequestGuard {
     /// Applies the caller's principal record, which may suspend them or cap their claims.
     async fn admit(&self, caller: Principal, route: &str) -> Result<Principal> {
         let Services { replica, registry, .. } = &*self.services;
+        // The metrics are needed most when the database is away. The record is then taken as this gateway last knew it.
+        if route == health::METRICS_ROUTE {
+            let refresh = async { registry.record_call(&caller).await.and(replica.fresh().await.map(drop)) };
+            let _ = tokio::time::timeout(MAX_WAIT_BEFORE_METRICS, Box::pin(refresh)).await;
+            return replica.cached().access.admit(&caller);
+        }
         registry.record_call(&caller).await?;
         // Publishing admits its caller later, under the log's lock, which saves a read of the database.
         if route == events::PUBLISH_ROUTE {

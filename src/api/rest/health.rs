@@ -14,6 +14,7 @@ use super::{App, Routes};
 use crate::api::http::Services;
 use crate::model::{Content, Error, ErrorKind, Result};
 
+pub const METRICS_ROUTE: &str = "/metrics";
 const READINESS_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub fn routes() -> Routes {
@@ -24,7 +25,7 @@ pub fn routes() -> Routes {
 pub fn operators_router(services: Arc<Services>) -> Router {
     let all = async |app: App| app.delivery.metrics(None).await;
     Router::new()
-        .route("/metrics", get(all))
+        .route(METRICS_ROUTE, get(all))
         .route("/healthz", get(health))
         .route("/readyz", get(readiness))
         .with_state(services)
@@ -52,11 +53,12 @@ async fn health() -> Json<Health> {
 
 /// Check that the gateway can take requests
 #[utoipa::path(get, path = "/readyz", tag = "Operations",
-    responses((status = OK, description = "The database answers, and the registry is loaded", body = Health)))]
+    responses((status = OK, description = "The database takes writes, and the registry is loaded", body = Health)))]
 async fn readiness(app: App) -> Result<Json<Health>> {
     let timed_out =
         |_| Error::new(ErrorKind::Unavailable, "the database does not answer, or the gateway is catching up with it");
     let check = async {
+        app.replica.store.check_writable().await?;
         app.replica.store.check_key().await?;
         app.replica.fresh().await
     };

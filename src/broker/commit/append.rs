@@ -1,46 +1,61 @@
-//! Committing plain events in one round trip to the database, without taking the log's lock first.
+//! Committing events that need nothing read from the database, without waiting for other gateways.
 //!
-//! As a rule, the log is as this gateway's last commit left it. An append assumes that, and gives its events the
-//! positions that follow. The database writes them only if the log and the registry are still where they were assumed to
-//! be. If not, nothing is written, and the caller goes through [`Turn::begin`]. While other gateways keep
-//! committing, appends are tried less and less often.
+//! An append is packed before its positions are known. The database hands those out as it writes, as a rule in one round
+//! trip, and only if the registry is still the one that the events were routed on. If it is not, nothing is written, and
+//! the caller has to route them again.
+
+use std::sync::Arc;
 
 use super::summary::CommitSummary;
-use super::turn::{Assumption, Turn};
+use super::turn::Turn;
 use crate::broker::queues::Committed;
+use crate::engine::access::Cleared;
 use crate::engine::routing::{Journal, RoutedEvent, Snapshot};
-use crate::model::{Position, Result};
+use crate::model::{Notification, Position, Result};
+use crate::storage::{Appended, IdempotencyReceipt, MAX_INLINE_DATA_BYTES, PackedAppend};
 
-/// The most groups that go through the lock after a failed append, before the next is tried.
-const MAX_SKIPPED: u32 = 256;
+/// An event with more inputs for stream processors has them written in pages, under the log's lock.
+const MAX_INPUTS_PER_EVENT: usize = 16;
 
-impl Turn {
-    /// The log's last position, if it is worth trying to [append](Self::append) after it.
-    pub fn assumed_end(&mut self) -> Option<Position> {
-        let Assumption { end, to_skip, .. } = &mut *self.assumption;
-        let is_due = *to_skip == 0;
-        *to_skip = to_skip.saturating_sub(1);
-        end.filter(|_| is_due)
+/// Events that are ready to be [appended](Turn::append).
+pub struct Append {
+    packed: PackedAppend,
+    summary: CommitSummary,
+    snapshot: Arc<Snapshot>,
+}
+
+impl Append {
+    /// Whether an event can be part of an append.
+    pub fn can_take(routed: &RoutedEvent) -> bool {
+        let is_small =
+            |it: &Cleared<Notification>| it.data.made().is_none_or(|it| it.bytes.len() <= MAX_INLINE_DATA_BYTES);
+        routed.event.subject.is_none()
+            && !routed.follow_ups.has_inconsistency()
+            && routed.follow_ups.input_count() <= MAX_INPUTS_PER_EVENT
+            && routed.notifications.iter().all(is_small)
     }
 
-    /// Commits [plain](RoutedEvent::is_plain) events whose routing holds for `snapshot`, and returns whether it did. It
-    /// does not if the log has moved on from `end`, or the registry from the snapshot.
-    pub async fn append(mut self, end: Position, snapshot: &Snapshot, events: Vec<RoutedEvent>) -> Result<bool> {
-        let mut journal = Journal::after(end);
+    /// Packs events whose routing holds for `snapshot`, with the receipts of their requests.
+    pub fn new(events: Vec<RoutedEvent>, receipts: &[IdempotencyReceipt], snapshot: Arc<Snapshot>) -> Result<Self> {
+        let mut journal = Journal::after(Position(0));
         events.into_iter().for_each(|routed| journal.append_routed(routed));
-        let added = self.log.replica.store.append_journal(end, snapshot.position, &journal).await?;
-        let Assumption { to_skip, last_skipped, .. } = &mut *self.assumption;
-        let Some(added) = added else {
-            *last_skipped = (2 * *last_skipped).clamp(1, MAX_SKIPPED);
-            *to_skip = *last_skipped;
-            return Ok(false);
-        };
-        *last_skipped /= 2;
         let mut summary = CommitSummary::default();
         summary.add(&journal);
-        let up_to = journal.position;
-        let committed = Committed { after: end, up_to, journal: &journal, added: &added, edited: &[], snapshot };
-        self.announce(&committed, summary);
+        Ok(Self { packed: PackedAppend::new(journal, receipts)?, summary, snapshot })
+    }
+}
+
+impl Turn {
+    /// Commits, and returns whether it did. It does not if the registry has moved on, or a receipt exists already.
+    pub async fn append(self, Append { packed, summary, snapshot }: Append) -> Result<bool> {
+        let appended = self.log.replica.store.append(packed, snapshot.version()).await?;
+        let Some(Appended { after, up_to, events, entries }) = appended else { return Ok(false) };
+        // The events are stored all the same, and the next services will find them.
+        if self.check_continuity(after).is_ok() {
+            let committed =
+                Committed { after, up_to, events: &events, added: &entries, edited: &[], snapshot: &snapshot };
+            self.announce(&committed, summary);
+        }
         Ok(true)
     }
 }

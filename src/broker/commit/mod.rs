@@ -10,10 +10,11 @@
 //! 3. [`LogTransaction::commit`] writes the journal and commits. Then it counts the metrics, and wakes the queues that
 //!    have grown. Dropping a transaction writes nothing.
 //!
-//! A few plain events need only their gateway's [`Turn`], and are [appended](append) in one round trip.
+//! Most publications need to read nothing. They take only their gateway's [`Turn`], and are [appended](append) beside
+//! those of other gateways.
 //!
-//! The lock is a row lock on Postgres and the write lock on SQLite, so there is one transaction at a time across all
-//! gateways. Do slow work, such as parsing and matching, before `begin`. Never call `begin` while holding a
+//! There is one transaction at a time across all gateways, and appends wait for it.
+//! Do slow work, such as parsing and matching, before `begin`. Never call `begin` while holding a
 //! transaction.
 
 mod append;
@@ -26,16 +27,16 @@ mod turn;
 
 use std::sync::{Arc, OnceLock, Weak};
 
+pub use append::Append;
 pub use events::{EventBatch, RecordKeys};
 use hashbrown::HashSet;
 use tokio::sync::Mutex;
 pub use transaction::LogTransaction;
 pub use turn::Turn;
 
-use self::turn::Assumption;
 use crate::broker::replica::Replica;
 use crate::engine::routing::Snapshot;
-use crate::model::{Error, Key, Result};
+use crate::model::{Error, Key, Position, Result};
 use crate::runtime::metrics::Metrics;
 use crate::storage::wait_for_writer;
 
@@ -51,13 +52,21 @@ pub struct CommitLog {
     metrics: Arc<Metrics>,
     /// Weak, because the observer holds this log too.
     observer: OnceLock<Weak<dyn QueueObserver>>,
-    /// Holding it is having the [`Turn`].
-    assumption: Arc<Mutex<Assumption>>,
+    /// The last position of this gateway's last commit. Holding it is having the [`Turn`].
+    end: Arc<Mutex<Position>>,
+    /// Held for each step of a catch-up, so that however many there are, a commit waits for only one.
+    catch_up_step: Mutex<()>,
 }
 
 impl CommitLog {
     pub fn new(replica: Arc<Replica>, metrics: Arc<Metrics>) -> Arc<Self> {
-        Arc::new(Self { replica, metrics, observer: OnceLock::new(), assumption: Arc::default() })
+        Arc::new(Self {
+            replica,
+            metrics,
+            observer: OnceLock::new(),
+            end: Arc::default(),
+            catch_up_step: Mutex::default(),
+        })
     }
 
     /// Sets the observer. There is only one, so a second call is an error.
@@ -65,10 +74,15 @@ impl CommitLog {
         self.observer.set(observer).map_err(|_| Error::internal("the log has an observer already"))
     }
 
+    /// The registry as this gateway knows it.
+    pub fn snapshot(&self) -> Arc<Snapshot> {
+        self.replica.cached()
+    }
+
     /// Waits until no other task of this gateway is committing. It fails if that takes too long.
     pub async fn turn(self: &Arc<Self>) -> Result<Turn> {
-        let assumption = wait_for_writer(Arc::clone(&self.assumption).lock_owned()).await?;
-        Ok(Turn { assumption, log: Arc::clone(self) })
+        let end = wait_for_writer(Arc::clone(&self.end).lock_owned()).await?;
+        Ok(Turn { end, log: Arc::clone(self) })
     }
 
     /// Waits for this gateway's turn and for the log's lock.

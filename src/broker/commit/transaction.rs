@@ -6,7 +6,7 @@
 //! database transaction, so they are committed together or not at all.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use hashbrown::HashSet;
 use tokio::runtime::Handle;
@@ -16,7 +16,7 @@ use super::Turn;
 use super::summary::CommitSummary;
 use crate::broker::queues::Committed;
 use crate::engine::routing::{Journal, KeyLedger, Snapshot};
-use crate::model::{Error, Key, Kind, Limits, Position, Result};
+use crate::model::{Error, Key, Limits, Position, Result};
 use crate::runtime::workers;
 use crate::storage::{LogWriter, QueueChanges};
 
@@ -27,8 +27,8 @@ pub(super) const MAX_LOOKAHEAD: usize = 1024;
 /// Patterns must get one commit's records in the order of their times. So stream inputs are held back until the last
 /// page, up to this many.
 const MAX_WAITING_INPUTS: usize = 1_000_000;
-/// How long work may go without a statement. Postgres ends a transaction that is idle for 25 seconds.
-const MAX_IDLE: Duration = Duration::from_secs(2);
+/// How long the lock is at first kept while this gateway catches up with the others' changes.
+const MAX_CATCH_UP_UNDER_LOCK: Duration = Duration::from_millis(50);
 
 /// Holds the log's lock until it is committed or dropped.
 pub struct LogTransaction {
@@ -43,7 +43,6 @@ pub struct LogTransaction {
     summary: CommitSummary,
     /// The queues that the pages so far have changed.
     changed_queues: HashSet<Key>,
-    last_keep_alive: Instant,
     /// The memory of the `SentRecord`s in the ledger.
     pub(super) sent_record_bytes: usize,
     /// How many keys the next read of `SentRecord`s is for. It adapts to their size.
@@ -61,22 +60,19 @@ impl Turn {
     /// Waits for the log's lock, and brings this gateway's copy of the registry up to date under it.
     pub async fn begin(self) -> Result<LogTransaction> {
         let replica = &self.log.replica;
+        let mut patience = MAX_CATCH_UP_UNDER_LOCK;
         loop {
             let writer = replica.store.lock_log().await?;
-            let known = replica.cached().position;
-            let position = writer.registry_position();
-            if known > position {
-                return Err(Error::internal(
-                    "the database has lost changes that it had committed; restart the gateway",
-                ));
+            self.check_continuity(writer.start())?;
+            let version = writer.registry_version();
+            let known = replica.cached();
+            if let Ok(snapshot) = tokio::time::timeout(patience, replica.at_least(&known, version)).await {
+                return Ok(LogTransaction::new(self, writer, snapshot?));
             }
-            if known == position || !replica.store.has_changed_after(Kind::Knowledge, known).await? {
-                let snapshot = replica.at_least(position).await?;
-                return Ok(LogTransaction::new(self, writer, snapshot));
-            }
-            // The knowledge has changed, and its closure takes too long to compute while every gateway waits.
+            // It takes too long for every gateway to wait, as it does when the knowledge has changed.
             drop(writer);
-            replica.at_least(position).await?;
+            replica.at_least(&known, version).await?;
+            patience *= 2;
         }
     }
 }
@@ -91,7 +87,6 @@ impl LogTransaction {
             turn,
             summary: CommitSummary::default(),
             changed_queues: HashSet::new(),
-            last_keep_alive: Instant::now(),
             sent_record_bytes: 0,
             lookahead: MAX_LOOKAHEAD,
             running: None,
@@ -127,8 +122,7 @@ impl LogTransaction {
         .await
     }
 
-    /// Writes the page if it is full, and keeps the database transaction alive. Outside [`Self::run_blocking`] it does
-    /// nothing, as it must not block there.
+    /// Writes the page if it is full. Outside [`Self::run_blocking`] it does nothing, as it must not block there.
     pub(super) fn write_page_if_full(&mut self) -> Result<()> {
         let Some(running) = &self.running else { return Ok(()) };
         if running.is_cancelled() {
@@ -136,10 +130,6 @@ impl LogTransaction {
         }
         if self.journal.bytes() > PAGE_BYTES {
             block_on(self.write_page())?;
-        }
-        if self.last_keep_alive.elapsed() > MAX_IDLE {
-            block_on(self.writer.keep_alive())?;
-            self.last_keep_alive = Instant::now();
         }
         Ok(())
     }
@@ -196,7 +186,7 @@ impl LogTransaction {
         let snapshot = &next.unwrap_or(snapshot);
         edited.extend(changed_queues);
         let committed =
-            Committed { after: start, up_to: end, journal: &journal, added: &added, edited: &edited, snapshot };
+            Committed { after: start, up_to: end, events: &journal.events, added: &added, edited: &edited, snapshot };
         turn.announce(&committed, summary);
         Ok(())
     }

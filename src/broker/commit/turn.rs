@@ -1,8 +1,7 @@
 //! Taking turns on the log within one gateway.
 //!
-//! The database's lock orders the commits of all gateways. Before it asks for that, a task waits for its gateway's
-//! *turn*, in the order of arrival. So only one connection waits for the lock, and whoever has the turn knows the
-//! registry and the end of the log as this gateway's last commit left them.
+//! A task waits for its gateway's *turn* before it commits, in the order of arrival. So only one connection ever waits for
+//! the log's lock, and whoever has the turn knows the registry as this gateway's last commit left it.
 
 use std::sync::Arc;
 
@@ -12,22 +11,13 @@ use super::CommitLog;
 use super::summary::CommitSummary;
 use crate::broker::queues::Committed;
 use crate::engine::routing::Snapshot;
-use crate::model::Position;
-
-/// What this gateway assumes about the end of the log.
-#[derive(Default)]
-pub(super) struct Assumption {
-    /// The log's last position after this gateway's last commit.
-    pub end: Option<Position>,
-    /// How many chances to append are still to be skipped, and how many were after the last failure.
-    pub to_skip: u32,
-    pub last_skipped: u32,
-}
+use crate::model::{Position, Result};
 
 /// The right to make this gateway's next commit. Dropping it passes the turn on.
 pub struct Turn {
     pub(super) log: Arc<CommitLog>,
-    pub(super) assumption: OwnedMutexGuard<Assumption>,
+    /// The last position of this gateway's last commit.
+    pub(super) end: OwnedMutexGuard<Position>,
 }
 
 impl Turn {
@@ -36,10 +26,15 @@ impl Turn {
         self.log.replica.cached()
     }
 
+    /// Fails if the log, which ends at `end`, lacks this gateway's last commit.
+    pub(super) fn check_continuity(&self, end: Position) -> Result<()> {
+        if end < *self.end { Err(self.log.replica.store.report_lost_history()) } else { Ok(()) }
+    }
+
     /// Does what follows each commit: it hands the notifications to their senders, counts the metrics, and wakes the
     /// queues that have grown.
     pub(super) fn announce(mut self, commit: &Committed<'_>, summary: CommitSummary) {
-        self.assumption.end = Some(commit.up_to);
+        *self.end = commit.up_to;
         let CommitLog { replica, metrics, observer, .. } = &*self.log;
         replica.queues.mailboxes.hand_over(commit);
         summary.count(metrics);

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use super::Delivery;
 use crate::engine::access::{Principal, Role};
@@ -12,6 +13,8 @@ use crate::storage::QueueGroup;
 
 /// Only this many of the longest backlogs get a series of their own, as one for each consumer would swamp the scraper.
 const MAX_CONSUMERS: usize = 20;
+/// A scraper gives up after ten seconds, as a rule.
+const MAX_WAIT_FOR_DATABASE: Duration = Duration::from_secs(2);
 
 /// One consumer's waiting notifications, as far as they are visible.
 struct Backlog<'a> {
@@ -28,29 +31,36 @@ impl Delivery {
             return Err(Error::forbidden("the metrics need the role `admin`, or the port of --metrics-listen"));
         }
         // If the database is down, the other metrics are still worth having.
-        let groups = self.replica.store.queue_groups().await;
+        let store = &self.replica.store;
+        let is_up = matches!(tokio::time::timeout(MAX_WAIT_FOR_DATABASE, store.check_fence()).await, Ok(Ok(())));
+        let groups = if is_up { store.queue_groups().await.ok() } else { None };
         let snapshot = self.replica.cached();
         let reader = caller.map(|caller| snapshot.access.caller_reader(caller));
         let is_visible =
             |label: Option<&Label>| reader.is_none_or(|reader| label.is_some_and(|label| reader.passes(label)));
         let mut scrape = Scrape::default();
         self.settings.metrics.add_to(&mut scrape, &is_visible);
-        scrape.gauge("database_up", "Whether the database answered this scrape.", u32::from(groups.is_ok()));
+        scrape.gauge("database_up", "Whether the database answered this scrape.", u32::from(groups.is_some()));
         add_registry_gauges(&mut scrape, &snapshot, &is_visible);
-        // These two cannot be split by label, so only the operator gets them.
+        // These cannot be split by label, so only the operator gets them.
         if caller.is_none() {
             scrape.gauge(
                 "senders",
                 "Queues that this gateway is posting, or has just posted.",
                 self.active_senders().count(),
             );
-            if groups.is_ok()
-                && let Ok(count) = self.replica.store.count_waiting_inputs().await
+            if groups.is_some()
+                && let Ok(count) = store.count_waiting_inputs().await
             {
                 scrape.gauge("waiting_inputs", "Events that compositions and patterns have yet to take.", count);
             }
+            if groups.is_some()
+                && let Ok(jobs) = store.unfinished_catch_ups().await
+            {
+                scrape.gauge("catch_ups", "Changes whose routes are still being sent current records.", jobs.len());
+            }
         }
-        if let Ok(groups) = groups {
+        if let Some(groups) = groups {
             add_queue_gauges(&mut scrape, &groups, &snapshot, &is_visible);
         }
         scrape.encode()

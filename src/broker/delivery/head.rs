@@ -1,6 +1,6 @@
 //! The notifications that a sender has at hand: the head of its queue, in memory.
 //!
-//! They come from the sender's [`Mailbox`] while it keeps up with this gateway's commits, and otherwise from the
+//! They come from the sender's [`Mailbox`] while it keeps up with the commits, and otherwise from the
 //! database. They were cleared by one snapshot of the registry. So they are discarded and read again once the registry
 //! changes, and in any case after [`MAX_AGE`]. That also bounds how long a notification of higher priority waits.
 //!

@@ -3,12 +3,12 @@
 //! Three things can start one: a commit on this gateway that adds to the queue, the end of a backoff by the owner's
 //! request, and the sweep. The sweep asks the database each second which queues are due. It is what finds an elapsed
 //! backoff, the commits of other gateways, and the queues of a gateway that has died. It leaves a sender
-//! that keeps up alone. A sender is made to read the database only if a notification has outlasted two sweeps, or has
-//! come after this gateway's last commit.
+//! that keeps up alone. A sender is made to read its queue only if a notification has outlasted two sweeps.
 //!
 //! Any task may call these methods. They take only the mutexes of the active senders and of the wakeups, briefly.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use hashbrown::HashSet;
 
@@ -17,11 +17,14 @@ use super::{Delivery, SWEEP_INTERVAL, sender};
 use crate::broker::commit::QueueObserver;
 use crate::engine::routing::Snapshot;
 use crate::model::{Key, Label, Position};
-use crate::storage::DueQueues;
+use crate::storage::{DueQueues, Hint};
+
+/// The least time between two reads of the log's tail, so that under load each takes in many commits.
+const FOLLOW_INTERVAL: Duration = Duration::from_millis(15);
 
 impl QueueObserver for Delivery {
     fn queues_grew(self: Arc<Self>, snapshot: &Snapshot, consumers: HashSet<Key>) {
-        self.replica.store.hint(consumers.iter().copied());
+        self.replica.store.hint(consumers.iter().copied(), Hint::Grew);
         self.wake(snapshot, consumers, WakeReason::Grew);
     }
 }
@@ -30,13 +33,34 @@ impl Delivery {
     /// Starts the senders of queues whose backoff has been ended, or whose endpoint has been enabled or replaced.
     pub fn resume_queues(self: &Arc<Self>, snapshot: &Snapshot, consumers: impl IntoIterator<Item = Key>) {
         let consumers: HashSet<_> = consumers.into_iter().collect();
-        self.replica.store.hint(consumers.iter().copied());
+        self.replica.store.hint(consumers.iter().copied(), Hint::Resumed);
         self.wake(snapshot, consumers, WakeReason::Resumed);
     }
 
-    /// Sweeps, and exchanges hints with other gateways that a queue has grown. It runs until it is dropped.
+    /// Sweeps, and keeps up with the other gateways. It runs until it is dropped.
     pub(super) async fn run_scheduler(self: Arc<Self>) {
-        tokio::join!(self.sweep(), self.replica.store.exchange_hints(|consumer| self.read_again(consumer)));
+        let on_hint = |consumer, hint| match hint {
+            Hint::Grew => self.note_growth(consumer),
+            Hint::Resumed => self.read_again(consumer),
+        };
+        tokio::join!(self.sweep(), self.follow_log(), self.replica.store.exchange_hints(on_hint));
+    }
+
+    /// Tells a queue's readers that another gateway has added to it.
+    fn note_growth(&self, consumer: Key) {
+        self.replica.queues.mailboxes.note_growth(consumer);
+        self.wakeups.wake(consumer);
+    }
+
+    /// Hands the senders here what has been committed for them while other gateways were committing too.
+    async fn follow_log(&self) {
+        let queues = &self.replica.queues;
+        loop {
+            let mut consumers = queues.mailboxes.wait_until_behind().await;
+            consumers.extend(queues.follow_log(&self.replica.cached()).await);
+            consumers.into_iter().for_each(|consumer| self.wakeups.wake(consumer));
+            tokio::time::sleep(FOLLOW_INTERVAL).await;
+        }
     }
 
     /// Has a queue's readers look at the database, as it may have something that no commit here has handed over.
@@ -52,10 +76,13 @@ impl Delivery {
             let due = self.replica.store.queues_due(&self.settings.lease_holder, SWEEP_INTERVAL).await;
             if let (Ok(DueQueues { queues, as_of }), Ok(snapshot)) = (due, self.replica.fresh().await) {
                 self.active_senders().prune(|consumer| snapshot.consumers.by_key(consumer).is_some());
-                let own_commits = self.replica.queues.mailboxes.position();
-                for (consumer, _) in queues.iter().filter(|(_, oldest)| *oldest <= last_sweep || *oldest > own_commits)
-                {
-                    self.read_again(*consumer);
+                let handed_over = self.replica.queues.mailboxes.position();
+                for &(consumer, oldest) in &queues {
+                    if oldest <= last_sweep {
+                        self.read_again(consumer);
+                    } else if oldest > handed_over {
+                        self.note_growth(consumer);
+                    }
                 }
                 last_sweep = as_of;
                 let consumers = queues.into_iter().map(|(consumer, _)| consumer).collect();

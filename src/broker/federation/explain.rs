@@ -17,6 +17,7 @@ impl Federation {
         let Some(entry) = snapshot.subscriptions.table.get(subscription).filter(|_| !snapshot.peers.is_empty()) else {
             return Ok(reasons);
         };
+        let owner = &entry.meta.owner;
         let states = self.replica.store.links().await?;
         for peer in snapshot.peers.iter() {
             let node = &peer.meta.id;
@@ -27,7 +28,7 @@ impl Federation {
             let id = node.clone();
             let find_obstacle =
                 move || Ok(LinkView::new(&snapshot, &own_node, &id, &limits)?.obstacle(&entry, &plan.unadvertised));
-            let reason = match self.workers.run(find_obstacle).await? {
+            let reason = match self.workers.run(owner, find_obstacle).await? {
                 Some(Obstacle::PeerUnheard) => "that gateway has not been heard from yet",
                 Some(Obstacle::Mode) => "its `mode` keeps it from that kind of link",
                 Some(Obstacle::Label) => "its label is beyond the link's claims",

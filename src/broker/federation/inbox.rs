@@ -10,7 +10,7 @@ use super::link::Link;
 use super::wire::{Delta, Parcel, PeerMessage, Receipt};
 use super::wire_event::WireEvent;
 use crate::engine::routing::Snapshot;
-use crate::model::{Error, ErrorKind, Event, Fingerprint, Id, Limits, Result};
+use crate::model::{Error, ErrorKind, Event, Fingerprint, Id, Limits, Owner, Result};
 use crate::storage::{LinkTraffic, PeerExchange};
 
 /// A parcel's events, decoded.
@@ -73,6 +73,7 @@ impl Federation {
     async fn accept_events(&self, link: &Link, events: Vec<(i64, Box<RawValue>)>) -> Result<BTreeMap<i64, String>> {
         let snapshot = self.replica.fresh().await?;
         let limits = self.replica.limits;
+        let peer = Owner::of_peer(&link.node);
         let sender = link.node.clone();
         let own_node = self.own_node().clone();
         if events.len() > limits.batch_events {
@@ -82,7 +83,7 @@ impl Federation {
             )));
         }
         let decode = move || Ok(decode_events(events, &sender, &own_node, &snapshot, &limits));
-        let DecodedEvents { events, numbers, mut refused } = self.workers.run(decode).await?;
+        let DecodedEvents { events, numbers, mut refused } = self.workers.run(&peer, decode).await?;
         // Each source needs a mirror here. For a keyed source, the map also holds the vocabulary of its records.
         let mut sources = BTreeMap::new();
         for event in &events {
@@ -93,7 +94,7 @@ impl Federation {
             }
         }
         self.registry.ensure_mirrors(&sources).await?;
-        for (index, error) in self.ingest.relay(events).await? {
+        for (index, error) in self.ingest.relay(&peer, events).await? {
             refused.insert(
                 numbers[index],
                 if error.kind == ErrorKind::Internal { "it cannot be read".to_owned() } else { error.detail },

@@ -6,7 +6,7 @@
 //!
 //! Admitting and lifting work on an immutable snapshot of the registry, outside any lock, for as many requests at once
 //! as there are workers. The registry may change meanwhile. The commit then routes the events for the entries that
-//! changed, or, if the change bears on how they were read ([`basis`]), has the request lifted again.
+//! changed, or, if the change bears on how they were read ([`basis`]), has the request lifted again ([`restarts`]).
 
 mod basis;
 mod embedded_labels;
@@ -14,10 +14,12 @@ mod group_commit;
 mod idempotency;
 mod lift;
 mod parameters;
+mod proposal;
 mod publication;
 mod record_keys;
 mod relay;
 mod removal;
+mod restarts;
 mod retention;
 mod row_cache;
 
@@ -34,7 +36,9 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use self::basis::ReasoningBasis;
-use self::group_commit::{GroupCommitter, Outcome, Proposal};
+use self::group_commit::GroupCommitter;
+use self::proposal::{Outcome, Proposal};
+use self::restarts::Restarts;
 use self::row_cache::{KnownRows, RowCache};
 use crate::broker::commit::CommitLog;
 use crate::broker::quotas::{Quotas, Rate};
@@ -149,7 +153,7 @@ impl Admitted {
         }
         let lifted = lift::lift(publication, &self.source, &self.snapshot, known, limits)
             .map_err(|error| self.redacted(error))?;
-        Ok(Proposal { admitted: self, lifted, publication: Arc::clone(publication) })
+        Ok(Proposal { admitted: self, lifted, publication: Arc::clone(publication), needs_lock: false })
     }
 }
 
@@ -224,6 +228,8 @@ impl Ingest {
         let source = admitted.source.meta.key;
         let mut cached_rows = admitted.source.spec.key.is_some().then(|| self.row_cache.get(source, &admitted.basis()));
         let mut is_charged = false;
+        let mut needs_lock = false;
+        let mut restarts = Restarts::new(&self.replica);
         loop {
             // A second try reads every row, as the cache may be why the first was outdated.
             let known = cached_rows.as_mut().map(std::mem::take);
@@ -231,11 +237,11 @@ impl Ingest {
                 Ok(proposed) => proposed,
                 Err(refusal) => {
                     // The schema or the rule that made it fail may be gone by now.
-                    let fresh = self.replica.fresh().await?;
-                    if ReasoningBasis::of(&fresh, &admitted.source) == admitted.basis() {
+                    if ReasoningBasis::of(&*self.replica.fresh().await?, &admitted.source) == admitted.basis() {
                         return Err(refusal);
                     }
-                    admitted = admitted.readmit(fresh)?;
+                    let next = Box::pin(restarts.next_snapshot(&admitted.snapshot)).await?;
+                    admitted = admitted.readmit(next)?;
                     continue;
                 }
             };
@@ -243,6 +249,7 @@ impl Ingest {
                 self.spend(&admitted, Rate::Events, proposal.lifted.count())?;
                 is_charged = true;
             }
+            proposal.needs_lock = needs_lock;
             let has_repeats = !proposal.lifted.repeats.is_empty();
             let mut known_rows = std::mem::take(&mut proposal.lifted.known_rows);
             // A new lifetime may have to be sent to a peer, which needs the whole record. So such rows are not cached.
@@ -256,7 +263,11 @@ impl Ingest {
                     }
                     return Ok(accepted);
                 }
-                Outcome::Outdated => admitted = admitted.readmit(self.replica.cached())?,
+                Outcome::Outdated => {
+                    let next = Box::pin(restarts.next_snapshot(&admitted.snapshot)).await?;
+                    needs_lock |= ReasoningBasis::of(&next, &admitted.source) == admitted.basis();
+                    admitted = admitted.readmit(next)?;
+                }
             }
         }
     }
@@ -280,9 +291,10 @@ impl Ingest {
         {
             return outcome;
         }
+        let name = admitted.caller.name();
         let admitted = admitted.clone();
         let publication = Arc::clone(publication);
-        self.workers.run(move || propose(admitted, &publication, known.as_deref())).await
+        self.workers.run(name, move || propose(admitted, &publication, known.as_deref())).await
     }
 
     /// Hands a proposal to the group commit, and records how long each stage took.

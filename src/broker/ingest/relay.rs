@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use super::Ingest;
 use super::basis::ReasoningBasis;
+use super::restarts::Restarts;
 use crate::broker::commit::{EventBatch, RecordKeys};
 use crate::engine::routing::{FanOutBudget, KeysToLoad, RoutedEvent, Snapshot};
-use crate::model::{Error, ErrorKind, Event, Key, Limits, Result};
+use crate::model::{Error, ErrorKind, Event, Key, Limits, Owner, Result};
 
 /// Routes the events that can be reasoned over. For each of the others it gives its index, and the reason.
 fn route(events: &[Event], snapshot: &Snapshot, limits: &Limits) -> (EventBatch<'static>, Vec<(usize, Error)>) {
@@ -38,20 +39,22 @@ fn route(events: &[Event], snapshot: &Snapshot, limits: &Limits) -> (EventBatch<
 impl Ingest {
     /// Commits events from a peer in order, and skips duplicates. Returns the index and the reason for each event that
     /// is refused. The events' sources must exist.
-    pub async fn relay(&self, events: Vec<Event>) -> Result<Vec<(usize, Error)>> {
+    pub async fn relay(&self, peer: &Owner, events: Vec<Event>) -> Result<Vec<(usize, Error)>> {
         if events.is_empty() {
             return Ok(Vec::new());
         }
         let events = Arc::new(events);
         let limits = self.replica.limits;
+        let mut restarts = Restarts::new(&self.replica);
+        let mut routed_on = self.replica.fresh().await?;
         loop {
-            let routed_on = self.replica.fresh().await?;
             let events = Arc::clone(&events);
             let snapshot = Arc::clone(&routed_on);
-            let (batch, refused) = self.workers.run(move || Ok(route(&events, &snapshot, &limits))).await?;
+            let (batch, refused) = self.workers.run(peer, move || Ok(route(&events, &snapshot, &limits))).await?;
             if self.commit_relayed(batch, &routed_on).await? {
                 return Ok(refused);
             }
+            routed_on = restarts.next_snapshot(&routed_on).await?;
         }
     }
 

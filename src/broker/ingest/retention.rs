@@ -29,6 +29,7 @@ impl Retention {
         loop {
             // The store logs a failure, and the next round tries again.
             let _ = store.delete_outdated(now(), cutoff(self.events)).await;
+            let _ = store.delete_old_registry_versions().await;
             let has_more = [
                 store.delete_tombstones_before(cutoff(self.events.max(MIN_TOMBSTONE_RETENTION))).await,
                 store.delete_arrivals_before(cutoff(self.events.max(MIN_ARRIVAL_RETENTION))).await,

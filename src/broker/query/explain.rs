@@ -136,13 +136,14 @@ impl QueryService {
     ) -> Result<Explanation> {
         caller.require_role_for(Kind::Subscription)?;
         let snapshot = Snapshot::clone(&*self.replica.fresh().await?);
+        let name = caller.name();
         let caller = caller.clone();
         let limits = self.replica.limits;
-        let sandbox = self.workers.run(move || Sandbox::new(snapshot, caller, explained, limits)).await?;
+        let sandbox = self.workers.run(name, move || Sandbox::new(snapshot, caller, explained, limits)).await?;
         match event {
             ExplainedEvent::Past(id) => {
                 let found = self.replica.history.event_by_id(&id, &sandbox.snapshot).await?;
-                self.workers.run(move || sandbox.explainer()?.explain_past_event(&id, found)).await
+                self.workers.run(name, move || sandbox.explainer()?.explain_past_event(&id, found)).await
             }
             ExplainedEvent::New(source, publication) => self.explain_new(sandbox, source, *publication).await,
         }
@@ -158,6 +159,7 @@ impl QueryService {
             return Err(Error::invalid("explain tries records one by one, and not what a batch lacks; leave it out")
                 .in_field("snapshot"));
         }
+        let name = &sandbox.caller.name().clone();
         let id = sandbox.choose_source(source)?;
         let source = Arc::clone(sandbox.snapshot.sources.require(&id)?);
         let lift_snapshot = sandbox.snapshot.without_subscriptions_or_compositions();
@@ -165,7 +167,8 @@ impl QueryService {
         let limits = Limits { batch_events: sandbox.limits.batch_events.min(MAX_RECORDS + 1), ..sandbox.limits };
         let too_many = || Error::over_limit(format!("explain takes up to {MAX_RECORDS} records at a time"));
         let Lifted { events, warnings, .. } =
-            match self.workers.run(move || lift(&publication, &lift_source, &lift_snapshot, None, &limits)).await {
+            match self.workers.run(name, move || lift(&publication, &lift_source, &lift_snapshot, None, &limits)).await
+            {
                 Ok(lifted) if lifted.count() <= MAX_RECORDS => lifted,
                 Err(error) if error.code != Some(ErrorCode::TooManyEvents) => return Err(error),
                 _ => return Err(too_many()),
@@ -182,7 +185,8 @@ impl QueryService {
                 ledger.retain_sent_to(is_own);
             }
         }
-        let mut explanation = self.workers.run(move || sandbox.explainer()?.explain_new_events(events, state)).await?;
+        let mut explanation =
+            self.workers.run(name, move || sandbox.explainer()?.explain_new_events(events, state)).await?;
         explanation.warnings.extend(warnings);
         Ok(explanation)
     }

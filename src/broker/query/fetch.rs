@@ -54,7 +54,7 @@ impl QueryService {
         }
         let queued = self
             .workers
-            .run(move || {
+            .run(caller.name(), move || {
                 Ok(found
                     .map(|(position, routed)| matcher.fetch_event(position, routed, &reader))
                     .transpose()?

@@ -17,7 +17,7 @@ use super::matcher::parse_range;
 use crate::broker::delivery::CloudEvent;
 use crate::engine::access::{Cleared, Principal};
 use crate::engine::patterns::PatternMatcher;
-use crate::engine::routing::{HistoryMatcher, HistoryOutcome, RoutedEvent};
+use crate::engine::routing::{HistoryMatcher, HistoryOutcome, RecordScope, RoutedEvent};
 use crate::model::forms::SubscriptionForm;
 use crate::model::{
     Error, Id, Kind, Period, Position, ProducerQuery, QueuedNotification, Result, Timestamp, listing, now,
@@ -134,6 +134,7 @@ impl QueryService {
         let deadline = Instant::now() + MAX_PAGE_TIME;
         let after = query.cursor.as_deref().map(parse_cursor).transpose()?;
         let matcher = self.history_matcher(caller, query.into_subscription(), consumer.clone()).await?;
+        let scope = if range.only_current_records { matcher.record_scope() } else { RecordScope::default() };
         let mut scan = PageScan {
             pattern: matcher.pattern_matcher(),
             matcher,
@@ -155,8 +156,8 @@ impl QueryService {
         }
         let since = scan.range.after.0;
         loop {
-            let batch = self.replica.history.events_in(scan.range, &scan.matcher.snapshot).await?;
-            scan = self.workers.run(move || scan.read(batch, deadline).map(|()| scan)).await?;
+            let batch = self.replica.history.events_in(scan.range, &scope, &scan.matcher.snapshot).await?;
+            scan = self.workers.run(caller.name(), move || scan.read(batch, deadline).map(|()| scan)).await?;
             if scan.is_finished || scan.is_full() || Instant::now() > deadline {
                 break;
             }

@@ -56,11 +56,12 @@ impl QueryService {
             (None, None) => None,
         };
         let snapshot = self.replica.fresh().await?;
+        let name = caller.name();
         let caller = caller.clone();
         let limits = self.replica.limits;
         let mut items = self
             .workers
-            .run(move || {
+            .run(name, move || {
                 snapshot.visible_to(snapshot.access.caller_reader(&caller)).rank_vocabularies(&lookup, &limits)
             })
             .await?;

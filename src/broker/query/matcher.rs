@@ -38,6 +38,7 @@ impl QueryService {
         consumer: Option<Id>,
     ) -> Result<Arc<HistoryMatcher>> {
         let mut snapshot = Snapshot::clone(&*self.replica.fresh().await?);
+        let name = caller.name();
         let caller = caller.clone();
         let limits = self.replica.limits;
         let prepare = move || {
@@ -57,7 +58,7 @@ impl QueryService {
                 .map(Arc::new)
                 .ok_or_else(|| Error::internal("a query is not in its own snapshot"))
         };
-        self.workers.run(prepare).await
+        self.workers.run(name, prepare).await
     }
 
     /// Presents a found event in the form in which it would be delivered.

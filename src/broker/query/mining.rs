@@ -125,6 +125,7 @@ impl QueryService {
             .check_numeric(&field)?;
         let EventValues { mut numbers, is_complete } =
             self.values_from_events(caller, vocabulary, &field, since).await?;
+        let miner = caller.name();
         let caller = caller.clone();
         let vocabulary = vocabulary.clone();
         let limits = self.replica.limits;
@@ -162,7 +163,7 @@ impl QueryService {
                 warnings: found.is_empty().then_some(why_none).into_iter().chain(unread).collect(),
             })
         };
-        self.workers.run(mine).await
+        self.workers.run(miner, mine).await
     }
 
     /// Reads the field from past events. An uncertain value counts as its middle, and a term's name does not count.
@@ -184,7 +185,8 @@ impl QueryService {
         let mut range = EventRange { only_current_records: false, ..parse_range(&since, &None)? };
         let mut numbers = Vec::new();
         loop {
-            let Page { items: events, has_more } = self.replica.history.events_in(range, &matcher.snapshot).await?;
+            let Page { items: events, has_more } =
+                self.replica.history.events_in(range, &Default::default(), &matcher.snapshot).await?;
             range.after = events.last().map_or(range.after, |(position, routed)| (routed.event.time, *position));
             let matcher = Arc::clone(&matcher);
             let field = field.to_owned();
@@ -202,7 +204,7 @@ impl QueryService {
                 }
                 Ok(numbers)
             };
-            numbers.extend(self.workers.run(read).await?);
+            numbers.extend(self.workers.run(caller.name(), read).await?);
             if !has_more || numbers.len() >= MAX_VALUES || Instant::now() > deadline {
                 return Ok(EventValues { numbers, is_complete: !has_more });
             }

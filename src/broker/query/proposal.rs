@@ -11,6 +11,8 @@ impl QueryService {
     pub async fn propose_vocabulary(&self, caller: &Principal, samples: Content) -> Result<VocabularyForm> {
         caller.require_role_for(Kind::Vocabulary)?;
         let limits = self.replica.limits;
-        self.workers.run(move || propose_from_samples(&[samples], &limits).map(VocabularyForm::from_json_schema)).await
+        self.workers
+            .run(caller.name(), move || propose_from_samples(&[samples], &limits).map(VocabularyForm::from_json_schema))
+            .await
     }
 }

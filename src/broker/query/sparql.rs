@@ -11,11 +11,12 @@ use crate::model::{Content, Label, Result};
 
 impl QueryService {
     /// Queries the knowledge and its entailments, which every authenticated caller may read.
-    pub async fn query_knowledge(&self, _caller: &Principal, query: String, accept: String) -> Result<Content> {
+    pub async fn query_knowledge(&self, caller: &Principal, query: String, accept: String) -> Result<Content> {
+        let name = caller.name();
         let knowledge = Arc::clone(&self.replica.fresh().await?.knowledge);
         let limits = self.replica.limits;
         self.workers
-            .run(move || {
+            .run(name, move || {
                 sparql::answer(sparql::parse(&query, &limits)?, knowledge.view(), &accept, limits.query_budget)
             })
             .await
@@ -34,6 +35,7 @@ impl QueryService {
         accept: String,
     ) -> Result<(Content, Label)> {
         let snapshot = self.replica.fresh().await?;
+        let name = caller.name();
         let caller = caller.clone();
         let public_url = self.delivery.settings.public_url.clone();
         let limits = self.replica.limits;
@@ -46,6 +48,6 @@ impl QueryService {
                 &limits,
             )
         };
-        self.workers.run(answer).await
+        self.workers.run(name, answer).await
     }
 }

@@ -47,7 +47,7 @@ impl QueryService {
                 let label = registry.join_labels(&label, &registry.stored_event_label(&event, &limits));
                 Ok((xml_form(event.as_published_xml(), &event.id, vocabulary), label))
             };
-            let (message, label) = self.workers.run(read).await?;
+            let (message, label) = self.workers.run(caller.name(), read).await?;
             if snapshot.access.caller_reader(caller).passes(&label) {
                 return Ok(Some((message, label)));
             }

@@ -26,7 +26,7 @@ impl Queues {
     ) -> Result<Vec<Cleared<DeadLetter>>> {
         self.review(release).await?;
         let mut reader = self.raw.reader(release.consumer.key).await?;
-        let letters = reader.dead_letters(after, limit, |entry| is_released(release, entry)).await?;
+        let letters = reader.dead_letters(after, limit, &|entry| is_released(release, entry)).await?;
         Ok(letters.into_iter().filter_map(|letter| release.clear(letter)).collect())
     }
 

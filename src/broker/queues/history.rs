@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 use hashbrown::HashMap;
 
 use super::verdicts::{CASE_BATCH, EventSource, judge};
-use crate::engine::routing::{ReviewCase, RoutedEvent, Snapshot};
+use crate::engine::routing::{RecordScope, ReviewCase, RoutedEvent, Snapshot};
 use crate::model::{Event, Id, Limits, Position, Result};
 use crate::storage::{EventRange, LogWriter, Page, ReplayCursor, Store};
 
@@ -25,9 +25,19 @@ impl EventHistory {
         Self { store, limits }
     }
 
-    /// The first page of a range, in the order of the events' times.
-    pub async fn events_in(&self, range: EventRange, snapshot: &Snapshot) -> Result<Page<(Position, RoutedEvent)>> {
-        self.prepare(self.store.stored_events_in(range).await?, snapshot).await
+    /// The first page of a range, in the order of the events' times. If the range has only current records, `scope` says
+    /// which.
+    pub async fn events_in(
+        &self,
+        range: EventRange,
+        scope: &RecordScope,
+        snapshot: &Snapshot,
+    ) -> Result<Page<(Position, RoutedEvent)>> {
+        let page = match range.only_current_records {
+            true => self.store.current_records_after(range.after, scope).await?,
+            false => self.store.stored_events_in(range).await?,
+        };
+        self.prepare(page, snapshot).await
     }
 
     /// The next page of the events that a replay has still to send.

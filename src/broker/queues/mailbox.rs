@@ -1,10 +1,14 @@
-//! The handover in memory: what this gateway has just committed goes straight to its sender.
+//! The handover in memory: what has just been committed goes straight to its sender.
 //!
-//! A sender that has read its queue to the end has an open *mailbox*. Each commit puts its notifications for that queue
-//! in it, and the sender takes them from there without reading the database. The mailbox is only right while it is all
-//! that the queue has gained, in the order of delivery. So it is closed, and the sender reads the database again, if:
+//! A sender that has read its queue to the end has an open *mailbox*. Each commit of this gateway puts its notifications
+//! for that queue in it, and the sender takes them from there without reading the database. If other gateways have
+//! committed in between, that shows as a gap in the log's positions. One task then reads the *tail* of the log, and fills
+//! all mailboxes from that.
 //!
-//! - another gateway has committed, which shows as a gap in the log's positions, or has sent a hint;
+//! A mailbox is only right while it is all that the queue has gained, in the order of delivery. So it is closed, and the
+//! sender reads its queue again, if:
+//!
+//! - the tail is long, or has a commit that was not an append;
 //! - a commit has edited the queue, or has added a notification that does not go with its event alone;
 //! - a notification has a higher priority than one that waits;
 //! - the registry has changed since a waiting notification was committed, or since one was withheld;
@@ -20,12 +24,13 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
+use tokio::sync::Notify;
 
 use crate::engine::access::Cleared;
-use crate::engine::routing::{Journal, ReleaseCheck, Snapshot};
-use crate::model::{Consumer, Key, Originals, Payloads, Position, Priority, QueuedNotification};
-use crate::storage::{DataForm, QueueEntry};
+use crate::engine::routing::{ReleaseCheck, Snapshot};
+use crate::model::{Consumer, Event, Key, Originals, Payloads, Position, Priority, QueuedNotification};
+use crate::storage::{Additions, DataForm, LogTail, QueueEntry};
 
 /// How long a notification may be kept in memory before it is sent. After that it is read again, so that it follows
 /// what other requests and other gateways have done to the queue.
@@ -39,8 +44,8 @@ pub struct Committed<'a> {
     /// The log's last position before the commit, and after it.
     pub after: Position,
     pub up_to: Position,
-    /// The commit's last page, and the entries that it added.
-    pub journal: &'a Journal,
+    /// The events of the commit's last page, and the entries that it added.
+    pub events: &'a [(Position, Event)],
     pub added: &'a [QueueEntry],
     /// The queues that the commit has changed in any other way.
     pub edited: &'a [Key],
@@ -50,15 +55,21 @@ pub struct Committed<'a> {
 
 /// The open mailboxes of a gateway.
 #[derive(Default)]
-pub struct Mailboxes(Mutex<State>);
+pub struct Mailboxes {
+    state: Mutex<State>,
+    has_fallen_behind: Notify,
+}
 
 #[derive(Default)]
 struct State {
-    /// The log's last position after this gateway's last commit.
+    /// All that the log has up to this position has been handed over.
     position: Position,
+    /// When the registry was last seen to be unchanged.
     last_commit: Option<Instant>,
     /// An open mailbox that is empty has `None`.
     open: HashMap<Key, Option<Waiting>>,
+    /// The queues that have gained something after `position`, while their mailboxes were open.
+    behind: HashSet<Key>,
 }
 
 /// The contents of a mailbox.
@@ -78,15 +89,15 @@ pub fn data_form(consumer: Option<&Consumer>, originals: Originals) -> DataForm 
 }
 
 /// Adds an entry's notification to a mailbox. Returns `None` if the mailbox has to be closed instead.
-fn post(mailbox: &mut Option<Waiting>, entry: &QueueEntry, commit: &Committed<'_>) -> Option<()> {
-    let consumer = &commit.snapshot.consumers.by_key(entry.consumer)?.spec;
+fn post(mailbox: &mut Option<Waiting>, entry: &QueueEntry, event: Option<&Event>, snapshot: &Snapshot) -> Option<()> {
+    let consumer = &snapshot.consumers.by_key(entry.consumer)?.spec;
     let form = data_form(Some(consumer), consumer.originals());
-    let mut notification = entry.notification_from(commit.journal.event_at(entry.event)?, form)?;
+    let mut notification = entry.notification_from(event?, form)?;
     let waiting = mailbox.get_or_insert_with(|| Waiting {
         notifications: Vec::new(),
         bytes: 0,
         since: Instant::now(),
-        registry: commit.snapshot.position,
+        registry: snapshot.position,
         priority: entry.priority,
     });
     waiting.bytes += NOTIFICATION_BYTES + notification.size;
@@ -103,35 +114,97 @@ fn post(mailbox: &mut Option<Waiting>, entry: &QueueEntry, commit: &Committed<'_
     Some(())
 }
 
+impl State {
+    /// Puts entries in their mailboxes, if those are open.
+    fn post_all<'e>(
+        &mut self,
+        entries: &[QueueEntry],
+        event_at: impl Fn(Position) -> Option<&'e Event>,
+        snapshot: &Snapshot,
+    ) {
+        for entry in entries.iter().filter(|entry| !entry.is_dead() && entry.position() > self.position) {
+            let mailbox = self.open.get_mut(&entry.consumer);
+            if mailbox.is_some_and(|mailbox| post(mailbox, entry, event_at(entry.event), snapshot).is_none()) {
+                self.open.remove(&entry.consumer);
+            }
+        }
+    }
+}
+
 impl Mailboxes {
     fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Hands the notifications of a commit to the open mailboxes. Every commit of this gateway must be passed here.
     pub fn hand_over(&self, commit: &Committed<'_>) {
-        let State { position, last_commit, open } = &mut *self.state();
-        *last_commit = Some(Instant::now());
-        if *position != commit.after {
-            open.clear();
-        }
-        *position = commit.up_to.max(*position);
+        let state = &mut *self.state();
+        state.last_commit = Some(Instant::now());
         for consumer in commit.edited {
-            open.remove(consumer);
+            state.open.remove(consumer);
         }
-        for entry in commit.added.iter().filter(|entry| !entry.is_dead()) {
-            if open.get_mut(&entry.consumer).is_some_and(|mailbox| post(mailbox, entry, commit).is_none()) {
-                open.remove(&entry.consumer);
+        if commit.after > state.position {
+            return self.note_behind(state, commit.added.iter().map(|entry| entry.consumer));
+        }
+        let event_at = |wanted| {
+            let index = commit.events.binary_search_by_key(&wanted, |(position, _)| *position).ok()?;
+            Some(&commit.events[index].1)
+        };
+        state.post_all(commit.added, event_at, commit.snapshot);
+        state.position = commit.up_to.max(state.position);
+    }
+
+    /// Notes that another gateway has added to a queue.
+    pub fn note_growth(&self, consumer: Key) {
+        self.note_behind(&mut self.state(), [consumer].into_iter());
+    }
+
+    fn note_behind(&self, State { open, behind, .. }: &mut State, consumers: impl Iterator<Item = Key>) {
+        behind.extend(consumers.filter(|consumer| open.contains_key(consumer)));
+        if !behind.is_empty() {
+            self.has_fallen_behind.notify_one();
+        }
+    }
+
+    /// Waits until some mailboxes lack what the log has after [`Self::position`], and returns their queues.
+    pub async fn wait_until_behind(&self) -> HashSet<Key> {
+        loop {
+            self.has_fallen_behind.notified().await;
+            let behind = std::mem::take(&mut self.state().behind);
+            if !behind.is_empty() {
+                return behind;
             }
         }
     }
 
-    /// The log's last position after this gateway's last commit.
+    pub(super) fn is_open(&self, consumer: Key) -> bool {
+        self.state().open.contains_key(&consumer)
+    }
+
+    /// Fills the open mailboxes from the log's tail, and returns the queues that it has entries for. Without a tail
+    /// that was committed under `snapshot`, it closes them all.
+    pub(super) fn hand_over_tail(&self, tail: Option<LogTail>, snapshot: &Snapshot) -> Vec<Key> {
+        let state = &mut *self.state();
+        let LogTail { up_to, additions } = tail.unwrap_or(LogTail { up_to: state.position, additions: None });
+        let mut grown = Vec::new();
+        match additions {
+            Some(Additions { registry, entries, events }) if registry == snapshot.position => {
+                state.last_commit = Some(Instant::now());
+                state.post_all(&entries, |position| events.get(&position), snapshot);
+                grown.extend(entries.iter().map(|entry| entry.consumer));
+            }
+            _ => state.open.clear(),
+        }
+        state.position = up_to.max(state.position);
+        grown
+    }
+
+    /// All that the log has up to this position has been handed over.
     pub fn position(&self) -> Position {
         self.state().position
     }
 
-    /// Makes a queue's sender read the database, as the queue may have gained something other than by a commit here.
+    /// Makes a queue's sender read the database, as the queue may have gained something other than by a commit.
     pub fn close(&self, consumer: Key) {
         self.state().open.remove(&consumer);
     }

@@ -30,12 +30,14 @@ mod pull;
 mod review;
 mod verdicts;
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use review::Reviewer;
 
 use crate::engine::access::Cleared;
-use crate::engine::routing::ReleaseCheck;
-use crate::model::{Limits, Originals, QueuedNotification, Result, Timestamp};
-use crate::storage::{HeadLimits, QueueEntry, QueuePart, RawQueues, StoredHead};
+use crate::engine::routing::{ReleaseCheck, Snapshot};
+use crate::model::{Key, Limits, Originals, QueuedNotification, Result};
+use crate::storage::{HeadLimits, QueueCounts, QueueEntry, RawQueues, StoredHead};
 
 pub use dead_letters::DeadLetterSelection;
 pub use history::{EventHistory, relabel_sent_records};
@@ -62,14 +64,6 @@ fn is_released(release: ReleaseCheck<'_>, entry: &QueueEntry) -> bool {
     release.clear(entry.attributes.clone()).is_some()
 }
 
-/// The size of a queue, as one reader may know it.
-pub struct QueueCounts {
-    pub backlog: u64,
-    /// When the oldest notification of the backlog was queued.
-    pub oldest: Option<Timestamp>,
-    pub dead_letters: u64,
-}
-
 impl Queues {
     /// `limits` bound the reasoning that reviews do.
     pub fn new(raw: RawQueues, limits: Limits) -> Self {
@@ -85,7 +79,7 @@ impl Queues {
     /// that is accepted.
     pub async fn peek(&self, release: ReleaseCheck<'_>, limits: HeadLimits) -> Result<QueueHead> {
         self.review(release).await?;
-        let head = self.raw.head(release.consumer.key, limits, |it| is_released(release, it)).await?;
+        let head = self.raw.head(release.consumer.key, limits, &|it| is_released(release, it), |_| false).await?;
         self.load(release, head, Originals::None).await
     }
 
@@ -97,22 +91,31 @@ impl Queues {
         release: ReleaseCheck<'_>,
         limits: HeadLimits,
         originals: Originals,
-        mut skip: impl FnMut(&QueueEntry) -> bool,
+        skip: impl FnMut(&QueueEntry) -> bool,
     ) -> Result<QueueHead> {
         self.review(release).await?;
         mailbox.open();
-        let mut has_withheld = false;
-        let counts = |entry: &QueueEntry| {
+        let has_withheld = AtomicBool::new(false);
+        let is_visible = |entry: &QueueEntry| {
             let is_released = is_released(release, entry);
-            has_withheld |= !is_released;
-            is_released && !skip(entry)
+            has_withheld.fetch_or(!is_released, Ordering::Relaxed);
+            is_released
         };
-        let head = self.raw.head(release.consumer.key, limits, counts).await?;
+        let head = self.raw.head(release.consumer.key, limits, &is_visible, skip).await?;
+        let has_withheld = has_withheld.into_inner();
         match head.complete_up_to {
             Some(position) => mailbox.continue_after(position, has_withheld.then_some(release.snapshot.position)),
             None => mailbox.close(),
         }
         self.load(release, head, originals).await
+    }
+
+    /// Brings the open mailboxes up to the end of the log, and returns the queues that have gained something by that.
+    pub async fn follow_log(&self, snapshot: &Snapshot) -> Vec<Key> {
+        let mailboxes = &self.mailboxes;
+        // The store logs a failure, and the senders then read their own queues.
+        let tail = self.raw.tail_after(mailboxes.position(), |consumer| mailboxes.is_open(consumer)).await;
+        mailboxes.hand_over_tail(tail.ok(), snapshot)
     }
 
     /// Makes the notifications of a head, with their labels brought up to date.
@@ -128,9 +131,6 @@ impl Queues {
     /// Counts the notifications of a queue that are not withheld.
     pub async fn count(&self, release: ReleaseCheck<'_>) -> Result<QueueCounts> {
         self.review(release).await?;
-        let mut reader = self.raw.reader(release.consumer.key).await?;
-        let backlog = reader.length(QueuePart::Backlog, |entry| is_released(release, entry)).await?;
-        let dead_letters = reader.length(QueuePart::DeadLetters, |entry| is_released(release, entry)).await?;
-        Ok(QueueCounts { backlog: backlog.count, oldest: backlog.oldest, dead_letters: dead_letters.count })
+        self.raw.count(release.consumer.key, &|entry| is_released(release, entry)).await
     }
 }

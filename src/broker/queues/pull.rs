@@ -49,7 +49,7 @@ impl Queues {
 
         // A first look spares the polls of an empty queue a write transaction.
         let mut reader = self.raw.reader(release.consumer.key).await?;
-        let first = reader.head(HeadLimits { max_count: 1, max_bytes: 0 }, counts).await?;
+        let first = reader.head(HeadLimits { max_count: 1, max_bytes: 0 }, &counts, |_| false).await?;
         if first.entries.is_empty() && first.next_size.is_none() {
             let Some(stream) = stream else { return Ok(Some(Vec::new())) };
             return Ok(reader.is_latest_stream(stream.number).await?.then(Vec::new));

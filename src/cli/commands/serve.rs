@@ -29,12 +29,12 @@ impl Serve {
     /// Runs a gateway until a signal stops it.
     pub async fn run(self) -> Result<()> {
         let options = self.options;
-        let gateway = Gateway::open(&options).await?;
-        let stop = stop_signal().map_err(Error::internal)?;
         let key = match options.identity.jwt_secret {
             Some(_) => "--jwt-secret KEY".to_owned(),
             None => format!("--data-dir {}", shell_quote(&options.identity.data_dir.to_string_lossy())),
         };
+        let gateway = Gateway::open(options).await?;
+        let stop = stop_signal().map_err(Error::internal)?;
         let program = std::env::args_os().next().map_or("infod".into(), |path| shell_quote(&path.to_string_lossy()));
         let _ = writeln!(
             io::stdout(),

@@ -37,8 +37,9 @@ impl DemoGateway {
             server::Options::from_arg_matches(&flags.map_err(Error::internal)?).map_err(Error::internal)?;
         options.node_id = Some(node.clone());
         options.identity.data_dir = folder.to_owned();
-        let gateway = Gateway::open(&options).await?;
-        Ok((Self { url: gateway.public_url.clone(), tokens: options.identity.tokens(false)?.into() }, gateway))
+        let tokens = options.identity.tokens(true)?.into();
+        let gateway = Gateway::open(options).await?;
+        Ok((Self { url: gateway.public_url.clone(), tokens }, gateway))
     }
 
     pub fn client(&self, name: &Owner, claims: Claims) -> Result<Client> {

@@ -21,6 +21,7 @@
 //! must be synchronous and must not be handed to another thread.
 
 mod allowance;
+mod interest;
 mod owner_budgets;
 
 use std::cell::Cell;
@@ -28,6 +29,7 @@ use std::panic::{self, AssertUnwindSafe};
 use std::time::{Duration, Instant};
 
 pub use allowance::{spend_allowance, within_allowance};
+pub use interest::{Interest, stop_if_unwanted, while_wanted};
 pub use owner_budgets::OwnerBudgets;
 
 #[cfg(panic = "abort")]
@@ -88,6 +90,7 @@ impl Meter {
 
     #[cold]
     fn read_clock(&self) {
+        stop_if_unwanted();
         let now = Instant::now();
         let left = self.left.get();
         let allowed = MIN_TIME_ALLOWED.max(TIME_PER_STEP.saturating_mul(left.try_into().unwrap_or(u32::MAX)));
@@ -105,6 +108,7 @@ impl Meter {
 /// Budgets do not nest: the steps and the time of an inner budget are not charged to the outer one.
 pub fn run<T>(steps: &mut u64, work: impl FnOnce() -> T) -> Result<T, Overrun> {
     spend_allowance(STEPS_PER_RUN);
+    stop_if_unwanted();
     let outer = METER.with(|meter| meter.start(*steps));
     let outcome = panic::catch_unwind(AssertUnwindSafe(work));
     let left = METER.with(|meter| meter.resume(outer));

@@ -235,6 +235,11 @@ impl Knowledge {
         self.parts().flat_map(|part| &part.programs.rules).map(|rule| &**rule)
     }
 
+    /// Whether some record of a vocabulary, or of none, might make a rule fire.
+    pub fn may_fire_on_records(&self, vocabulary: Option<&Id>) -> bool {
+        self.record_triggers().may_fire_on_any(vocabulary)
+    }
+
     /// Whether a record of one vocabulary, or of none, might be entailed to be a record of another.
     pub fn may_bridge(&self, from: Option<&Id>, to: &Id) -> bool {
         from == Some(to) || self.bridges.connect(from, to, &self.programs.for_events, self.view())

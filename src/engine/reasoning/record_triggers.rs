@@ -21,6 +21,7 @@ use super::program::Trigger;
 use crate::engine::graph::vocabulary::rdf;
 use crate::engine::graph::{Pattern, Query, Scope, Slot, TermId, View, record_terms};
 use crate::engine::schema::{RecordTermMap, TypedRecord};
+use crate::model::Id;
 
 /// What in a record may make a rule fire.
 #[derive(Default)]
@@ -53,6 +54,10 @@ impl RecordTriggers {
         let mut finder = Finder { view, found: Self::default(), inserted: HashSet::new(), searched: HashSet::new() };
         triggers.for_each(|trigger| finder.add_trigger(trigger));
         finder.found
+    }
+
+    pub fn may_fire_on_any(&self, vocabulary: Option<&Id>) -> bool {
+        self.on_every_record || self.on_rdf_value || self.terms.may_be_used_in(vocabulary)
     }
 
     pub fn may_fire_on(&self, record: &TypedRecord) -> bool {

@@ -45,7 +45,7 @@ mod streams;
 #[cfg(test)]
 pub mod tests;
 
-pub use self::discovery::{Demand, Likeness, Route, RouteQuery};
+pub use self::discovery::{AppliedChanges, Demand, Likeness, Route, RouteQuery, RouteSurvey};
 pub use self::dispatch::{FanOutBudget, RoutedEvent};
 pub use self::entries::{
     AnyMember, CompiledComposition, DerivedParameter, EntryContent, EntryReference, Member, MemberDetails,
@@ -58,7 +58,8 @@ pub use self::journal::{
     TombstoneCause,
 };
 pub use self::keyed::{
-    CatchUp, IncomingRecord, KeyLedger, KeySummary, KeysToLoad, Reconciler, SnapshotAge, Withdrawal, is_in_future,
+    CatchUp, IncomingRecord, KeyLedger, KeyLookups, KeysToLoad, Reconciler, RecordScope, RecordState, RouteChange,
+    SnapshotAge, is_in_future, loose_key,
 };
 pub use self::release::{ConstraintCheck, ReleaseCheck, ReviewCase, ReviewCause, ReviewVerdict};
 pub use self::routes::RouteKey;

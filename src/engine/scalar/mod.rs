@@ -230,21 +230,30 @@ impl Scalar {
 
     /// A hash that is the same for any two values that [`Self::compare`] finds equal.
     pub fn equality_hash(&self) -> u64 {
-        let of_number = |number: &Number| match number {
-            Number::Integer(whole) => hash(whole),
-            other => other.to_i64().map_or_else(|| hash(other.canonical()), hash),
-        };
-        let of_text = |text: &str| {
-            budget::charge_bytes(text.len());
-            parse_boolean(text).map_or_else(|| hash(text::to_nfc(text)), |value| hash(i64::from(value)))
-        };
+        self.reduce_for_equality(hash, |text| hash(text))
+    }
+
+    /// A text that is the same for any two values that [`Self::compare`] finds equal. It is stored with keyed records,
+    /// so a change to it needs a migration.
+    pub fn equality_text(&self) -> String {
+        self.reduce_for_equality(|whole| whole.to_string(), str::to_owned)
+    }
+
+    /// Reduces the value to a whole number or a text, in such a way that equal values give the same.
+    fn reduce_for_equality<T>(&self, of_whole: impl Fn(i64) -> T, of_text: impl Fn(&str) -> T) -> T {
+        let of_number = |number: &Number| number.to_i64().map_or_else(|| of_text(&number.canonical()), &of_whole);
         match &*self.interpreted() {
             Self::Number(number) => of_number(number),
             Self::Time(time) => of_number(&time::seconds(time)),
-            Self::TimeOfDay(time) => on_reference_day(**time).map_or(0, |time| of_number(&time::seconds(&time))),
-            Self::Boolean(value) => hash(i64::from(*value)),
-            Self::Text(text) => of_text(text),
-            Self::Duration(_) | Self::Place(_) | Self::Uncertain(_) => 0,
+            Self::TimeOfDay(time) => {
+                on_reference_day(**time).map_or_else(|| of_text(""), |time| of_number(&time::seconds(&time)))
+            }
+            Self::Boolean(value) => of_whole(i64::from(*value)),
+            Self::Text(text) => {
+                budget::charge_bytes(text.len());
+                parse_boolean(text).map_or_else(|| of_text(&text::to_nfc(text)), |value| of_whole(i64::from(value)))
+            }
+            Self::Duration(_) | Self::Place(_) | Self::Uncertain(_) => of_text(""),
         }
     }
 

@@ -40,6 +40,12 @@ impl<T: Clone> RecordTermMap<T> {
         }
     }
 
+    /// Whether some record of a vocabulary, or of none, could use one of the terms.
+    pub fn may_be_used_in(&self, vocabulary: Option<&Id>) -> bool {
+        let mut vocabularies = self.classes.keys().chain(self.fields.values().flatten().map(|entry| &entry.vocabulary));
+        vocabularies.any(|of_term| of_term.is_none() || of_term.as_ref() == vocabulary)
+    }
+
     /// Calls `each` with the value of every term that the record uses, perhaps more than once.
     pub fn for_each_used<'a>(&'a self, record: &TypedRecord, mut each: impl FnMut(&'a T)) {
         let own = record.vocabulary();

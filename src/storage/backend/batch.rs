@@ -10,8 +10,6 @@
 use std::fmt::Write;
 use std::ops::ControlFlow;
 
-use futures_util::TryStreamExt;
-
 use super::connection::{Connection, Dialect};
 use super::row::Row;
 use super::statement::Query;
@@ -76,7 +74,7 @@ pub async fn execute_batched<const WIDTH: usize>(
     shared: &[Value],
     rows: Vec<[Value; WIDTH]>,
 ) -> Result<u64> {
-    execute_rows(connection, statement, shared, WIDTH, rows.into_flattened()).await
+    Ok(execute_rows(connection, statement, shared, WIDTH, rows.into_flattened()).await?)
 }
 
 /// Does the same as [`execute_batched`], for rows whose values are in one list.
@@ -86,7 +84,7 @@ pub(super) async fn execute_rows(
     shared: &[Value],
     width: usize,
     values: Vec<Value>,
-) -> Result<u64> {
+) -> sqlx::Result<u64> {
     let mut affected = 0;
     for chunk in chunked_queries(statement, shared, width, values, connection.dialect()) {
         affected += chunk.execute(&mut *connection).await?;
@@ -120,11 +118,8 @@ pub async fn visit_batched<const WIDTH: usize>(
     mut visit: impl FnMut(&Row) -> Result<ControlFlow<()>>,
 ) -> Result<()> {
     for chunk in chunked_queries(statement, shared, WIDTH, list.into_flattened(), connection.dialect()) {
-        let mut rows = chunk.fetch(&mut *connection);
-        while let Some(row) = rows.try_next().await? {
-            if visit(&row)?.is_break() {
-                return Ok(());
-            }
+        if chunk.visit(connection, &mut visit).await?.is_break() {
+            break;
         }
     }
     Ok(())

@@ -1,17 +1,25 @@
 //! Pools, connections and transactions of either back end.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use sqlx::pool::PoolConnection;
-use sqlx::postgres::PgConnectOptions;
-use sqlx::{
-    ConnectOptions, Database, Executor as _, PgConnection, PgPool, Postgres, SqlSafeStr, Sqlite, SqliteConnection,
-    Transaction,
-};
-use url::Url;
+use sqlx::{Executor as _, Sqlite, SqliteConnection, Transaction};
+use tokio::sync::Mutex;
+use tokio_util::task::AbortOnDropHandle;
 
+use super::fence::Fence;
+use super::modes::{Durability, Role, TransactionMode};
+use super::postgres::{self, PostgresPool, PostgresUrl, Session};
+use super::sqlite::{self, SqlitePool};
 use crate::model::Result;
+
+const MAX_WAIT_FOR_WRITER: Duration = Duration::from_secs(30);
+
+/// Waits for a lock that another task holds while it writes. If that takes too long, it fails as a pool does.
+pub async fn wait_for_writer<T>(lock: impl Future<Output = T>) -> Result<T> {
+    tokio::time::timeout(MAX_WAIT_FOR_WRITER, lock).await.map_err(|_| sqlx::Error::PoolTimedOut.into())
+}
 
 /// Which database a connection speaks to, for the few statements that differ between the two.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -20,86 +28,51 @@ pub enum Dialect {
     Postgres,
 }
 
-/// When a transaction's writes reach the disk.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Durability {
-    /// Before its commit returns.
-    Synced,
-    /// With the next synced commit at the latest. Until then a power cut may undo the transaction, as a whole and with
-    /// all that came after it. A crash of the gateway does not.
-    Deferred,
+/// The two pools of a database whose SQL migrations have run.
+pub struct Pools {
+    pub readers: Pool,
+    pub writers: Pool,
+    pub fence: Fence,
+}
+
+impl Pools {
+    pub async fn open_sqlite(url: &str) -> Result<Self> {
+        let fence = Fence::default();
+        Ok(Self::new(sqlite::open(url, &fence).await?.map(Backend::Sqlite), fence))
+    }
+
+    pub async fn open_postgres(url: PostgresUrl) -> Result<Self> {
+        let fence = Fence::default();
+        Ok(Self::new(postgres::open(url, &fence).await?.map(Backend::Postgres), fence))
+    }
+
+    fn new([readers, writers]: [Backend; 2], fence: Fence) -> Self {
+        Self {
+            readers: Pool { backend: readers, role: Role::Readers },
+            writers: Pool { backend: writers, role: Role::Writers },
+            fence,
+        }
+    }
 }
 
 /// A pool of connections. Its clones share them.
 #[derive(Clone)]
-pub enum Pool {
+pub struct Pool {
+    pub(super) backend: Backend,
+    role: Role,
+}
+
+#[derive(Clone)]
+pub(super) enum Backend {
     Sqlite(SqlitePool),
     Postgres(PostgresPool),
 }
 
-/// A pool on SQLite. One that writes has a single connection.
-#[derive(Clone)]
-pub struct SqlitePool {
-    pub(super) pool: sqlx::SqlitePool,
-    /// Whether that connection's last user turned its syncs off. They are turned on before anyone else gets it.
-    pub(super) is_unsynced: Arc<AtomicBool>,
-}
-
-impl SqlitePool {
-    async fn begin(&self, durability: Durability) -> sqlx::Result<Transaction<'static, Sqlite>> {
-        let mut connection = self.pool.acquire().await?;
-        if durability == Durability::Deferred {
-            self.is_unsynced.store(true, Ordering::SeqCst);
-            connection.execute(sqlx::raw_sql("PRAGMA synchronous = NORMAL")).await?;
-        }
-        // The write lock is taken at once, as a transaction that has read first cannot wait for it later.
-        Transaction::begin(connection, Some("BEGIN IMMEDIATE".into_sql_str())).await
-    }
-}
-
-/// A pool on Postgres, with the URL that its options came from.
-#[derive(Clone)]
-pub struct PostgresPool {
-    pub(super) pool: PgPool,
-    pub(super) url: Arc<Url>,
-}
-
-impl PostgresPool {
-    /// If the server refused the password, reads the options again, as `~/.pgpass` may have a new one. Says whether it
-    /// did.
-    fn reload_password_after(&self, error: &sqlx::Error) -> bool {
-        const INVALID_PASSWORD: &str = "28P01";
-        let code = error.as_database_error().and_then(|error| error.code());
-        if code.as_deref() != Some(INVALID_PASSWORD) {
-            return false;
-        }
-        let Ok(options) = PgConnectOptions::from_url(&self.url) else { return false };
-        self.pool.set_connect_options(options.disable_statement_logging());
-        true
-    }
-
-    pub(super) async fn acquire(&self) -> sqlx::Result<PoolConnection<Postgres>> {
-        match self.pool.acquire().await {
-            Err(error) if self.reload_password_after(&error) => self.pool.acquire().await,
-            outcome => outcome,
-        }
-    }
-
-    async fn begin_with(&self, statement: &'static str) -> sqlx::Result<Transaction<'static, Postgres>> {
-        match self.pool.begin_with(statement).await {
-            Err(error) if self.reload_password_after(&error) => self.pool.begin_with(statement).await,
-            outcome => outcome,
-        }
-    }
-}
-
 impl Pool {
-    /// Takes a connection on which each statement commits by itself.
+    /// Takes a connection on which each statement commits by itself. It is for reading: only the start of a transaction
+    /// checks that this gateway may still write.
     pub async fn acquire(&self) -> Result<Connection> {
-        Ok(Connection(match self {
-            Self::Sqlite(SqlitePool { pool, .. }) => Driver::Sqlite(Session::Autocommit(pool.acquire().await?)),
-            Self::Postgres(pool) => Driver::Postgres(Session::Autocommit(pool.acquire().await?)),
-        }))
+        Ok(self.connect(None).await?)
     }
 
     /// Takes a connection and begins a transaction on it. Dropping it without [`Connection::commit`] rolls back.
@@ -108,34 +81,70 @@ impl Pool {
     }
 
     pub async fn begin_with(&self, durability: Durability) -> Result<Connection> {
-        Ok(Connection(match self {
-            Self::Sqlite(pool) => Driver::Sqlite(Session::Transaction(pool.begin(durability).await?)),
-            Self::Postgres(pool) => {
-                let statement = match durability {
-                    Durability::Synced => "BEGIN ISOLATION LEVEL READ COMMITTED",
-                    Durability::Deferred => "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL synchronous_commit = off",
-                };
-                Driver::Postgres(Session::Transaction(pool.begin_with(statement).await?))
-            }
-        }))
+        Ok(self.connect(Some(TransactionMode::Write(durability))).await?)
     }
 
     /// Begins a transaction that only reads, and sees the database as it was at its first statement.
     pub async fn begin_snapshot(&self) -> Result<Connection> {
-        Ok(Connection(match self {
-            Self::Sqlite(SqlitePool { pool, .. }) => Driver::Sqlite(Session::Transaction(pool.begin().await?)),
-            Self::Postgres(pool) => {
-                let statement = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
-                Driver::Postgres(Session::Transaction(pool.begin_with(statement).await?))
+        Ok(self.connect(Some(TransactionMode::Snapshot)).await?)
+    }
+
+    /// Takes a connection for one statement, which is in a transaction if the pool writes.
+    pub(super) async fn for_one_statement(&self) -> sqlx::Result<Connection> {
+        self.connect((self.role == Role::Writers).then_some(TransactionMode::Write(Durability::Synced))).await
+    }
+
+    async fn connect(&self, mode: Option<TransactionMode>) -> sqlx::Result<Connection> {
+        Ok(Connection(match (&self.backend, mode) {
+            (Backend::Sqlite(pool), None) => Driver::Sqlite(pool.acquire().await?),
+            (Backend::Sqlite(pool), Some(mode)) => Driver::SqliteTransaction(pool.begin(mode).await?),
+            (Backend::Postgres(pool), _) => {
+                let mut session = pool.acquire().await?;
+                if let Some(mode) = mode {
+                    session.begin(mode).await?;
+                }
+                Driver::Postgres(Arc::new(session.into()))
             }
         }))
     }
 
-    /// Waits until all connections are back, and closes them.
+    pub fn dialect(&self) -> Dialect {
+        match self.backend {
+            Backend::Sqlite(_) => Dialect::Sqlite,
+            Backend::Postgres(_) => Dialect::Postgres,
+        }
+    }
+
+    /// The same pool, for work that may take any time.
+    pub fn without_deadlines(&self) -> Self {
+        match &self.backend {
+            Backend::Sqlite(_) => self.clone(),
+            Backend::Postgres(pool) => Self { backend: Backend::Postgres(pool.without_deadlines()), role: self.role },
+        }
+    }
+
+    /// The URL at which other gateways can be heard, if there is one.
+    pub fn listening_url(&self) -> Option<&PostgresUrl> {
+        match &self.backend {
+            Backend::Sqlite(_) => None,
+            Backend::Postgres(pool) => pool.listening_url(),
+        }
+    }
+
+    /// Trips the fence unless the database is still the one that was opened, in a format that this gateway serves.
+    pub async fn check_fence(&self) -> Result<()> {
+        match &self.backend {
+            Backend::Sqlite(pool) => pool.check_format(&mut *pool.acquire().await?).await?,
+            Backend::Postgres(pool) => pool.check().await?,
+        }
+        Ok(())
+    }
+
+    /// Closes the connections. On SQLite it first waits until all are back.
     pub async fn close(&self) {
-        match self {
-            Self::Sqlite(SqlitePool { pool, .. }) => pool.close().await,
-            Self::Postgres(PostgresPool { pool, .. }) => pool.close().await,
+        match &self.backend {
+            Backend::Sqlite(pool) => pool.close().await,
+            Backend::Postgres(pool) => pool.close(),
         }
     }
 }
@@ -144,98 +153,108 @@ impl Pool {
 pub struct Connection(Driver);
 
 enum Driver {
-    Sqlite(Session<Sqlite>),
-    Postgres(Session<Postgres>),
+    Sqlite(PoolConnection<Sqlite>),
+    SqliteTransaction(Transaction<'static, Sqlite>),
+    /// It is shared only with a [`Heartbeat`].
+    Postgres(Arc<Mutex<Session>>),
 }
 
-enum Session<DB: Database> {
-    Autocommit(PoolConnection<DB>),
-    Transaction(Transaction<'static, DB>),
+/// It beats until it is dropped.
+pub struct Heartbeat {
+    _task: Option<AbortOnDropHandle<()>>,
 }
 
-impl<DB: Database> Session<DB> {
-    fn native(&mut self) -> &mut DB::Connection {
-        match self {
-            Self::Autocommit(connection) => connection,
-            Self::Transaction(transaction) => transaction,
-        }
-    }
+/// The driver's own connection.
+pub(super) enum Native<'a> {
+    Sqlite(&'a mut SqliteConnection),
+    Postgres(&'a Mutex<Session>),
 }
 
 impl Connection {
     pub fn dialect(&self) -> Dialect {
         match self.0 {
-            Driver::Sqlite(_) => Dialect::Sqlite,
+            Driver::Sqlite(_) | Driver::SqliteTransaction(_) => Dialect::Sqlite,
             Driver::Postgres(_) => Dialect::Postgres,
         }
     }
 
-    /// The driver's own connection.
-    pub(super) fn executor(&mut self) -> Executor<'_> {
+    pub(super) fn native(&mut self) -> Native<'_> {
         match &mut self.0 {
-            Driver::Sqlite(session) => Executor::Sqlite(session.native()),
-            Driver::Postgres(session) => Executor::Postgres(session.native()),
+            Driver::Sqlite(connection) => Native::Sqlite(connection),
+            Driver::SqliteTransaction(transaction) => Native::Sqlite(transaction),
+            Driver::Postgres(session) => Native::Postgres(session),
         }
     }
 
     /// Runs one or more statements that have no parameters, without preparing them.
     pub async fn execute_script(&mut self, sql: &'static str) -> sqlx::Result<()> {
-        match &mut self.0 {
-            Driver::Sqlite(session) => session.native().execute(sqlx::raw_sql(sql)).await.map(drop),
-            Driver::Postgres(session) => session.native().execute(sqlx::raw_sql(sql)).await.map(drop),
+        match self.native() {
+            Native::Sqlite(connection) => connection.execute(sqlx::raw_sql(sql)).await.map(drop),
+            Native::Postgres(session) => session.lock().await.script(sql).await,
         }
     }
 
     /// Commits the transaction. Outside a transaction there is nothing left to commit.
     pub async fn commit(self) -> Result<()> {
-        match self.0 {
-            Driver::Sqlite(Session::Transaction(transaction)) => transaction.commit().await?,
-            Driver::Postgres(Session::Transaction(transaction)) => transaction.commit().await?,
-            Driver::Sqlite(Session::Autocommit(_)) | Driver::Postgres(Session::Autocommit(_)) => {}
-        }
-        Ok(())
+        Ok(self.finish().await?)
     }
 
-    /// Ends any transaction that a script has left open on it, by closing it. Its pool makes another.
-    pub(super) async fn close(self) {
-        // The connection is gone whether or not the database acknowledges that.
-        let _ = match self.0 {
-            Driver::Sqlite(Session::Autocommit(connection)) => connection.close().await,
-            Driver::Postgres(Session::Autocommit(connection)) => connection.close().await,
-            Driver::Sqlite(Session::Transaction(_)) | Driver::Postgres(Session::Transaction(_)) => Ok(()),
-        };
+    pub(super) async fn finish(self) -> sqlx::Result<()> {
+        match self.0 {
+            Driver::Sqlite(_) => Ok(()),
+            Driver::SqliteTransaction(transaction) => transaction.commit().await,
+            Driver::Postgres(session) => session.lock().await.end("COMMIT").await,
+        }
+    }
+
+    /// Closes the connection, which ends whatever state it is in. Its pool makes another.
+    pub async fn close(self) {
+        match self.0 {
+            // The connection is gone whether or not the database acknowledges that.
+            Driver::Sqlite(connection) => _ = connection.close().await,
+            Driver::SqliteTransaction(_) => {}
+            Driver::Postgres(session) => session.lock().await.discard(),
+        }
+    }
+
+    /// Keeps Postgres from ending the transaction as abandoned while the gateway computes.
+    pub fn heartbeat(&self) -> Heartbeat {
+        let Driver::Postgres(session) = &self.0 else { return Heartbeat { _task: None } };
+        Heartbeat { _task: Some(AbortOnDropHandle::new(tokio::spawn(Session::keep_alive(Arc::downgrade(session))))) }
     }
 
     /// Rolls the transaction back and, unlike dropping it, waits until that is done.
     pub async fn rollback(self) -> Result<()> {
         match self.0 {
-            Driver::Sqlite(Session::Transaction(transaction)) => transaction.rollback().await?,
-            Driver::Postgres(Session::Transaction(transaction)) => transaction.rollback().await?,
-            Driver::Sqlite(Session::Autocommit(_)) | Driver::Postgres(Session::Autocommit(_)) => {}
+            Driver::Sqlite(_) => {}
+            Driver::SqliteTransaction(transaction) => transaction.rollback().await?,
+            Driver::Postgres(session) => session.lock().await.end("ROLLBACK").await?,
         }
         Ok(())
+    }
+
+    /// A connection to an empty SQLite database in memory.
+    #[cfg(test)]
+    pub async fn in_memory() -> Self {
+        let pool = SqlitePool::new("sqlite::memory:".parse().unwrap(), Role::Writers, Fence::default());
+        Self(Driver::Sqlite(pool.acquire().await.unwrap()))
     }
 }
 
 /// What a statement runs on: a given connection, or any free one of a pool.
 pub enum Executor<'a> {
-    Sqlite(&'a mut SqliteConnection),
-    Postgres(&'a mut PgConnection),
-    SqlitePool(&'a sqlx::SqlitePool),
-    PostgresPool(&'a PostgresPool),
+    Connection(&'a mut Connection),
+    Pool(&'a Pool),
 }
 
 impl<'a> From<&'a mut Connection> for Executor<'a> {
     fn from(connection: &'a mut Connection) -> Self {
-        connection.executor()
+        Self::Connection(connection)
     }
 }
 
 impl<'a> From<&'a Pool> for Executor<'a> {
     fn from(pool: &'a Pool) -> Self {
-        match pool {
-            Pool::Sqlite(SqlitePool { pool, .. }) => Self::SqlitePool(pool),
-            Pool::Postgres(pool) => Self::PostgresPool(pool),
-        }
+        Self::Pool(pool)
     }
 }

@@ -65,11 +65,11 @@ fn renumbered(sql: &str, offset: usize) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::storage::backend::{Pools, query, values};
+    use crate::storage::backend::{query, values};
 
     #[tokio::test]
     async fn each_write_gets_its_own_parameters_and_equal_ones_keep_their_order() {
-        let connection = &mut Pools::open_sqlite("sqlite::memory:").await.unwrap().writers.acquire().await.unwrap();
+        let connection = &mut Connection::in_memory().await;
         connection.execute_script("CREATE TABLE a (n); CREATE TABLE b (n); INSERT INTO b VALUES (0)").await.unwrap();
         let mut writes = DeferredWrites::default();
         for n in 1..=3_i64 {

@@ -10,27 +10,31 @@
 //!
 //! That works because the schema uses only three column types: 64-bit integers, text and bytes. A time is a count of
 //! milliseconds since 1970, and a flag is 0 or 1. Where the SQL must differ, match on [`Connection::dialect`]. To use
-//! a feature of one driver, such as arrays or `COPY`, add a function here that matches on [`Connection::executor`].
+//! a feature of one driver, such as arrays or `COPY`, add a function here that matches on [`Connection::native`].
 //!
 //! A [`Pool`] is shared by all tasks. A [`Connection`] belongs to one task, and runs one statement at a time.
 
 mod batch;
 mod connection;
 mod deferred;
+mod fence;
+mod format;
 mod inserts;
-mod listen;
-mod open;
+mod modes;
+mod postgres;
 mod row;
+mod sqlite;
 mod statement;
 mod value;
 
 pub(super) use batch::for_each;
 pub use batch::{PAGE_ROWS, Page, execute_batched, fetch_batched, in_list, visit_batched};
-pub use connection::{Connection, Dialect, Durability, Pool};
+pub use connection::{Connection, Dialect, Heartbeat, Pool, Pools, wait_for_writer};
 pub use deferred::DeferredWrites;
-pub use inserts::{Guard, Inserts};
-pub use listen::listen;
-pub use open::{Pools, wait_for_writer};
+pub use fence::{Breach, Fence};
+pub use inserts::{Inserts, Reservation};
+pub use modes::Durability;
+pub use postgres::{PostgresUrl, listen};
 pub use row::Row;
 pub use statement::{Query, query};
 pub use value::Value;
@@ -42,6 +46,7 @@ impl From<sqlx::Error> for Error {
     fn from(error: sqlx::Error) -> Self {
         use sqlx::Error::*;
         match error {
+            Configuration(ref cause) if let Some(breach) = cause.downcast_ref::<Breach>() => (*breach).into(),
             Database(_) | Io(_) | Tls(_) | Protocol(_) | PoolTimedOut | PoolClosed | WorkerCrashed => {
                 tracing::error!(%error, "the database failed");
                 Self::new(ErrorKind::Unavailable, "the database is not available; try again")
@@ -55,14 +60,10 @@ impl From<sqlx::Error> for Error {
 mod tests {
     use super::*;
 
-    async fn connect() -> Connection {
-        Pools::open_sqlite("sqlite::memory:").await.unwrap().writers.acquire().await.unwrap()
-    }
-
     #[tokio::test]
     async fn a_null_is_not_read_as_zero_or_as_empty() {
         let select = query("SELECT $1 AS absent, $2 AS empty", values![None::<i64>, &b""[..]]);
-        let row = select.fetch_one(&mut connect().await).await.unwrap();
+        let row = select.fetch_one(&mut Connection::in_memory().await).await.unwrap();
         assert!(row.integer("absent").is_err() && row.text("absent").is_err() && row.bytes("absent").is_err());
         assert_eq!(row.optional_integer("absent").unwrap(), None);
         assert_eq!(row.optional_bytes("empty").unwrap(), Some(&b""[..]));
@@ -70,7 +71,7 @@ mod tests {
 
     #[tokio::test]
     async fn a_batch_of_any_length_reaches_every_row() {
-        let connection = &mut connect().await;
+        let connection = &mut Connection::in_memory().await;
         connection.execute_script("CREATE TEMP TABLE squares (root INTEGER, square INTEGER)").await.unwrap();
         let rows = (0..203_i64).map(|root| values![root, root * root]).collect();
         assert_eq!(execute_batched(connection, "INSERT INTO squares VALUES", &[], rows).await.unwrap(), 203);

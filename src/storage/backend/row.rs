@@ -8,7 +8,7 @@ use sqlx::postgres::{PgRow, PgTypeInfo, PgValueRef};
 use sqlx::sqlite::SqliteRow;
 use sqlx::{Decode, Postgres, Row as _, Sqlite, Type};
 
-use crate::model::{Content, Error, Key, Label, Position, Priority, Result, Timestamp};
+use crate::model::{Content, Error, Key, Label, Position, Priority, RegistryVersion, Result, Timestamp};
 
 /// One row of a result, as the driver delivered it. A column is decoded only when it is asked for.
 ///
@@ -108,6 +108,11 @@ impl Row {
 
     pub fn position(&self, name: &str) -> Result<Position> {
         self.integer(name).map(Position)
+    }
+
+    /// Reads the columns `registry_position` and `registry_stamp`.
+    pub fn registry_version(&self) -> Result<RegistryVersion> {
+        Ok(RegistryVersion { position: self.position("registry_position")?, stamp: self.integer("registry_stamp")? })
     }
 
     pub fn flag(&self, name: &str) -> Result<bool> {

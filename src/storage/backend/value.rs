@@ -14,6 +14,15 @@ pub enum Value {
 }
 
 impl Value {
+    /// Roughly what it takes to send.
+    pub(super) fn bytes(&self) -> usize {
+        match self {
+            Self::Integer(_) => size_of::<i64>(),
+            Self::Text(text) => text.as_ref().map_or(0, String::len),
+            Self::Bytes(bytes) => bytes.as_ref().map_or(0, Vec::len),
+        }
+    }
+
     /// The NULL of the same type.
     pub(super) fn to_null(&self) -> Self {
         match self {

@@ -1,10 +1,12 @@
 //! The payloads of information objects, and the consumers that each was queued for.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use bytes::Bytes;
 
 use crate::engine::routing::Journal;
 use crate::model::{Key, Position, Result};
-use crate::storage::backend::{execute_batched, query, values};
+use crate::storage::backend::{Inserts, execute_batched, query, values};
 use crate::storage::{LogWriter, Store};
 
 impl Store {
@@ -23,17 +25,21 @@ impl Store {
     }
 }
 
-impl LogWriter {
-    pub(in crate::storage) async fn write_attachments(&mut self, journal: &Journal) -> Result<()> {
-        let attached = journal
-            .events
-            .iter()
-            .filter_map(|(position, event)| Some(values![*position, &event.attachment.as_ref()?.bytes.as_ref()?[..]]));
-        let sql = "INSERT INTO attachments (event, bytes) VALUES";
-        execute_batched(&mut self.transaction, sql, &[], attached.collect()).await.map(drop)
-    }
+/// Adds the payloads that are attached to a journal's events, and their recipients. `queued` has the event and the
+/// consumer of each notification.
+pub fn pack_attachments(journal: &Journal, queued: impl Iterator<Item = (Position, Key)>, inserts: &mut Inserts) {
+    let events = journal.events.iter();
+    let attached: BTreeMap<_, _> =
+        events.filter_map(|(position, event)| Some((*position, event.attachment.as_ref()?.bytes.as_ref()?))).collect();
+    let recipients: BTreeSet<_> = queued.filter(|(event, _)| attached.contains_key(event)).collect();
+    let rows = attached.into_iter().map(|(event, bytes)| values![event, &bytes[..]]);
+    inserts.add("INSERT INTO attachments (event, bytes)", 1, rows.collect());
+    let rows = recipients.into_iter().map(|(event, consumer)| values![event, consumer]);
+    inserts.add("INSERT INTO recipients (event, consumer)", 1, rows.collect());
+}
 
-    /// Records that information objects, by the positions of their events, were queued for consumers.
+impl LogWriter {
+    /// Records that stored information objects, by the positions of their events, were queued for consumers.
     pub(in crate::storage) async fn write_recipients(&mut self, recipients: Vec<(Position, Key)>) -> Result<()> {
         let sql = "INSERT INTO recipients (event, consumer) SELECT a.event, queued.column2 FROM (VALUES {}) queued, attachments a
             WHERE a.event = queued.column1 ON CONFLICT DO NOTHING";

@@ -8,8 +8,8 @@ use std::collections::BTreeSet;
 use super::load::{Parts, load_events, load_page};
 use super::search::{TimeRange, ids_among, positions_by_time};
 use super::segment::is_past_event;
-use crate::model::{Event, Id, Position, Result, Timestamp, now};
-use crate::storage::backend::{Connection, PAGE_ROWS, Page, query, values};
+use crate::model::{Event, Id, Position, Result, Timestamp};
+use crate::storage::backend::{Connection, Page};
 use crate::storage::{LogWriter, Store};
 
 /// The events that a query of the past reads, in the order of their times.
@@ -28,19 +28,11 @@ fn is_past((_, event): &(Position, Event)) -> bool {
 }
 
 impl Store {
-    /// The first page of a range.
+    /// The first page of the past events in a range.
     pub async fn stored_events_in(&self, range: EventRange) -> Result<Page<(Position, Event)>> {
-        let EventRange { after, until, only_current_records } = range;
+        let EventRange { after, until, .. } = range;
         let connection = &mut self.readers.acquire().await?;
-        let positions = if only_current_records {
-            let sql = "SELECT i.position FROM event_index i JOIN records r ON r.event = i.position
-                WHERE (r.expires IS NULL OR r.expires > $4) AND (i.time, i.position) > ($2, $3)
-                ORDER BY i.time, i.position LIMIT $1";
-            let rows = query(sql, values![PAGE_ROWS, after.0, after.1, now()]).fetch_all(&mut *connection).await?;
-            rows.iter().map(|row| row.position("position")).collect::<Result<_>>()?
-        } else {
-            positions_by_time(connection, TimeRange { after, until, before: Position(i64::MAX) }).await?
-        };
+        let positions = positions_by_time(connection, TimeRange { after, until, before: Position(i64::MAX) }).await?;
         load_page(connection, positions, |position| *position).await
     }
 

@@ -1,6 +1,6 @@
 //! Events, their attachments, and the last event on each topic.
 //!
-//! The events of a commit are packed into a few rows of `segments` (`segment`). They are written under the log's lock,
+//! The events of a commit are packed into a few rows of `segments` (`segment`). They are written once,
 //! and then only read, from any task, until retention deletes them. Notifications, stream inputs and keyed records
 //! refer to an event by its position.
 //!
@@ -17,6 +17,7 @@ mod search;
 mod segment;
 mod topics;
 
+pub(super) use attachments::pack_attachments;
 pub(super) use extras::EventExtras;
 pub use history::EventRange;
 pub(super) use load::{Parts, load_events, load_page};

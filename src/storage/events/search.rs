@@ -93,19 +93,20 @@ pub async fn positions_by_time(connection: &mut Connection, range: TimeRange) ->
     }
 }
 
-/// The first [`PAGE_ROWS`] past events after a position that `is_wanted` accepts, which gets each one's position and
-/// time in milliseconds.
+/// The first [`PAGE_ROWS`] past events between two positions that `is_wanted` accepts, which gets each one's position
+/// and time in milliseconds. `up_to` is the end of a commit.
 pub async fn positions_in_order(
     connection: &mut Connection,
     mut after: Position,
+    up_to: Position,
     is_wanted: impl Fn(Position, i64) -> bool,
 ) -> Result<Vec<Position>> {
     let mut found = Vec::new();
     while found.len() < PAGE_ROWS {
         let sql = "SELECT position, last, headers FROM segments
             WHERE position >= COALESCE((SELECT MAX(position) FROM segments WHERE position <= $1), 0) AND last > $1
-            ORDER BY position LIMIT $2";
-        let rows = query(sql, values![after, SCAN_SEGMENTS]).fetch_all(&mut *connection).await?;
+            AND position <= $3 ORDER BY position LIMIT $2";
+        let rows = query(sql, values![after, SCAN_SEGMENTS, up_to]).fetch_all(&mut *connection).await?;
         for row in &rows {
             let past = summaries(row)?.into_iter().filter(|event| event.is_past_event && event.position > after);
             found.extend(past.filter(|event| is_wanted(event.position, event.time)).map(|event| event.position));

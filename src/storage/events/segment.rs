@@ -146,7 +146,7 @@ impl<'a> SegmentWriter<'a> {
     }
 }
 
-/// Makes the rows for events, which are in the order of their positions and come after all that are stored.
+/// Makes the rows for events, which are in the order of their positions.
 pub fn pack_events(events: &[(Position, Event)], inserts: &mut Inserts) -> Result<()> {
     let mut segments = Vec::<SegmentWriter<'_>>::new();
     let mut index_rows = Vec::new();
@@ -179,8 +179,8 @@ pub fn pack_events(events: &[(Position, Event)], inserts: &mut Inserts) -> Resul
         Ok(values![position, last, headers.len(), listed, earliest, latest, pack(&texts, &headers)?, payloads])
     });
     let rows = rows.collect::<Result<_>>()?;
-    inserts.add("INSERT INTO segments (position, last, count, listed, earliest, latest, headers, payloads)", rows);
-    inserts.add("INSERT INTO event_index (position, id, time, size)", index_rows);
+    inserts.add("INSERT INTO segments (position, last, count, listed, earliest, latest, headers, payloads)", 2, rows);
+    inserts.add("INSERT INTO event_index (position, id, time, size)", 1, index_rows);
     Ok(())
 }
 

@@ -92,7 +92,10 @@ impl LogWriter {
 impl Store {
     /// All links, by their peers' keys.
     pub async fn links(&self) -> Result<HashMap<Key, LinkState>> {
-        query("SELECT * FROM links", []).fetch_all(&self.readers).await?.iter().map(decode_link).collect()
+        let sql =
+            "SELECT peer, heard, holds, is_reached, failed, failure, events_sent, events_received, subscriptions_sent,
+            bytes_sent FROM links";
+        query(sql, []).fetch_all(&self.readers).await?.iter().map(decode_link).collect()
     }
 
     /// Takes or renews the leases of all links that no other gateway holds, and gives their peers' keys.

@@ -64,7 +64,7 @@ async fn match_counts(connection: &mut Connection, subscriptions: Vec<Key>) -> R
             kind,
         })
     };
-    let sql = "SELECT * FROM activity WHERE subscription IN";
+    let sql = "SELECT subscription, label, count, event, time FROM activity WHERE subscription IN";
     let mut counts = fetch_batched(connection, sql, &[], in_list(subscriptions), decode).await?;
     let mut last_matches = Vec::new();
     for count in &mut counts {

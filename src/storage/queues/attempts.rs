@@ -67,12 +67,15 @@ fn decode_attempt(row: &Row) -> Result<(i64, Attempt)> {
 
 impl Store {
     pub async fn log_attempt(&self, consumer: Key, attempt: &Attempt) -> Result<()> {
-        append(&mut self.writers.acquire().await?, &[(consumer, attempt.clone())]).await
+        let mut transaction = self.writers.begin().await?;
+        append(&mut transaction, &[(consumer, attempt.clone())]).await?;
+        transaction.commit().await
     }
 
     /// A consumer's attempts, the newest first, each with its serial number.
     pub async fn attempts(&self, consumer: Key) -> Result<Vec<(i64, Attempt)>> {
-        let rows = query("SELECT * FROM attempts WHERE consumer = $1 ORDER BY number DESC", values![consumer]);
-        rows.fetch_all(&self.readers).await?.iter().map(decode_attempt).collect()
+        let sql = "SELECT number, time, id, notifications, delivered, status, error, response, milliseconds, label
+            FROM attempts WHERE consumer = $1 ORDER BY number DESC";
+        query(sql, values![consumer]).fetch_all(&self.readers).await?.iter().map(decode_attempt).collect()
     }
 }

@@ -2,11 +2,13 @@
 
 use hashbrown::HashSet;
 
-use super::chunks::{BATCH_CHUNKS, Lanes, Scan, lane_of, visit_entries};
+use super::chunks::{BATCH_CHUNKS, Lanes, lane_of};
+use super::classes::{Group, visit_groups};
 use super::entry::QueueEntry;
 use super::intake::lock_intake;
 use super::raw::QueueTransaction;
 use super::rewrite::{Edit, Rewrite, edit_chunks, lock_queues};
+use super::scan::Scan;
 use crate::model::{BacklogBound, Key, Label, Overflow, Position, Result, Timestamp, now};
 use crate::storage::backend::{Connection, Durability, fetch_batched, in_list, query, values};
 use crate::storage::{LogWriter, Store};
@@ -43,9 +45,15 @@ impl Excess {
         let notice = row.optional_integer("notice")?.map(Position);
         let mut excess = Self { consumer, notice, time: now(), lengths: Default::default(), limit };
         if row.optional_integer("length")?.is_some() && row.amount::<usize>("length")? > limit {
-            let count =
-                |entry: QueueEntry| excess.lengths[lane_of(&entry) as usize] += usize::from(excess.counts(&entry));
-            visit_entries(connection, Lanes::BACKLOG.select(consumer), count).await?;
+            let mut lengths = excess.lengths;
+            let counts = |entry: &QueueEntry| !entry.is_dead() && excess.counts(entry);
+            let add = |Group { sample, count, .. }: Group<'_>| {
+                if counts(sample) {
+                    lengths[lane_of(sample) as usize] += count as usize;
+                }
+            };
+            visit_groups(connection, Some(consumer), excess.time, counts, add).await?;
+            excess.lengths = lengths;
         }
         Ok(excess)
     }
@@ -126,7 +134,7 @@ impl LogWriter {
 impl Store {
     pub async fn backlog_exceeds(&self, consumer: Key, limit: usize) -> Result<bool> {
         self.distribute().await?;
-        Ok(Excess::measure(&mut self.readers.acquire().await?, consumer, limit).await?.count() > 0)
+        Ok(Excess::measure(&mut self.readers.begin_snapshot().await?, consumer, limit).await?.count() > 0)
     }
 
     /// Those of `consumers` whose endpoints are enabled and not failing, and whose backlogs may have a length.

@@ -7,11 +7,9 @@
 //! An entry about a keyed record has a chunk to itself, whose columns `record` and `shown_record` let a later change to
 //! that record find it.
 
-use std::collections::VecDeque;
 use std::ops::ControlFlow;
 
-use futures_util::TryStreamExt;
-
+use super::classes::class_of;
 use super::entry::{QueueEntry, pack_entries, split_into_rows, unpack_entries};
 use crate::model::{Key, Position, Priority, Result};
 use crate::storage::backend::{
@@ -71,13 +69,11 @@ pub async fn visit_entries(
     select: Query,
     mut visit: impl FnMut(QueueEntry),
 ) -> Result<()> {
-    let mut rows = select.fetch(connection);
-    while let Some(row) = rows.try_next().await? {
-        decode_chunk(&row)?.entries.into_iter().for_each(&mut visit);
-        // Rows may come faster than they are unpacked, and other tasks must get their turn.
-        tokio::task::consume_budget().await;
-    }
-    Ok(())
+    let visit_row = |row: &Row| {
+        decode_chunk(row)?.entries.into_iter().for_each(&mut visit);
+        Ok(ControlFlow::Continue(()))
+    };
+    select.visit(connection, visit_row).await.map(drop)
 }
 
 /// Stores entries in new chunks. In each lane, no stored chunk may lie between or around them.
@@ -93,8 +89,8 @@ pub(super) async fn insert_runs(connection: &mut Connection, runs: Vec<&[QueueEn
     let mut chunks: Vec<_> = parts.flat_map(split_into_rows).collect();
     // Rows are appended to the table if they come in the order of its key.
     chunks.sort_by_key(|entries| entries[0].position());
-    let sql = "INSERT INTO chunks (position, consumer, lane, last, count, oldest_event, newest_event, first_expiry, last_expiry,
-        first_failure, leased_until, has_streamed, has_barred, record, shown_record, entries) VALUES";
+    let sql = "INSERT INTO chunks (position, consumer, lane, last, count, class, first_queued, oldest_event, newest_event,
+        first_expiry, last_expiry, first_failure, leased_until, has_streamed, has_barred, record, shown_record, entries) VALUES";
     for batch in chunks.chunks(BATCH_CHUNKS) {
         let rows = batch.iter().map(|entries| encode_chunk(entries)).collect::<Result<_>>()?;
         execute_batched(connection, sql, &[], rows).await?;
@@ -102,7 +98,7 @@ pub(super) async fn insert_runs(connection: &mut Connection, runs: Vec<&[QueueEn
     Ok(())
 }
 
-fn encode_chunk(entries: &[QueueEntry]) -> Result<[Value; 16]> {
+fn encode_chunk(entries: &[QueueEntry]) -> Result<[Value; 18]> {
     let first = &entries[0];
     let events = || entries.iter().flat_map(QueueEntry::events);
     let expiries = || entries.iter().map(|entry| entry.expires);
@@ -113,6 +109,8 @@ fn encode_chunk(entries: &[QueueEntry]) -> Result<[Value; 16]> {
         lane_of(first),
         entries.last().map(QueueEntry::position),
         entries.len(),
+        class_of(entries),
+        entries.iter().map(|entry| entry.queued).min(),
         events().min(),
         events().max(),
         expiries().flatten().min(),
@@ -166,57 +164,4 @@ pub(super) async fn locate(connection: &mut Connection, wanted: &[(Key, Position
     found.sort_unstable();
     found.dedup();
     Ok(found)
-}
-
-/// Reads a queue's chunks in order, with a statement for each few, so that a reader can stop early.
-pub(super) struct Scan {
-    consumer: Key,
-    last_lane: i64,
-    /// The lane and the position of the last entry that was read.
-    after: (i64, Position),
-    /// The chunks whose entries are all leased beyond this time are skipped.
-    clock: i64,
-    /// How many chunks the next statement reads. It starts small, as many scans need only the first chunk.
-    page_length: usize,
-    page: VecDeque<Row>,
-    is_finished: bool,
-}
-
-impl Scan {
-    pub fn new(consumer: Key, lanes: Lanes) -> Self {
-        Self {
-            consumer,
-            last_lane: lanes.last,
-            after: (lanes.first, Position(0)),
-            clock: i64::MAX,
-            page_length: 4,
-            page: VecDeque::new(),
-            is_finished: false,
-        }
-    }
-
-    pub fn skipping_leased(self, clock: i64) -> Self {
-        Self { clock, ..self }
-    }
-
-    /// Skips the chunks of the first lane that start at or before a position.
-    pub fn starting_after(self, position: Position) -> Self {
-        Self { after: (self.after.0, position), ..self }
-    }
-
-    pub async fn next(&mut self, connection: &mut Connection) -> Result<Option<Chunk>> {
-        if self.page.is_empty() && !self.is_finished {
-            let sql = "SELECT lane, position, last, entries FROM chunks
-                WHERE consumer = $1 AND (lane, position) > ($2, $3) AND lane <= $4 AND leased_until <= $5
-                ORDER BY lane, position LIMIT $6";
-            let (lane, position) = self.after;
-            let parameters = values![self.consumer, lane, position, self.last_lane, self.clock, self.page_length];
-            self.page = query(sql, parameters).fetch_all(connection).await?.into();
-            self.is_finished = self.page.len() < self.page_length;
-            self.page_length = (4 * self.page_length).min(BATCH_CHUNKS);
-        }
-        let Some(row) = self.page.pop_front() else { return Ok(None) };
-        self.after = (row.integer("lane")?, row.position("last")?);
-        decode_chunk(&row).map(Some)
-    }
 }

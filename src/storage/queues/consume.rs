@@ -12,14 +12,11 @@ use hashbrown::HashSet;
 use super::chunks::{Lanes, lane_of};
 use super::entry::{Progress, QueueEntry};
 use super::raw::{QueueTransaction, RawQueues};
-use super::read::{HeadBuilder, HeadLimits, StoredHead};
+use super::read::{EntryFilter, HeadBuilder, HeadLimits, StoredHead};
 use super::rewrite::{Edit, Rewrite, edit_at, edit_chunks, edit_lanes};
 use super::state::enable_queue;
 use crate::model::{Key, NotificationId, Position, Result, Timestamp, now};
 use crate::storage::backend::{Durability, query, values};
-
-/// Says whether the caller may see an entry. One that they may not is left as it is.
-pub type EntryFilter<'a> = &'a (dyn Fn(&QueueEntry) -> bool + Sync);
 
 /// Moves a dead letter that was queued in a period back into the backlog, unless it has expired or cannot be replayed.
 fn replay(entry: &mut QueueEntry, queued: &RangeInclusive<Timestamp>, count: &mut u64) -> Edit {
@@ -84,14 +81,11 @@ impl QueueTransaction {
     ) -> Result<StoredHead> {
         let clock = query("SELECT ms + $1 AS until FROM clock", values![duration]);
         let until = clock.fetch_one(&mut self.connection).await?.integer("until")?;
-        let mut builder = HeadBuilder::new(self.view, limits, is_visible);
-        let mut scan = builder.scan(self.consumer);
+        let mut builder = HeadBuilder::new(self.consumer, self.view, limits, is_visible);
         let mut rewrite = Rewrite::default();
-        while !builder.is_full()
-            && let Some(chunk) = scan.next(&mut self.connection).await?
-        {
+        while let Some(chunk) = builder.next_chunk(&mut self.connection).await? {
             rewrite.edit(chunk, |entry| {
-                if !builder.offer(entry) {
+                if !builder.offer(entry, |_| false) {
                     return Edit::Unchanged;
                 }
                 entry.progress.leased_until = until;

@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use hashbrown::HashMap;
 
 use super::chunks::visit_entries;
+use super::classes::{Group, visit_groups};
 use super::entry::QueueEntry;
 use crate::model::{Key, Label, Owner, Position, Result, Timestamp, now};
 use crate::storage::Store;
@@ -49,31 +50,46 @@ impl Store {
         Ok(is_drained || row.flag("disabled")?)
     }
 
+    /// Does the same as [`visit_groups`] for all queues, with the intake.
+    async fn visit_all_groups<K: PartialEq>(
+        &self,
+        time: Timestamp,
+        key: impl Fn(&QueueEntry) -> K,
+        mut add: impl FnMut(Group<'_>),
+    ) -> Result<()> {
+        let snapshot = &mut self.readers.begin_snapshot().await?;
+        visit_groups(snapshot, None, time, key, &mut add).await?;
+        let sql = "SELECT position, entries FROM intake
+            WHERE position > (SELECT distributed FROM intake_head) AND entries IS NOT NULL";
+        let add_entry = |entry: QueueEntry| {
+            if !entry.has_expired(time) {
+                add(Group::of(&entry));
+            }
+        };
+        visit_entries(snapshot, query(sql, []), add_entry).await
+    }
+
     /// How many undelivered notifications each sender has, dead letters included.
     pub async fn backlogs_by_sender(&self) -> Result<Vec<(Owner, u64)>> {
         let mut lengths = HashMap::<Owner, u64>::new();
-        let count = |entry: QueueEntry| *lengths.entry(entry.attributes.sending_owner).or_default() += 1;
-        visit_entries(&mut self.readers.acquire().await?, query(with_intake!("chunks"), []), count).await?;
+        let sender = |entry: &QueueEntry| entry.attributes.sending_owner.clone();
+        let add = |group: Group<'_>| *lengths.entry(sender(group.sample)).or_default() += group.count;
+        self.visit_all_groups(Timestamp::UNIX_EPOCH, sender, add).await?;
         Ok(lengths.into_iter().collect())
     }
 
     /// Counts the notifications of all queues that have not expired.
     pub async fn queue_groups(&self) -> Result<Vec<QueueGroup>> {
-        let time = now();
         let mut groups = HashMap::<String, BTreeMap<(Key, bool), QueueGroup>>::new();
-        let count = |entry: QueueEntry| {
-            if entry.has_expired(time) {
-                return;
-            }
-            let QueueEntry { consumer, queued, .. } = entry;
-            let is_dead = entry.is_dead();
-            let label = entry.attributes.label;
+        let add = |Group { sample, count, oldest }: Group<'_>| {
+            let (consumer, is_dead, label) = (sample.consumer, sample.is_dead(), &sample.attributes.label);
             let group = groups.entry_ref(label.json()).or_default().entry((consumer, is_dead));
-            let group = group.or_insert(QueueGroup { consumer, label, is_dead, count: 0, oldest: queued });
-            group.count += 1;
-            group.oldest = group.oldest.min(queued);
+            let group =
+                group.or_insert_with(|| QueueGroup { consumer, label: label.clone(), is_dead, count: 0, oldest });
+            group.count += count;
+            group.oldest = group.oldest.min(oldest);
         };
-        visit_entries(&mut self.readers.acquire().await?, query(with_intake!("chunks"), []), count).await?;
+        self.visit_all_groups(now(), |entry| entry.attributes.label.clone(), add).await?;
         Ok(groups.into_values().flat_map(BTreeMap::into_values).collect())
     }
 }

@@ -108,13 +108,13 @@ pub fn pack_intake(
         rows.push(values![position, pack_entries(run, position)?, tally.take_if(|_| is_last)]);
     }
     rows.extend(tally.map(|tally| values![last, None::<Vec<u8>>, tally]));
-    inserts.add("INSERT INTO intake (position, entries, tally)", rows);
+    inserts.add("INSERT INTO intake (position, entries, tally)", 1, rows);
     Ok(())
 }
 
 impl LogWriter {
     /// Makes the entries of a journal's notifications, and writes what is stored beside them: their large data, and the
-    /// recipients of information objects.
+    /// recipients of earlier information objects.
     pub(in crate::storage) async fn make_entries(
         &mut self,
         journal: &Journal,
@@ -125,8 +125,7 @@ impl LogWriter {
         let earlier = load_events(&mut self.transaction, &earlier, Parts::Header).await?;
         let mut entries = new_entries(journal, &earlier, queued);
 
-        let is_object =
-            |event| journal.event_at(event).or_else(|| earlier.get(&event)).is_some_and(|it| it.attachment.is_some());
+        let is_object = |event| earlier.get(&event).is_some_and(|it| it.attachment.is_some());
         let sent = entries.iter().filter(|entry| !entry.is_dead() && is_object(entry.event));
         self.write_recipients(sent.map(|entry| (entry.event, entry.consumer)).collect()).await?;
         store_apart(&mut self.transaction, &mut entries).await?;

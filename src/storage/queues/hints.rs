@@ -1,8 +1,11 @@
-//! Hints between the gateways on one Postgres that a queue has grown, sent with `NOTIFY`.
+//! Hints between the gateways on one Postgres that a queue has changed, sent with `NOTIFY`.
 //!
-//! A hint is the sender's number and then the consumers' keys, separated by spaces. It only saves waiting, and may be
-//! lost: delivery's sweep and the polling of pulls find the same work. `NOTIFY` takes a lock of the whole server at its
-//! commit, so hints are sent after the commits that they report, and those of many commits are merged.
+//! A hint only saves waiting, and may be lost: delivery's sweep and the polling of pulls find the same work. Behind a
+//! pooler in transaction mode there are none. `NOTIFY` takes a lock of the whole server at its commit, so hints are sent
+//! after the commits that they report, and those of many commits are merged.
+//!
+//! A payload is the sender's number and then the consumers' keys, separated by spaces. The key of a queue that has been
+//! resumed is negated.
 
 use std::collections::BTreeSet;
 use std::sync::{Mutex, PoisonError};
@@ -12,34 +15,43 @@ use tokio::sync::Notify;
 
 use crate::model::Key;
 use crate::storage::Store;
-use crate::storage::backend::{self, Pool, query, values};
+use crate::storage::backend::{self, Pool, PostgresUrl, query, values};
 
-const CHANNEL: &str = "infod_queues";
+const CHANNEL: &str = "infod_hints";
 /// This many keys always fit in the 8,000 bytes that a payload may have. Further queues get no hint.
-const MAX_HINTED_QUEUES: usize = 380;
+const MAX_HINTED_QUEUES: usize = 370;
 /// The least time between two hints.
 const HINT_INTERVAL: Duration = Duration::from_millis(20);
 const RECONNECT_DELAY: Duration = Duration::from_secs(1);
 
-/// What a gateway needs to tell the others which queues have grown, and to hear them.
+/// What has happened to a queue.
+#[derive(Clone, Copy)]
+pub enum Hint {
+    /// A commit to the log has added to it.
+    Grew,
+    /// Its backoff has been ended, or dead letters have returned to its backlog.
+    Resumed,
+}
+
+/// What a gateway needs to tell the others which queues have changed, and to hear them.
 pub struct HintChannel {
-    url: String,
+    url: PostgresUrl,
     /// A random number that starts each of this process's hints, so that it can ignore its own.
     sender: i64,
-    grown: Mutex<BTreeSet<Key>>,
-    has_grown: Notify,
+    unsent: Mutex<BTreeSet<i64>>,
+    has_unsent: Notify,
 }
 
 impl HintChannel {
-    pub fn new(url: &str) -> Self {
-        Self { url: url.to_owned(), sender: fastrand::i64(0..), grown: Mutex::default(), has_grown: Notify::new() }
+    pub fn new(url: PostgresUrl) -> Self {
+        Self { url, sender: fastrand::i64(0..), unsent: Mutex::default(), has_unsent: Notify::new() }
     }
 
     async fn send(&self, pool: &Pool) {
         loop {
-            self.has_grown.notified().await;
-            let grown = std::mem::take(&mut *self.grown.lock().unwrap_or_else(PoisonError::into_inner));
-            let payload = grown.iter().fold(self.sender.to_string(), |payload, key| format!("{payload} {}", key.0));
+            self.has_unsent.notified().await;
+            let unsent = std::mem::take(&mut *self.unsent.lock().unwrap_or_else(PoisonError::into_inner));
+            let payload = unsent.iter().fold(self.sender.to_string(), |payload, number| format!("{payload} {number}"));
             let notify = query("SELECT 1 FROM pg_notify($1, $2)", values![CHANNEL, payload.as_str()]);
             if let Err(error) = notify.execute(pool).await {
                 tracing::debug!(%error, "a hint to other gateways is lost");
@@ -48,11 +60,13 @@ impl HintChannel {
         }
     }
 
-    async fn receive(&self, on_hint: impl Fn(Key)) {
+    async fn receive(&self, on_hint: impl Fn(Key, Hint)) {
         let on_payload = |payload: &str| {
             let mut numbers = payload.split(' ').filter_map(|number| number.parse::<i64>().ok());
             if numbers.next() != Some(self.sender) {
-                numbers.map(Key).for_each(&on_hint);
+                for number in numbers {
+                    on_hint(Key(number.saturating_abs()), if number < 0 { Hint::Resumed } else { Hint::Grew });
+                }
             }
         };
         while let Err(error) = backend::listen(&self.url, CHANNEL, &on_payload).await {
@@ -63,20 +77,21 @@ impl HintChannel {
 }
 
 impl Store {
-    /// Has the other gateways told soon that these queues have grown.
-    pub fn hint(&self, consumers: impl IntoIterator<Item = Key>) {
+    /// Has the other gateways told soon what has happened to these queues.
+    pub fn hint(&self, consumers: impl IntoIterator<Item = Key>, hint: Hint) {
         let Some(hints) = &self.hints else { return };
-        let mut grown = hints.grown.lock().unwrap_or_else(PoisonError::into_inner);
-        for consumer in consumers {
-            if grown.len() < MAX_HINTED_QUEUES && grown.insert(consumer) && grown.len() == 1 {
-                hints.has_grown.notify_one();
+        let mut unsent = hints.unsent.lock().unwrap_or_else(PoisonError::into_inner);
+        for Key(key) in consumers {
+            let number = if let Hint::Resumed = hint { -key } else { key };
+            if unsent.len() < MAX_HINTED_QUEUES && unsent.insert(number) && unsent.len() == 1 {
+                hints.has_unsent.notify_one();
             }
         }
     }
 
-    /// Sends this gateway's hints, and calls `on_hint` for each queue that another gateway adds to, until the future
-    /// is dropped. On SQLite it returns at once.
-    pub async fn exchange_hints(&self, on_hint: impl Fn(Key)) {
+    /// Sends this gateway's hints, and calls `on_hint` for those of the others, until the future is dropped. Where there
+    /// are no hints, it returns at once.
+    pub async fn exchange_hints(&self, on_hint: impl Fn(Key, Hint)) {
         if let Some(hints) = &self.hints {
             tokio::join!(hints.send(&self.readers), hints.receive(on_hint));
         }

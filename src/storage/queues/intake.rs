@@ -2,7 +2,7 @@
 //!
 //! The one row of `intake_head` says how far that has got. It moves in the same transaction as the copies are made, so
 //! each entry is in exactly one of the two places. Such a transaction therefore needs no sync of its own: if it is lost,
-//! it is done again. The intake's rows stay a little longer, until their tallies have been applied.
+//! it is done again. It never passes an append that is in flight. The intake's rows stay a little longer, until their tallies have been applied.
 
 use std::time::Instant;
 
@@ -37,15 +37,33 @@ pub async fn lock_intake(transaction: &mut Connection) -> Result<Position> {
     query(sql, []).fetch_one(transaction).await?.position("distributed")
 }
 
-/// Distributes a batch of the rows after `distributed`, moves that on, and returns whether there may be more. An entry
+/// The rows of the intake that a transaction may distribute.
+struct Undistributed {
+    after: Position,
+    up_to: Position,
+}
+
+/// Does the same as [`lock_intake`], and also waits for the appends in flight. Those never take the intake's lock.
+async fn lock_for_distribution(transaction: &mut Connection) -> Result<Undistributed> {
+    let sql = match transaction.dialect() {
+        Dialect::Sqlite => "SELECT distributed, (SELECT position FROM log_watermark) AS watermark FROM intake_head",
+        Dialect::Postgres => {
+            "SELECT distributed, (SELECT position FROM log_watermark) AS watermark FROM intake_head FOR UPDATE"
+        }
+    };
+    let row = query(sql, []).fetch_one(transaction).await?;
+    Ok(Undistributed { after: row.position("distributed")?, up_to: row.position("watermark")? })
+}
+
+/// Distributes a batch of the rows, moves past them, and returns whether there may be more. An entry
 /// that is among the `delivered` is taken out of that set instead.
 async fn distribute_batch(
     transaction: &mut Connection,
-    distributed: &mut Position,
+    Undistributed { after: distributed, up_to }: &mut Undistributed,
     delivered: &mut HashSet<(Key, Position)>,
 ) -> Result<bool> {
-    let sql = "SELECT position, entries FROM intake WHERE position > $1 ORDER BY position LIMIT $2";
-    let rows = query(sql, values![*distributed, BATCH_CHUNKS]).fetch_all(&mut *transaction).await?;
+    let sql = "SELECT position, entries FROM intake WHERE position > $1 AND position <= $2 ORDER BY position LIMIT $3";
+    let rows = query(sql, values![*distributed, *up_to, BATCH_CHUNKS]).fetch_all(&mut *transaction).await?;
     let Some(last) = rows.last() else { return Ok(false) };
     *distributed = last.position("position")?;
     let mut entries = Vec::new();
@@ -73,8 +91,8 @@ pub(super) async fn distribute_all(
     transaction: &mut Connection,
     delivered: &mut HashSet<(Key, Position)>,
 ) -> Result<()> {
-    let mut distributed = lock_intake(transaction).await?;
-    while distribute_batch(transaction, &mut distributed, delivered).await? {}
+    let mut rest = lock_for_distribution(transaction).await?;
+    while rest.after < rest.up_to && distribute_batch(transaction, &mut rest, delivered).await? {}
     Ok(())
 }
 
@@ -101,12 +119,12 @@ impl Store {
     async fn distribute_up_to(&self, newest: Position) -> Result<Position> {
         loop {
             let mut transaction = self.writers.begin_with(Durability::Deferred).await?;
-            let mut distributed = lock_intake(&mut transaction).await?;
-            let has_more = distributed < newest
-                && distribute_batch(&mut transaction, &mut distributed, &mut HashSet::new()).await?;
+            let mut rest = lock_for_distribution(&mut transaction).await?;
+            let has_more =
+                rest.after < newest && distribute_batch(&mut transaction, &mut rest, &mut HashSet::new()).await?;
             transaction.commit().await?;
-            if !has_more || distributed >= newest {
-                return Ok(distributed);
+            if !has_more || rest.after >= newest {
+                return Ok(rest.after);
             }
         }
     }

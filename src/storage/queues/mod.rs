@@ -14,12 +14,12 @@
 //! - [`RawQueues`] reads entries (`read`) and changes them for a consumer (`consume`, `reviews`). It checks no access:
 //!   `broker::queues` does, and passes down which entries to skip.
 //! - A sender holds its queue's lease and records its requests (`leases`, `attempts`).
-//! - `backlogs` cuts queues back, `counts` and `activity` measure them, and `keyed` follows changes to keyed records.
-//! - `hints` tells other gateways that a queue has grown.
+//! - `backlogs` cuts queues back, `counts`, `classes` and `activity` measure them, and `keyed` follows changes to keyed records.
+//! - `hints` tells other gateways that a queue has grown, and `tail` reads what they have added.
 //!
 //! # Concurrency
 //!
-//! Only a commit adds to the intake, under the log's lock. Consuming needs no such lock. On Postgres, a transaction
+//! Only a commit adds to the intake. Consuming does not need the log's lock. On Postgres, a transaction
 //! takes its locks in this order, so that no two wait for each other:
 //!
 //! 1. The log's, if it needs that.
@@ -30,6 +30,7 @@ mod activity;
 mod attempts;
 mod backlogs;
 mod chunks;
+mod classes;
 mod consume;
 mod counts;
 mod enqueue;
@@ -42,7 +43,9 @@ mod raw;
 mod read;
 mod reviews;
 mod rewrite;
+mod scan;
 mod state;
+mod tail;
 
 pub use activity::{ActivityCount, ActivityKind};
 pub use backlogs::DropSelection;
@@ -52,6 +55,7 @@ pub use enqueue::MAX_INLINE_DATA_BYTES;
 pub(super) use enqueue::{new_entries, pack_intake, store_apart};
 pub use entry::{DataForm, QueueEntry};
 pub(super) use entry::{Made, Progress, RecordHash};
+pub use hints::Hint;
 pub(super) use hints::HintChannel;
 pub(super) use intake::{Distribution, lock_intake};
 pub(super) use keyed::Renewal;
@@ -59,6 +63,7 @@ pub use leases::{
     Backoff, DueQueues, EndpointState, Failure, FailureCount, LEASE_DURATION, LeaseAction, Settlement, Settlements,
 };
 pub use raw::RawQueues;
-pub use read::{HeadLimits, QueuePart, StoredHead};
+pub use read::{HeadLimits, QueueCounts, StoredHead};
 pub use reviews::NotificationUnderReview;
 pub(super) use rewrite::{Edit, edit_at, lock_queues};
+pub use tail::{Additions, LogTail};

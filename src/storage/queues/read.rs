@@ -5,21 +5,18 @@
 use bytes::Bytes;
 use hashbrown::HashMap;
 
-use super::chunks::{Lanes, Scan, visit_entries};
+use super::chunks::{Chunk, Lanes};
+use super::classes::{Group, visit_groups};
 use super::entry::{DataForm, Made, QueueEntry};
 use super::intake::QueueView;
 use super::raw::{QueueReader, RawQueues};
+use super::scan::Scan;
 use crate::model::{Content, DeadLetter, Event, Key, Position, QueuedNotification, Result, Timestamp, now};
 use crate::storage::backend::{Connection, Durability, Row, fetch_batched, in_list, query, values};
 use crate::storage::events::{Parts, load_events};
 
-/// The two parts of a queue.
-#[derive(Clone, Copy)]
-pub enum QueuePart {
-    /// The notifications that are still to be delivered.
-    Backlog,
-    DeadLetters,
-}
+/// Says whether the reader may see an entry. The answer may depend only on the entry's access attributes.
+pub type EntryFilter<'a> = &'a (dyn Fn(&QueueEntry) -> bool + Sync);
 
 /// How much of a queue's head to read.
 #[derive(Clone, Copy)]
@@ -37,47 +34,58 @@ pub struct StoredHead {
     pub complete_up_to: Option<Position>,
 }
 
-/// The length of one part of a queue.
+/// The size of a queue, as one reader may know it.
 #[derive(Default)]
-pub struct PartLength {
-    pub count: u64,
-    /// When its oldest notification was queued.
+pub struct QueueCounts {
+    pub backlog: u64,
+    /// When the oldest notification of the backlog was queued.
     pub oldest: Option<Timestamp>,
+    pub dead_letters: u64,
 }
 
 /// Collects a queue's head from its entries, which it is offered in the order of delivery.
-pub(super) struct HeadBuilder<F> {
+pub(super) struct HeadBuilder<'a> {
     view: QueueView,
     time: Timestamp,
     limits: HeadLimits,
-    counts: F,
+    is_visible: EntryFilter<'a>,
+    scan: Scan,
     bytes: usize,
     pub head: StoredHead,
 }
 
-impl<F: FnMut(&QueueEntry) -> bool> HeadBuilder<F> {
-    pub fn new(view: QueueView, limits: HeadLimits, counts: F) -> Self {
+impl<'a> HeadBuilder<'a> {
+    pub fn new(consumer: Key, view: QueueView, limits: HeadLimits, is_visible: EntryFilter<'a>) -> Self {
         let head = StoredHead { entries: Vec::new(), next_size: None, complete_up_to: Some(view.distributed) };
-        Self { view, time: now(), limits, counts, bytes: 0, head }
+        let scan = Scan::new(consumer, Lanes::BACKLOG).skipping_leased(view.clock);
+        Self { view, time: now(), limits, is_visible, scan, bytes: 0, head }
     }
 
-    /// The chunks that may have entries for it.
-    pub fn scan(&self, consumer: Key) -> Scan {
-        Scan::new(consumer, Lanes::BACKLOG).skipping_leased(self.view.clock)
+    /// The next chunk that may have entries for it, or `None` once it is full.
+    pub async fn next_chunk(&mut self, connection: &mut Connection) -> Result<Option<Chunk>> {
+        while !self.is_full()
+            && let Some(chunk) = self.scan.next(connection).await?
+        {
+            if chunk.entries.iter().any(self.is_visible) {
+                return Ok(Some(chunk));
+            }
+            self.scan.withhold_last();
+        }
+        Ok(None)
     }
 
-    pub fn is_full(&self) -> bool {
+    fn is_full(&self) -> bool {
         self.head.complete_up_to.is_none()
     }
 
-    /// Adds a copy of an entry if it belongs to the head, and returns whether it did.
-    pub fn offer(&mut self, entry: &QueueEntry) -> bool {
+    /// Adds a copy of an entry if it belongs to the head and `skip` does not accept it, and returns whether it did.
+    pub fn offer(&mut self, entry: &QueueEntry, skip: impl FnOnce(&QueueEntry) -> bool) -> bool {
         // A scan takes several statements. Of what is distributed meanwhile, it could see a later entry and miss an
         // earlier one in a lane that it has passed. So all that came after the view is left to the next read.
         let is_due = entry.position() <= self.view.distributed
             && entry.progress.leased_until <= self.view.clock
             && !entry.has_expired(self.time);
-        if self.is_full() || !is_due || !(self.counts)(entry) {
+        if self.is_full() || !is_due || !(self.is_visible)(entry) || skip(entry) {
             return false;
         }
         self.bytes += entry.size;
@@ -93,13 +101,15 @@ impl<F: FnMut(&QueueEntry) -> bool> HeadBuilder<F> {
 }
 
 impl QueueReader {
-    pub async fn head(&mut self, limits: HeadLimits, counts: impl FnMut(&QueueEntry) -> bool) -> Result<StoredHead> {
-        let mut builder = HeadBuilder::new(self.view, limits, counts);
-        let mut scan = builder.scan(self.consumer);
-        while !builder.is_full()
-            && let Some(chunk) = scan.next(&mut self.connection).await?
-        {
-            chunk.entries.iter().for_each(|entry| _ = builder.offer(entry));
+    pub async fn head(
+        &mut self,
+        limits: HeadLimits,
+        is_visible: EntryFilter<'_>,
+        mut skip: impl FnMut(&QueueEntry) -> bool,
+    ) -> Result<StoredHead> {
+        let mut builder = HeadBuilder::new(self.consumer, self.view, limits, is_visible);
+        while let Some(chunk) = builder.next_chunk(&mut self.connection).await? {
+            chunk.entries.iter().for_each(|entry| _ = builder.offer(entry, &mut skip));
         }
         Ok(builder.head)
     }
@@ -109,7 +119,7 @@ impl QueueReader {
         &mut self,
         after: Position,
         limit: usize,
-        mut counts: impl FnMut(&QueueEntry) -> bool,
+        is_visible: EntryFilter<'_>,
     ) -> Result<Vec<DeadLetter>> {
         let sql = "SELECT position FROM chunks WHERE consumer = $1 AND lane = $2 AND position <= $3 ORDER BY position DESC LIMIT 1";
         let select = query(sql, values![self.consumer, Lanes::DEAD_LETTERS.first, after]);
@@ -121,29 +131,14 @@ impl QueueReader {
         while letters.len() < limit
             && let Some(chunk) = scan.next(&mut self.connection).await?
         {
+            if !chunk.entries.iter().any(is_visible) {
+                scan.withhold_last();
+            }
             letters.extend(
-                chunk.entries.into_iter().filter(|it| it.position() > after && !it.has_expired(time) && counts(it)),
+                chunk.entries.into_iter().filter(|it| it.position() > after && !it.has_expired(time) && is_visible(it)),
             );
         }
         letters.into_iter().take(limit).map(QueueEntry::into_dead_letter).collect()
-    }
-
-    /// Counts the notifications in one part of the queue that have not expired.
-    pub async fn length(&mut self, part: QueuePart, mut counts: impl FnMut(&QueueEntry) -> bool) -> Result<PartLength> {
-        let lanes = match part {
-            QueuePart::Backlog => Lanes::BACKLOG,
-            QueuePart::DeadLetters => Lanes::DEAD_LETTERS,
-        };
-        let time = now();
-        let mut length = PartLength::default();
-        let count = |entry: QueueEntry| {
-            if !entry.has_expired(time) && counts(&entry) {
-                length.count += 1;
-                length.oldest = Some(length.oldest.map_or(entry.queued, |oldest| oldest.min(entry.queued)));
-            }
-        };
-        visit_entries(&mut self.connection, lanes.select(self.consumer), count).await?;
-        Ok(length)
     }
 
     /// Whether `number` is the queue's latest stream.
@@ -205,12 +200,29 @@ impl RawQueues {
         &self,
         consumer: Key,
         limits: HeadLimits,
-        counts: impl FnMut(&QueueEntry) -> bool,
+        is_visible: EntryFilter<'_>,
+        skip: impl FnMut(&QueueEntry) -> bool,
     ) -> Result<StoredHead> {
         let view = self.store.distribute().await?;
         let mut reader = QueueReader { connection: self.store.readers.begin_snapshot().await?, consumer, view };
-        let head = reader.head(limits, counts).await?;
+        let head = reader.head(limits, is_visible, skip).await?;
         reader.connection.rollback().await.map(|()| head)
+    }
+
+    /// Counts the visible notifications of a queue that have not expired.
+    pub async fn count(&self, consumer: Key, is_visible: EntryFilter<'_>) -> Result<QueueCounts> {
+        self.store.distribute().await?;
+        let mut counts = QueueCounts::default();
+        let add = |Group { sample, count, oldest }: Group<'_>| match (is_visible(sample), sample.is_dead()) {
+            (false, _) => {}
+            (true, true) => counts.dead_letters += count,
+            (true, false) => {
+                counts.backlog += count;
+                counts.oldest = Some(counts.oldest.map_or(oldest, |so_far| so_far.min(oldest)));
+            }
+        };
+        visit_groups(&mut self.store.readers.begin_snapshot().await?, Some(consumer), now(), is_visible, add).await?;
+        Ok(counts)
     }
 
     /// Reads the events of one queue's entries, and makes the notifications.

@@ -61,7 +61,7 @@ impl LogWriter {
             self.lock_intake().await?;
         }
         let if_not_empty = for_queues!("(SELECT position FROM chunks WHERE consumer = q.consumer LIMIT 1) IS NOT NULL");
-        let review = |cause: &str, source: &str| values![cause, source, self.registry_position, self.position];
+        let review = |cause: &str, source: &str| values![cause, source, self.registry.position, self.position];
         let statement = match cause {
             ReviewCause::Terms => query(if_not_empty, review("terms", "")),
             ReviewCause::Constraint(source) => query(if_not_empty, review("constraint", source.as_str())),
@@ -106,7 +106,7 @@ impl RawQueues {
                 cause,
             })
         };
-        let select = query("SELECT * FROM reviews WHERE consumer = $1", values![consumer]);
+        let select = query("SELECT cause, source, position, last FROM reviews WHERE consumer = $1", values![consumer]);
         select.fetch_all(&self.store.readers).await?.iter().map(decode).collect()
     }
 

@@ -9,8 +9,9 @@ use std::collections::BTreeMap;
 
 use hashbrown::HashMap;
 
-use super::chunks::{BATCH_CHUNKS, Chunk, Lanes, Scan, insert_runs, lane_of, load_chunks, locate};
+use super::chunks::{BATCH_CHUNKS, Chunk, Lanes, insert_runs, lane_of, load_chunks, locate};
 use super::entry::{Made, QueueEntry};
+use super::scan::Scan;
 use crate::model::{Key, Position, Result};
 use crate::storage::backend::{Connection, Dialect, Row, execute_batched, fetch_batched, in_list, values};
 

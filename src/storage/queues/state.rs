@@ -123,6 +123,8 @@ impl Store {
 
     /// Ends any backoff, and enables a disabled endpoint.
     pub async fn enable_queue(&self, consumer: Key) -> Result<()> {
-        enable_queue(&mut self.writers.acquire().await?, consumer).await
+        let mut transaction = self.writers.begin().await?;
+        enable_queue(&mut transaction, consumer).await?;
+        transaction.commit().await
     }
 }

@@ -1,19 +1,28 @@
 //! The current records of keyed sources, and the time of each source's latest snapshot.
 
-use std::collections::BTreeSet;
-
 use hashbrown::HashMap;
 
+use super::lookup::current_record_positions;
 use super::{sent, tombstones};
-use crate::engine::routing::{CatchUp, CurrentRecord, Journal, KeyLedger, KeySummary, KeysToLoad};
-use crate::model::{Event, Key, Position, Result, Timestamp, now};
-use crate::storage::backend::{Connection, Row, execute_batched, fetch_batched, in_list, query, values};
-use crate::storage::events::{Parts, load_events};
+use crate::engine::routing::{CurrentRecord, Journal, KeyLedger, KeysToLoad, RecordScope, loose_key};
+use crate::model::{Event, Key, Position, Result, Timestamp};
+use crate::storage::backend::{Connection, Page, Row, execute_batched, fetch_batched, in_list, query, values};
+use crate::storage::events::{Parts, load_events, load_page};
 use crate::storage::queues::{RecordHash, Renewal};
 use crate::storage::{LogWriter, Store};
 
 /// The most expired records that one transaction removes, which keeps it short.
 const EXPIRY_BATCH_ROWS: usize = 500;
+
+/// Selects the rows of `records` that meet a condition.
+macro_rules! select_records {
+    ($condition:literal) => {
+        concat!(
+            "SELECT event, source, record_key, digest, event_time, time, is_time_stated, expires, priority FROM records WHERE ",
+            $condition
+        )
+    };
+}
 
 fn decode_record(row: &Row) -> Result<CurrentRecord> {
     Ok(CurrentRecord {
@@ -21,6 +30,7 @@ fn decode_record(row: &Row) -> Result<CurrentRecord> {
         source: row.key("source")?,
         key: row.string("record_key")?,
         digest: row.string("digest")?,
+        event_time: row.time("event_time")?,
         time: row.time("time")?,
         is_time_stated: row.flag("is_time_stated")?,
         expires: row.optional_time("expires")?,
@@ -41,10 +51,9 @@ async fn read_records(
 ) -> Result<()> {
     let named = || keys.changing.union(&keys.repeated);
     ledger.add_current_records(if keys.load_all {
-        fetch_batched(connection, "SELECT * FROM records WHERE source IN", &[], in_list([source]), decode_record)
-            .await?
+        fetch_batched(connection, select_records!("source IN"), &[], in_list([source]), decode_record).await?
     } else {
-        let sql = "SELECT * FROM records WHERE source = $1 AND record_key IN";
+        let sql = select_records!("source = $1 AND record_key IN");
         fetch_batched(connection, sql, &values![source], in_list(named().map(String::as_str)), decode_record).await?
     });
     let missing = ledger.keys_without_current_record(source, named());
@@ -52,7 +61,33 @@ async fn read_records(
     Ok(())
 }
 
+/// The events of those records that are still current. Each has its record's expiry, which a renewal may have moved.
+pub(super) async fn current_events(
+    connection: &mut Connection,
+    positions: Vec<Position>,
+) -> Result<HashMap<Position, Event>> {
+    let sql = "SELECT event, expires FROM records WHERE event IN";
+    let records = fetch_batched(connection, sql, &[], in_list(positions), decode_expiry).await?;
+    let positions: Vec<_> = records.iter().map(|(event, _)| *event).collect();
+    let mut events = load_events(connection, &positions, Parts::Whole).await?;
+    for (position, expires) in records {
+        events.entry(position).and_modify(|event| event.expires = expires);
+    }
+    Ok(events)
+}
+
 impl Store {
+    /// The next page of the current records of a scope, in the order of their events' times.
+    pub async fn current_records_after(
+        &self,
+        after: (Timestamp, Position),
+        scope: &RecordScope,
+    ) -> Result<Page<(Position, Event)>> {
+        let connection = &mut self.readers.acquire().await?;
+        let positions = current_record_positions(connection, scope, after).await?;
+        load_page(connection, positions, |position| *position).await
+    }
+
     /// Loads the whole state of a few keys, sent records included. It takes no lock, so a commit may be changing that
     /// state.
     pub async fn read_key_state(&self, ledger: &mut KeyLedger, source: Key, keys: &KeysToLoad) -> Result<()> {
@@ -96,59 +131,17 @@ impl LogWriter {
         Ok(any.fetch_optional(&mut self.transaction).await?.is_some())
     }
 
+    /// The keys of a source's first few records.
+    pub async fn first_record_keys(&mut self, source: Key, limit: usize) -> Result<Vec<String>> {
+        let select =
+            query("SELECT record_key FROM records WHERE source = $1 ORDER BY event LIMIT $2", values![source, limit]);
+        select.fetch_all(&mut self.transaction).await?.iter().map(|row| row.string("record_key")).collect()
+    }
+
     /// One batch of the records that have expired, the earliest first.
     pub async fn expired_records(&mut self, now: Timestamp) -> Result<Vec<CurrentRecord>> {
-        let rows = query(
-            "SELECT * FROM records WHERE expires <= $1 ORDER BY expires LIMIT $2",
-            values![now, EXPIRY_BATCH_ROWS],
-        );
+        let rows = query(select_records!("expires <= $1 ORDER BY expires LIMIT $2"), values![now, EXPIRY_BATCH_ROWS]);
         rows.fetch_all(&mut self.transaction).await?.iter().map(decode_record).collect()
-    }
-
-    /// The keys of `sources` that a catch-up has to go through, with the memory that each will take. The current
-    /// records come first, in the order of their arrival. Then come the other keys that the routes may have been sent.
-    pub async fn key_summaries(&mut self, catch_up: &CatchUp, sources: BTreeSet<Key>) -> Result<Vec<KeySummary>> {
-        let mut sent_bytes = sent::bytes_by_key(&mut self.transaction, catch_up, &sources).await?;
-        let sql = "SELECT r.source, r.record_key, r.event, i.size AS bytes
-            FROM records r JOIN event_index i ON i.position = r.event
-            WHERE (r.expires IS NULL OR r.expires > $1) AND r.source IN";
-        let summary = |row: &Row| {
-            Ok(KeySummary {
-                source: row.key("source")?,
-                key: row.string("record_key")?,
-                event: Some(row.position("event")?),
-                event_bytes: row.amount("bytes")?,
-                sent_record_bytes: 0,
-            })
-        };
-        let mut keys = fetch_batched(&mut self.transaction, sql, &values![now()], in_list(sources), summary).await?;
-        for key in &mut keys {
-            key.sent_record_bytes = sent_bytes.remove(&(key.source, key.key.clone())).unwrap_or_default();
-        }
-        keys.extend(sent_bytes.into_iter().map(|((source, key), sent_record_bytes)| KeySummary {
-            source,
-            key,
-            event: None,
-            event_bytes: 0,
-            sent_record_bytes,
-        }));
-        keys.sort_by_key(|key| (key.event.is_none(), key.event));
-        Ok(keys)
-    }
-
-    /// The events of some current records. Each has its record's expiry, which a renewal may have moved.
-    pub async fn current_events(
-        &mut self,
-        positions: impl Iterator<Item = Position>,
-    ) -> Result<HashMap<Position, Event>> {
-        let sql = "SELECT event, expires FROM records WHERE event IN";
-        let records = fetch_batched(&mut self.transaction, sql, &[], in_list(positions), decode_expiry).await?;
-        let positions: Vec<_> = records.iter().map(|(event, _)| *event).collect();
-        let mut events = load_events(&mut self.transaction, &positions, Parts::Whole).await?;
-        for (position, expires) in records {
-            events.entry(position).and_modify(|event| event.expires = expires);
-        }
-        Ok(events)
     }
 
     /// Writes all that a journal changes in the state of keyed sources, and returns the queues that this has edited.
@@ -188,11 +181,25 @@ async fn write_current_records(connection: &mut Connection, Journal { records, .
     let deleted = in_list(records.deleted.iter().copied());
     execute_batched(connection, "DELETE FROM records WHERE event IN", &[], deleted).await?;
 
-    let sql = "INSERT INTO records (event, source, record_key, digest, time, is_time_stated, expires, priority) VALUES";
-    let rows = records.inserted.values().map(
-        |CurrentRecord { event, source, key, digest, time, is_time_stated, expires, priority }| {
-            values![*event, *source, key.as_str(), digest.as_str(), *time, *is_time_stated, *expires, *priority]
-        },
-    );
+    let sql =
+        "INSERT INTO records (event, source, record_key, loose_key, digest, event_time, time, is_time_stated, expires,
+        priority) VALUES";
+    let rows = records.inserted.values().map(|record| {
+        let CurrentRecord { event, source, key, digest, event_time, time, is_time_stated, expires, priority } = record;
+        let loose = Some(loose_key(key)).filter(|loose| loose != key);
+        let (key, digest) = (key.as_str(), digest.as_str());
+        values![
+            *event,
+            *source,
+            key,
+            loose.as_deref(),
+            digest,
+            *event_time,
+            *time,
+            *is_time_stated,
+            *expires,
+            *priority
+        ]
+    });
     execute_batched(connection, sql, &[], rows.collect()).await.map(drop)
 }

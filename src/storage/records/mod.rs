@@ -3,10 +3,17 @@
 //! - `current` has the current version of each key, and the time of each source's latest snapshot.
 //! - `tombstones` has the keys that a source held and no longer holds.
 //! - `sent` has the version of each record that each route was last sent.
+//! - `lookup` finds current records by their keys or their times.
+//! - `catch_ups` has the jobs that bring changed routes up to date, and `catch_up_keys` reads what they go through.
 //!
 //! A commit loads the rows of the keys that it touches into a `KeyLedger`. The engine works out the changes, and they
 //! come back in the commit's journal. Both steps happen under the log's lock.
 
+mod catch_up_keys;
+mod catch_ups;
 mod current;
+mod lookup;
 mod sent;
 mod tombstones;
+
+pub use catch_up_keys::{CatchUpCursor, CatchUpKey};

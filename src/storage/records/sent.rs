@@ -5,21 +5,32 @@
 use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 
-use hashbrown::HashMap;
-
 use crate::engine::routing::{CatchUp, Journal, RouteKey, SentRecord};
 use crate::model::{Id, Key, Label, Position, Result};
-use crate::storage::LogWriter;
 use crate::storage::backend::{
     Connection, PAGE_ROWS, Row, execute_batched, fetch_batched, in_list, query, values, visit_batched,
 };
 use crate::storage::events::{Parts, load_events};
+use crate::storage::{LogWriter, Store};
 
-const SELECT_BY_KEYS: &str = "SELECT * FROM holdings WHERE source = $1 AND record_key IN";
+/// Selects the rows of `holdings` that meet a condition.
+macro_rules! select_sent {
+    ($condition:literal) => {
+        concat!(
+            "SELECT position, source, record_key, subscription, consumer, event, size, label, priority, media_type, data
+                FROM holdings WHERE ",
+            $condition
+        )
+    };
+}
+
+const SELECT_BY_KEYS: &str = select_sent!("source = $1 AND record_key IN");
 /// Up to this many consumers get one indexed lookup each. For more, the rows of all consumers are read and filtered.
 const MAX_CONSUMER_LOOKUPS: usize = 8;
 /// Bounds the copies of subscriptions' selected data that are made while rows are written.
 const BATCH_BYTES: usize = 8 << 20;
+/// Keeps a transaction short.
+const DELETE_BATCH_ROWS: usize = 2000;
 
 /// An event that some routes were sent, with one of the labels that it was sent under.
 pub struct SentLabel {
@@ -28,14 +39,14 @@ pub struct SentLabel {
     pub label: Label,
 }
 
+pub(super) fn decode_route(row: &Row) -> Result<RouteKey> {
+    Ok(RouteKey { source: row.key("source")?, subscription: row.key("subscription")?, consumer: row.key("consumer")? })
+}
+
 fn decode_sent(row: &Row) -> Result<SentRecord> {
     Ok(SentRecord {
         position: row.position("position")?,
-        route: RouteKey {
-            source: row.key("source")?,
-            subscription: row.key("subscription")?,
-            consumer: row.key("consumer")?,
-        },
+        route: decode_route(row)?,
         key: row.string("record_key")?,
         event: row.position("event")?,
         size: row.amount("size")?,
@@ -70,28 +81,20 @@ impl LogWriter {
         Ok((bytes <= max_bytes).then_some(sent_records))
     }
 
-    /// The sent records of some keys, on the routes of a catch-up.
-    pub async fn sent_records_of_routes(
-        &mut self,
-        source: Key,
-        keys: &[&str],
-        catch_up: &CatchUp,
-    ) -> Result<Vec<SentRecord>> {
-        let consumers: BTreeSet<_> = catch_up.routes_from(source).map(|route| route.consumer).collect();
-        let by_consumer = "SELECT * FROM holdings WHERE source = $1 AND consumer = $2 AND record_key IN";
-        let statements = match catch_up.includes_all_routes || consumers.len() > MAX_CONSUMER_LOOKUPS {
-            true => vec![(SELECT_BY_KEYS, values![source].to_vec())],
-            false => consumers.into_iter().map(|consumer| (by_consumer, values![source, consumer].to_vec())).collect(),
-        };
-        let mut sent_records = Vec::new();
-        for (sql, shared) in statements {
-            let take = |row: &Row| {
-                sent_records.extend(Some(decode_sent(row)?).filter(|it| catch_up.includes(&it.route)));
-                Ok(ControlFlow::Continue(()))
-            };
-            visit_batched(&mut self.transaction, sql, &shared, in_list(keys.iter().copied()), take).await?;
+    /// Deletes one batch of what a deleted subscription or consumer was sent. If more is left, it notes that.
+    pub async fn delete_abandoned_sent_records(&mut self, entry: Key) -> Result<()> {
+        let mut deleted = 0;
+        for sql in [
+            "DELETE FROM holdings WHERE position IN (SELECT position FROM holdings WHERE subscription = $1 LIMIT $2)",
+            "DELETE FROM holdings WHERE position IN (SELECT position FROM holdings WHERE consumer = $1 LIMIT $2)",
+        ] {
+            deleted += query(sql, values![entry, DELETE_BATCH_ROWS]).execute(&mut self.transaction).await?;
         }
-        Ok(sent_records)
+        let sql = match deleted < DELETE_BATCH_ROWS as u64 {
+            true => "DELETE FROM abandoned_holdings WHERE entry_key = $1",
+            false => "INSERT INTO abandoned_holdings (entry_key) VALUES ($1) ON CONFLICT DO NOTHING",
+        };
+        self.defer(sql, values![entry]).await
     }
 
     /// Forgets what a queue was sent, so that the next catch-up sends it all its keyed records again.
@@ -132,48 +135,40 @@ impl LogWriter {
     }
 }
 
-/// For each key of `sources` that the routes of a catch-up may have been sent, a bound on the memory that its rows
-/// take.
-pub(super) async fn bytes_by_key(
+/// The sent records of some keys on the routes of a catch-up, or `None` if reading them takes more than `max_bytes`. What
+/// it does take is subtracted from that.
+pub(super) async fn read_of_routes(
     connection: &mut Connection,
+    source: Key,
+    keys: &[&str],
     catch_up: &CatchUp,
-    sources: &BTreeSet<Key>,
-) -> Result<HashMap<(Key, String), usize>> {
-    macro_rules! by {
-        ($column:literal) => {
-            concat!(
-                "SELECT source, record_key, COUNT(*) AS count, CAST(COALESCE(SUM(LENGTH(data)), 0) AS BIGINT) AS made
-                    FROM holdings WHERE ",
-                $column,
-                " IN {} GROUP BY source, record_key"
-            )
-        };
-    }
-    // As a rule all the routes go through one changed entry. Filtering by the shortest list finds that entry.
-    let mut sql = by!("source");
-    let mut filter = sources.clone();
-    let distinct = |part: fn(&RouteKey) -> Key| catch_up.routes.keys().map(part).collect::<BTreeSet<_>>();
-    for (other_sql, other_filter) in [
-        (by!("subscription"), distinct(|route| route.subscription)),
-        (by!("consumer"), distinct(|route| route.consumer)),
-    ] {
-        if !catch_up.includes_all_routes && other_filter.len() <= filter.len() {
-            sql = other_sql;
-            filter = other_filter;
-        }
-    }
-    let mut bytes_by_key = HashMap::new();
-    let add = |row: &Row| {
-        let source = row.key("source")?;
-        let key = row.string("record_key")?;
-        let bytes = row.amount::<usize>("count")? * (SentRecord::BYTES + key.len()) + row.amount::<usize>("made")?;
-        if sources.contains(&source) {
-            *bytes_by_key.entry((source, key)).or_default() += bytes;
-        }
-        Ok(ControlFlow::Continue(()))
+    max_bytes: &mut usize,
+) -> Result<Option<Vec<SentRecord>>> {
+    let consumers: BTreeSet<_> = catch_up.routes_from(source).map(|(route, _)| route.consumer).collect();
+    let by_consumer = select_sent!("source = $1 AND consumer = $2 AND record_key IN");
+    let statements = match catch_up.whole_sources.contains(&source) || consumers.len() > MAX_CONSUMER_LOOKUPS {
+        true => vec![(SELECT_BY_KEYS, values![source].to_vec())],
+        false => consumers.into_iter().map(|consumer| (by_consumer, values![source, consumer].to_vec())).collect(),
     };
-    visit_batched(connection, sql, &[], in_list(filter), add).await?;
-    Ok(bytes_by_key)
+    let mut sent_records = Vec::new();
+    for (sql, shared) in statements {
+        let take = |row: &Row| {
+            let sent = decode_sent(row)?;
+            *max_bytes = max_bytes.saturating_sub(sent.bytes());
+            sent_records.extend(Some(sent).filter(|it| catch_up.includes(&it.route)));
+            Ok(if *max_bytes == 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+        };
+        visit_batched(connection, sql, &shared, in_list(keys.iter().copied()), take).await?;
+    }
+    Ok((*max_bytes > 0).then_some(sent_records))
+}
+
+impl Store {
+    /// A deleted subscription or consumer that still has sent records, if there is one.
+    pub async fn entry_with_abandoned_sent_records(&self) -> Result<Option<Key>> {
+        let row = query("SELECT entry_key FROM abandoned_holdings LIMIT 1", []).fetch_optional(&self.readers).await?;
+        row.map(|row| row.key("entry_key")).transpose()
+    }
 }
 
 pub(super) async fn write(connection: &mut Connection, Journal { sent_records, .. }: &Journal) -> Result<()> {

@@ -39,7 +39,8 @@ fn decode_tombstone(row: &Row) -> Result<Tombstone> {
 }
 
 pub(super) async fn read(connection: &mut Connection, source: Key, keys: Vec<&str>) -> Result<Vec<Tombstone>> {
-    let sql = "SELECT * FROM former_records WHERE source = $1 AND record_key IN";
+    let sql =
+        "SELECT source, record_key, digest, time, told, seen FROM former_records WHERE source = $1 AND record_key IN";
     fetch_batched(connection, sql, &values![source], in_list(keys), decode_tombstone).await
 }
 

@@ -68,7 +68,8 @@ impl Store {
 
     /// The matching records, the newest first, each with its serial number.
     pub async fn audit_log(&self, filter: &AuditQuery) -> Result<Vec<(i64, AuditRecord)>> {
-        let sql = "SELECT * FROM audit WHERE number < $1 AND time >= $2 AND time <= $3 AND ($4 = '' OR who = $4)
+        let sql = "SELECT number, time, who, action, target, status, why, label, count
+            FROM audit WHERE number < $1 AND time >= $2 AND time <= $3 AND ($4 = '' OR who = $4)
                    AND ($5 = '' OR action = $5) AND ($6 = '' OR REPLACE(target, $6, '') <> target) ORDER BY number DESC LIMIT $7";
         let parameters = values![
             filter.before.unwrap_or(i64::MAX),

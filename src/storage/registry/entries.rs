@@ -2,16 +2,22 @@
 
 use std::sync::Arc;
 
-use futures_util::{Stream, TryStreamExt};
-
 use crate::engine::routing::{EntryContent, RegistryChange};
-use crate::model::{Content, EntryMetadata, Error, Id, Kind, Position, Result, StoredClaims};
+use crate::model::{Content, EntryMetadata, Error, Id, Kind, Position, RegistryVersion, Result, StoredClaims};
 use crate::storage::backend::{Connection, Row, query, values};
 use crate::storage::encryption::EncryptionKey;
 use crate::storage::{LogWriter, Store};
 
-/// How many rows one item of [`Store::changes_after`] has.
-const CHANGE_BATCH_ROWS: usize = 1024;
+/// Selects the rows of `entries` that meet a condition, for [`ChangeRow`].
+macro_rules! select_entries {
+    ($condition:literal) => {
+        concat!(
+            "SELECT kind, id, entry_key, owner, position, label, standing, media_type, body, credentials FROM entries WHERE ",
+            $condition
+        )
+    };
+}
+pub(super) use select_entries;
 
 /// An entry's last change as it is read back, before the engine compiles it.
 pub struct StoredChange {
@@ -38,11 +44,14 @@ impl ChangeRow {
     }
 }
 
-fn decode_change(row: &Row, key: &EncryptionKey) -> Result<StoredChange> {
+fn decode_kind(row: &Row) -> Result<Kind> {
     let tag = row.text("kind")?;
     let kind = Kind::ALL.into_iter().find(|kind| kind.tag() == tag);
-    let kind = kind
-        .ok_or_else(|| Error::internal(format!("the registry has a `{tag}`, which a later version of infod wrote")))?;
+    kind.ok_or_else(|| Error::internal(format!("the registry has a `{tag}`, which a later version of infod wrote")))
+}
+
+fn decode_change(row: &Row, key: &EncryptionKey) -> Result<StoredChange> {
+    let kind = decode_kind(row)?;
     let mut body = row.optional_bytes("body")?.map(<[u8]>::to_vec).unwrap_or_default();
     if let Some(credentials) = row.optional_text("credentials")? {
         body = key.join_entry(kind, row.text("id")?, &body, credentials)?;
@@ -68,30 +77,11 @@ async fn last_change(
     kind: Kind,
     id: &Id,
 ) -> Result<Option<StoredChange>> {
-    let row = query("SELECT * FROM entries WHERE kind = $1 AND id = $2", values![kind.tag(), id.as_str()]);
+    let row = query(select_entries!("kind = $1 AND id = $2"), values![kind.tag(), id.as_str()]);
     row.fetch_optional(connection).await?.as_ref().map(|row| decode_change(row, key)).transpose()
 }
 
 impl Store {
-    /// The last change of each entry that has changed after a position, in batches. One statement reads them all, so
-    /// together they give the registry exactly as it stood at the last of them.
-    pub fn changes_after(&self, position: Position) -> impl Stream<Item = Result<Vec<ChangeRow>>> {
-        let rows = query("SELECT * FROM entries WHERE position > $1 ORDER BY position", values![position])
-            .fetch(&self.readers);
-        let key = Arc::clone(&self.key);
-        rows.map_ok(move |row| ChangeRow::new(row, &key))
-            .try_chunks(CHANGE_BATCH_ROWS)
-            .map_err(|failed| failed.1.into())
-    }
-
-    pub async fn has_changed_after(&self, kind: Kind, position: Position) -> Result<bool> {
-        let row = query(
-            "SELECT position FROM entries WHERE position > $1 AND kind = $2 LIMIT 1",
-            values![position, kind.tag()],
-        );
-        Ok(row.fetch_optional(&self.readers).await?.is_some())
-    }
-
     pub async fn entry(&self, kind: Kind, id: &Id) -> Result<Option<StoredChange>> {
         last_change(&mut self.readers.acquire().await?, &self.key, kind, id).await
     }
@@ -101,6 +91,18 @@ impl LogWriter {
     /// The last metadata of an id, even if its entry is deleted.
     pub async fn last_metadata(&mut self, kind: Kind, id: &Id) -> Result<Option<EntryMetadata>> {
         Ok(last_change(&mut self.transaction, &self.key, kind, id).await?.map(|change| change.meta))
+    }
+
+    /// The entries that have been written or deleted after a position, or `None` if there are more than `limit`.
+    pub async fn entries_changed_after(&mut self, position: Position, limit: usize) -> Result<Option<Vec<(Kind, Id)>>> {
+        if position == self.registry.position {
+            return Ok(Some(Vec::new()));
+        }
+        let select = query("SELECT kind, id FROM entries WHERE position > $1 LIMIT $2", values![position, limit + 1]);
+        let rows = select.fetch_all(&mut self.transaction).await?;
+        (rows.len() <= limit)
+            .then(|| rows.iter().map(|row| Ok((decode_kind(row)?, row.parsed("id")?))).collect())
+            .transpose()
     }
 
     /// Overwrites an entry's row with a change, and creates or deletes the state that belongs to the entry. The
@@ -135,7 +137,7 @@ impl LogWriter {
             ],
         )
         .await?;
-        self.registry_position = meta.position;
+        self.registry = RegistryVersion { position: meta.position, stamp: self.next_stamp };
         self.update_entry_state(change).await
     }
 }

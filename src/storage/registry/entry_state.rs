@@ -14,9 +14,9 @@ impl LogWriter {
             Kind::Source => &["DELETE FROM records WHERE source = $1", "DELETE FROM holdings WHERE source = $1"],
             Kind::Subscription => {
                 self.end_activity(key).await?;
-                &["DELETE FROM holdings WHERE subscription = $1"]
+                return self.delete_abandoned_sent_records(key).await;
             }
-            Kind::Consumer => &["DELETE FROM holdings WHERE consumer = $1"],
+            Kind::Consumer => return self.delete_abandoned_sent_records(key).await,
             Kind::Peer => {
                 self.lock_intake().await?;
                 &["DELETE FROM links WHERE peer = $1"]

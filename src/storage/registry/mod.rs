@@ -8,6 +8,8 @@ mod audit;
 mod demands;
 mod entries;
 mod entry_state;
+mod history;
+mod holds;
 mod results;
 
 pub use audit::AuditQuery;

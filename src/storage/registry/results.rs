@@ -17,7 +17,7 @@ pub struct StandingResults {
 }
 
 async fn read(connection: &mut Connection, key: Key) -> Result<Option<StandingResults>> {
-    let select = query("SELECT * FROM results WHERE query = $1", values![key]);
+    let select = query("SELECT position, solutions, label, failure FROM results WHERE query = $1", values![key]);
     let Some(row) = select.fetch_optional(connection).await? else { return Ok(None) };
     Ok(Some(StandingResults {
         position: row.position("position")?,

@@ -5,3 +5,4 @@ mod nonces;
 mod receipts;
 
 pub use receipts::IdempotencyReceipt;
+pub(super) use receipts::pack_receipts;

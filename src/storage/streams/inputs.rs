@@ -10,18 +10,19 @@ use crate::engine::patterns::{InputState, InputStates};
 use crate::engine::routing::{InputStep, Journal, JournalInput, StoredInput};
 use crate::model::{Event, Key, Label, Position, Result, StreamInput};
 use crate::storage::backend::{
-    PAGE_ROWS, Page, Query, Row, Value, execute_batched, fetch_batched, in_list, query, values,
+    Inserts, PAGE_ROWS, Page, Query, Row, Value, execute_batched, fetch_batched, in_list, query, values,
 };
 use crate::storage::events::load_page;
+use crate::storage::log::watermark;
 use crate::storage::{LogWriter, Store};
 
 const INSERT_INPUTS: &str =
-    "INSERT INTO inputs (position, reader, version, consumer, event, label, allowance, is_past, retracts) VALUES";
+    "INSERT INTO inputs (position, event, reader, version, consumer, label, allowance, is_past, retracts)";
 
 /// Selects a page of inputs, for [`Store::input_page`].
 macro_rules! inputs {
     ($condition:literal) => {
-        concat!("SELECT * FROM inputs i WHERE ", $condition, " ORDER BY i.reader, i.position LIMIT $1")
+        concat!("SELECT position, reader, version, consumer, event, label, allowance, is_past, retracts, state FROM inputs i WHERE ", $condition, " ORDER BY i.reader, i.position LIMIT $1")
     };
 }
 
@@ -58,6 +59,32 @@ fn decode_input(row: &Row, event: Event) -> Result<StoredInput> {
     Ok(StoredInput { position: row.position("position")?, input, event, state: fate })
 }
 
+/// Makes the row of a retraction. Its version is its own position, so the processor's current definition handles it.
+fn retraction(position: Position, WindowInput { processor, event, position: retracted }: WindowInput) -> [Value; 9] {
+    values![position, event, processor, position, Key::default(), &Label::default(), 0_usize, false, retracted]
+}
+
+/// Makes the rows of a journal's inputs and retractions, at the positions that follow `after`.
+fn input_rows(journal: &Journal, after: Position) -> impl Iterator<Item = [Value; 9]> {
+    let mut positions = vec![Position::default(); journal.inputs.len()];
+    journal.input_steps().zip(after.0 + 1..).map(move |(InputStep { index, is_retraction }, position)| {
+        let JournalInput { event, input, .. } = &journal.inputs[index];
+        let StreamInput { processor, version, consumer, label, allowance, is_past, .. } = input;
+        if is_retraction {
+            let retracted = WindowInput { processor: *processor, event: *event, position: positions[index] };
+            return retraction(Position(position), retracted);
+        }
+        positions[index] = Position(position);
+        values![position, *event, *processor, *version, *consumer, label, *allowance, *is_past, None::<Position>]
+    })
+}
+
+/// Adds the inputs of a journal that ends no keyed record, and returns the last position that is then taken.
+pub fn pack_inputs(journal: &Journal, inserts: &mut Inserts) -> Position {
+    inserts.add(INSERT_INPUTS, 2, input_rows(journal, journal.position).collect());
+    Position(journal.position.0 + journal.inputs.len() as i64)
+}
+
 impl LogWriter {
     /// The stored inputs of compositions whose keyed records the journal replaces or removes.
     async fn inputs_of_ended_records(&mut self, journal: &Journal) -> Result<Vec<WindowInput>> {
@@ -80,42 +107,24 @@ impl LogWriter {
     /// Writes the journal's inputs and retractions. Records from earlier commits that the journal ends are retracted
     /// first, so they leave their windows before any new input enters.
     pub(in crate::storage) async fn write_inputs(&mut self, journal: &Journal) -> Result<()> {
-        let mut rows = Vec::new();
-        for input in self.inputs_of_ended_records(journal).await? {
-            rows.push(self.retraction(input));
-        }
-        let mut positions = vec![Position::default(); journal.inputs.len()];
-        for InputStep { index, is_retraction } in journal.input_steps() {
-            let JournalInput { event, input, .. } = &journal.inputs[index];
-            let StreamInput { processor, version, consumer, label, allowance, is_past, .. } = input;
-            rows.push(if is_retraction {
-                self.retraction(WindowInput { processor: *processor, event: *event, position: positions[index] })
-            } else {
-                positions[index] = self.next_position();
-                values![
-                    positions[index],
-                    *processor,
-                    *version,
-                    *consumer,
-                    *event,
-                    label,
-                    *allowance,
-                    *is_past,
-                    None::<Position>
-                ]
-            });
-            if rows.len() >= PAGE_ROWS {
-                execute_batched(&mut self.transaction, INSERT_INPUTS, &[], std::mem::take(&mut rows)).await?;
+        let ended = self.inputs_of_ended_records(journal).await?;
+        let retractions: Vec<_> = ended.into_iter().map(|input| retraction(self.next_position(), input)).collect();
+        self.insert_inputs(retractions).await?;
+        let mut rows = input_rows(journal, self.position);
+        loop {
+            let page: Vec<_> = rows.by_ref().take(PAGE_ROWS).collect();
+            if page.is_empty() {
+                return Ok(());
             }
+            self.position.0 += page.len() as i64;
+            self.insert_inputs(page).await?;
         }
-        execute_batched(&mut self.transaction, INSERT_INPUTS, &[], rows).await.map(drop)
     }
 
-    /// Makes the row of a retraction. Its version is its own position, so the processor's current definition handles
-    /// it.
-    fn retraction(&mut self, WindowInput { processor, event, position: retracted }: WindowInput) -> [Value; 9] {
-        let position = self.next_position();
-        values![position, processor, position, Key::default(), event, &Label::default(), 0_usize, false, retracted]
+    async fn insert_inputs(&mut self, rows: Vec<[Value; 9]>) -> Result<()> {
+        let mut inserts = Inserts::default();
+        inserts.add(INSERT_INPUTS, 2, rows);
+        inserts.execute(&mut self.transaction).await
     }
 
     /// Stores the new states of processed inputs, and raises the version. If another gateway has settled since
@@ -173,10 +182,12 @@ impl Store {
     /// The inputs of a definition are left out until all its retired predecessors are done.
     pub async fn waiting_input_page(&self, after: Key) -> Result<Page<StoredInput>> {
         let sql = inputs!(
-            "i.state = 0 AND i.reader > $2
+            "i.state = 0 AND i.reader > $2 AND i.position + 0 <= $3
              AND NOT EXISTS (SELECT 1 FROM retired_readers r WHERE r.entry_key = i.reader AND r.until <= i.version)"
         );
-        self.input_page(query(sql, values![PAGE_ROWS, after])).await
+        // A takeover reads the held inputs by position, and must find the order in which they were processed.
+        let up_to = watermark(&mut self.readers.acquire().await?).await?;
+        self.input_page(query(sql, values![PAGE_ROWS, after, up_to])).await
     }
 
     /// A page of the inputs that a processor has processed and not dropped.
@@ -196,7 +207,9 @@ impl Store {
         if items.is_empty() && !positions.is_empty() {
             // A replay has read their events just before retention deleted them. They would fill this page for ever.
             let sql = "DELETE FROM inputs WHERE position IN";
-            execute_batched(&mut self.writers.acquire().await?, sql, &[], in_list(positions)).await?;
+            let mut transaction = self.writers.begin().await?;
+            execute_batched(&mut transaction, sql, &[], in_list(positions)).await?;
+            transaction.commit().await?;
         }
         let items = items.into_iter().map(|((_, row), event)| decode_input(&row, event)).collect::<Result<_>>()?;
         Ok(Page { items, has_more })

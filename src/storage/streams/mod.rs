@@ -5,7 +5,7 @@
 //! - `retired` has the former definitions that still have inputs to process.
 //! - `lease` says which gateway runs the processors.
 //!
-//! The first three change only under the log's lock, in the same transaction as the events that a processor emits.
+//! Apart from new inputs, the first three change only under the log's lock, in the same transaction as the events that a processor emits.
 
 mod inputs;
 mod lease;
@@ -13,5 +13,6 @@ mod replays;
 mod retired;
 
 pub use inputs::CompositionBacklog;
+pub(super) use inputs::pack_inputs;
 pub use lease::{STREAM_LEASE, StreamLease};
 pub use replays::ReplayCursor;

@@ -7,6 +7,7 @@
 use crate::model::{EntryMetadata, Event, Key, Position, Result, Timestamp};
 use crate::storage::backend::{Page, Row, query, values};
 use crate::storage::events::{MAX_SPAN_MILLIS, TimeRange, load_page, positions_by_time, positions_in_order};
+use crate::storage::log::watermark;
 use crate::storage::{LogWriter, Store};
 
 /// How far a replay has got.
@@ -29,9 +30,10 @@ impl ReplayCursor {
 
 impl Store {
     pub async fn replay_cursor(&self, subscription: Key) -> Result<Option<ReplayCursor>> {
-        let row = query("SELECT * FROM replays WHERE subscription = $1", values![subscription])
-            .fetch_optional(&self.readers)
-            .await?;
+        let row =
+            query("SELECT since, written, time, position FROM replays WHERE subscription = $1", values![subscription])
+                .fetch_optional(&self.readers)
+                .await?;
         let decode = |row: Row| {
             Ok(ReplayCursor {
                 since: row.time("since")?,
@@ -57,7 +59,8 @@ impl Store {
             position = written;
         }
         let is_owed = |position, time| time >= since.as_millisecond() || position > written;
-        let positions = positions_in_order(connection, position, is_owed).await?;
+        let up_to = watermark(connection).await?;
+        let positions = positions_in_order(connection, position, up_to, is_owed).await?;
         load_page(connection, positions, |position| *position).await
     }
 }

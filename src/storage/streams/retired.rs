@@ -31,8 +31,9 @@ impl Store {
 
     /// The definition that the change at `until` retired.
     pub async fn retired_entry(&self, until: Position) -> Result<Option<ChangeRow>> {
-        let row =
-            query("SELECT *, CAST(NULL AS TEXT) AS credentials FROM retired_readers WHERE until = $1", values![until]);
+        let sql = "SELECT kind, id, entry_key, owner, position, label, standing, media_type, body, CAST(NULL AS TEXT) AS credentials
+            FROM retired_readers WHERE until = $1";
+        let row = query(sql, values![until]);
         Ok(row.fetch_optional(&self.readers).await?.map(|row| ChangeRow::new(row, &self.key)))
     }
 }

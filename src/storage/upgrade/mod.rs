@@ -10,6 +10,7 @@
 mod charsets;
 mod geojson_edges;
 mod key_rotation;
+mod loose_keys;
 mod packed_log;
 
 use crate::model::{Error, Result};
@@ -37,6 +38,7 @@ async fn run(name: &str, log: &mut LogWriter) -> Result<()> {
     match name {
         "charsets" => charsets::run(log).await,
         "geojson_edges" => geojson_edges::run(log).await,
+        "loose_keys" => loose_keys::run(log).await,
         "packed_log" => packed_log::run(log).await,
         _ => Err(Error::invalid(format!("the upgrade `{name}` belongs to a later version of infod; run that version"))),
     }

@@ -1,7 +1,5 @@
 //! Packs the events and notifications of a database that has a row for each, and drops the tables of those rows.
 
-use futures_util::TryStreamExt;
-
 use crate::model::{AccessAttributes, Error, Event, Key, Label, NotificationId, Position, Result};
 use crate::storage::LogWriter;
 use crate::storage::backend::{Connection, Inserts, Query, Row, query, values};
@@ -50,12 +48,12 @@ pub(super) async fn run(log: &mut LogWriter) -> Result<()> {
 
 /// The position of the last row that fits in a batch, or `None` if no row is left.
 async fn end_of_batch(connection: &mut Connection, sizes: Query) -> Result<Option<Position>> {
-    let mut rows = sizes.fetch(connection);
     let mut last = None;
     let mut bytes = 0;
-    while bytes < BATCH_BYTES as i64
-        && let Some(row) = rows.try_next().await?
-    {
+    for row in sizes.fetch_all(connection).await? {
+        if bytes >= BATCH_BYTES as i64 {
+            break;
+        }
         bytes += row.optional_integer("bytes")?.unwrap_or(0);
         last = Some(row.position("position")?);
     }

@@ -11,6 +11,7 @@ use crate::broker::ingest::parameters::Parameters;
 use crate::broker::ingest::publication::Publication;
 use crate::broker::ingest::record_keys::{check_empty_snapshot, key_of, replaced_by, version_of};
 use crate::broker::ingest::row_cache::{self, KnownRow, KnownRows, RowDigest};
+use crate::engine::budget::stop_if_unwanted;
 use crate::engine::formats::records::cloud_events::EventPayload;
 use crate::engine::formats::records::{
     self, Record, RowFormat, ScannedBody, ScannedRecord, check_batch_size, locate_error, row_place,
@@ -215,6 +216,7 @@ impl EventBuilder<'_> {
         EventContent { content, record, scanned, original, row_digest }: EventContent,
     ) -> Result<()> {
         let Self { publication, source, snapshot, limits, .. } = *self;
+        stop_if_unwanted();
         check_batch_size(self.lifted.count(), limits)?;
         let mut event = Event::new(EventKind::Published, &source.meta.id, &source.meta.owner, content);
         event.original = original;

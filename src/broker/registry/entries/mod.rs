@@ -4,6 +4,7 @@
 //! Compiling and showing run on workers, and only the last step of a write holds the log's lock.
 
 mod composites;
+mod delete;
 mod form;
 mod member;
 mod properties;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::write::Compiled;
 use crate::broker::registry::Registry;
 use crate::broker::registry::checks::validate_place;
 use crate::broker::registry::request::{Target, Versioned};
@@ -13,7 +14,8 @@ use crate::engine::formats::records::{Row, digest};
 use crate::engine::formats::{Format, records};
 use crate::engine::routing::{EntryContent, Snapshot, VisibleRegistry};
 use crate::model::{
-    Content, CsvOptions, Error, ErrorKind, Id, Json, Kind, Label, Limits, Profile, Result, VocabularyKind,
+    Content, CsvOptions, EntryMetadata, Error, ErrorKind, Id, Json, Kind, Label, Limits, Profile, Result,
+    VocabularyKind,
 };
 
 /// A member with one of its property records written or deleted.
@@ -84,6 +86,12 @@ fn read_record(snapshot: &Snapshot, kind: Kind, id: &Id, vocabulary: &Id, is_new
     let (meta, member) = snapshot.member(kind, id).ok_or_else(|| kind.not_found(id))?;
     let record = member.profile().property_record(vocabulary).ok_or_else(|| no_record_error(kind, id, vocabulary))?;
     Ok(Versioned::new(record.value(), meta, is_new))
+}
+
+impl Compiled for RecordEdit {
+    fn preview(&self, id: &Id, previous: Option<&EntryMetadata>) -> Option<(EntryMetadata, EntryContent)> {
+        self.entry.preview(id, previous)
+    }
 }
 
 /// Commits a change of one part of an entry. Attesting does not count as replacing, so it keeps the stored claims.

@@ -49,7 +49,7 @@ impl Registry {
             };
             Ok(Versioned::new(view, &entry.meta, is_creator))
         };
-        let mut read = self.workers.run(read).await?;
+        let mut read = self.workers.run(caller.name(), read).await?;
         if !is_creator && let EntryView::Full(form) = &mut read.value {
             F::add_runtime_state(std::slice::from_mut(form), self, caller, &snapshot_used).await?;
         }
@@ -76,7 +76,7 @@ impl Registry {
                 |entry| F::show(entry, &view),
             ))
         };
-        let mut page = self.workers.run(list).await?;
+        let mut page = self.workers.run(caller.name(), list).await?;
         F::add_runtime_state(&mut page.items, self, caller, &snapshot_used).await?;
         Ok(page)
     }

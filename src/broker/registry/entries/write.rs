@@ -1,4 +1,4 @@
-//! Creating, replacing and deleting entries of any kind.
+//! Creating and replacing entries of any kind.
 //!
 //! Compiling an entry can be slow, and the log's lock stops all publishing. So a write is optimistic: it compiles on a
 //! worker, then takes the lock, and starts again if anything that it compiled against has changed in between.
@@ -12,9 +12,9 @@ use crate::broker::registry::checks::check_reference;
 use crate::broker::registry::request::{EntryView, Target, Versioned};
 use crate::broker::registry::transaction::Transaction;
 use crate::engine::access::{Principal, Role};
-use crate::engine::routing::{EntryContent, Snapshot};
+use crate::engine::routing::{EntryContent, RegistryChange, Snapshot};
 use crate::model::forms::ConsumerForm;
-use crate::model::{EntryMetadata, Error, Id, Kind, Label, Limits, Owner, Position, Result, StoredClaims};
+use crate::model::{EntryMetadata, Error, Id, Key, Kind, Label, Limits, Owner, Position, Result, StoredClaims};
 
 /// A form that has been compiled for its owner.
 struct CompiledEntry {
@@ -29,6 +29,34 @@ struct CompiledWrite {
     compiled: CompiledEntry,
     /// A new consumer that the entry names, with its id.
     companion: Option<(Id, CompiledEntry)>,
+}
+
+/// The outcome of compiling, from which the routes of a change can be surveyed.
+pub trait Compiled: Send + 'static {
+    /// The entry as it will be written, but for its key and its position. `previous` is its metadata so far.
+    fn preview(&self, id: &Id, previous: Option<&EntryMetadata>) -> Option<(EntryMetadata, EntryContent)>;
+}
+
+/// An amendment of an existing entry.
+impl Compiled for EntryContent {
+    fn preview(&self, _: &Id, previous: Option<&EntryMetadata>) -> Option<(EntryMetadata, EntryContent)> {
+        Some((previous?.clone(), self.clone()))
+    }
+}
+
+impl Compiled for CompiledWrite {
+    fn preview(&self, id: &Id, _: Option<&EntryMetadata>) -> Option<(EntryMetadata, EntryContent)> {
+        let CompiledEntry { content, owner, label, stored_claims } = &self.compiled;
+        let meta = EntryMetadata {
+            id: id.clone(),
+            key: Key::default(),
+            owner: owner.clone(),
+            position: Position::default(),
+            label: label.clone(),
+            stored_claims: stored_claims.clone().into(),
+        };
+        Some((meta, content.clone()))
+    }
 }
 
 /// The versions of all that compiling an entry depends on. While they are the same, the result is still valid.
@@ -174,7 +202,7 @@ impl Registry {
     /// Runs `build` on a worker, and then begins a transaction in which its result is still valid.
     ///
     /// It repeats both if the entry, a vocabulary or a principal's record changes before it has the lock.
-    pub(in crate::broker::registry) async fn compile_and_begin<T: Send + 'static>(
+    pub(in crate::broker::registry) async fn compile_and_begin<T: Compiled>(
         &self,
         caller: &Principal,
         kind: Kind,
@@ -190,21 +218,19 @@ impl Registry {
                 caller.require_owner_or_admin(kind, meta)?;
             }
             let inputs = CompileInputs::of(&snapshot, kind, id);
-            let compiled = self.workers.run(move || build(&snapshot)).await?;
-            let transaction = self.begin(Some(caller)).await?;
+            let (own_id, limits) = (id.clone(), self.replica.limits);
+            let prepare = move || {
+                let compiled = build(&snapshot)?;
+                let preview = compiled.preview(&own_id, snapshot.meta(kind, &own_id));
+                let change = preview.map(|(meta, content)| RegistryChange { kind, meta, content: Some(content) });
+                Ok((change.and_then(|change| snapshot.survey_routes(change, &limits)), compiled))
+            };
+            let (survey, compiled) = self.workers.run(caller.name(), prepare).await?;
+            let mut transaction = self.begin(Some(caller)).await?;
+            transaction.survey = survey;
             if CompileInputs::of(&transaction.before, kind, id) == inputs {
                 return Ok((transaction, compiled));
             }
         }
-    }
-
-    /// Deletes an entry. With the target's `cascade`, the entries that refer to it are changed or deleted too.
-    pub async fn delete<F: Form>(&self, caller: &Principal, target: &Target) -> Result<()> {
-        caller.require_role_for(F::KIND)?;
-        self.wait_for_composites(caller, F::KIND, &target.id).await?;
-        let mut transaction = self.begin(Some(caller)).await?;
-        transaction.require_changeable(caller, F::KIND, target)?;
-        transaction.delete(caller, F::KIND, &target.id, target.cascade)?;
-        transaction.commit().await.map(drop)
     }
 }

@@ -121,7 +121,7 @@ impl Registry {
             }
             Ok(AddedDeclarations { subscriptions, others })
         };
-        let AddedDeclarations { subscriptions, others } = self.workers.run(compile).await?;
+        let AddedDeclarations { subscriptions, others } = self.workers.run(&Owner::of_peer(node), compile).await?;
         let mut transaction = self.begin(None).await?;
         let before = Arc::clone(&transaction.before);
         let held = before.held_fingerprints(node);

@@ -5,5 +5,6 @@
 
 mod backlog_quotas;
 mod expiry;
+mod keyed_records;
 mod standing_queries;
 mod transient;

@@ -94,8 +94,9 @@ impl Registry {
     ) -> Result<(Vec<String>, Label)> {
         let public_url = self.delivery.settings.public_url.clone();
         let limits = self.replica.limits;
+        let owner = query.meta.owner.clone();
         self.workers
-            .run(move || {
+            .run(&owner, move || {
                 let visible = snapshot.visible_to(query_reader(&snapshot, &query));
                 if let Some(lookup) = &query.spec.lookup {
                     let lookup = Lookup { min_score: lookup.min_score.or(Some(DEFAULT_MIN_SCORE)), ..lookup.clone() };

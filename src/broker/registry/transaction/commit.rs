@@ -1,6 +1,7 @@
 //! Writing the changes of a transaction to the log, with all that follows from them.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use hashbrown::HashSet;
 
@@ -8,8 +9,12 @@ use super::Transaction;
 use crate::broker::commit::LogTransaction;
 use crate::broker::queues::relabel_sent_records;
 use crate::broker::registry::Registry;
-use crate::engine::routing::{ReviewCause, Snapshot};
+use crate::engine::routing::{AppliedChanges, ReviewCause, Snapshot};
 use crate::model::{Kind, Result, now};
+
+/// A request is answered after this long, even if its routes are still being sent their current records.
+const MAX_WAIT_FOR_CATCH_UP: Duration = Duration::from_secs(20);
+const MAX_CHANGES_SINCE_SURVEY: usize = 10_000;
 
 impl Transaction<'_> {
     /// Commits the changes, and returns the registry with them. The same commit holds, in this order:
@@ -17,22 +22,34 @@ impl Transaction<'_> {
     /// 1. what the caller has put in the log's journal;
     /// 2. the removal of the records of deleted keyed sources;
     /// 3. the changes, the retirement of the stream processors that they end, and their audit records;
-    /// 4. notices of changed routes, and the current records that keyed sources owe to newly opened routes;
+    /// 4. notices of changed routes, and the current records that keyed sources owe to them, or a job that sends those;
     /// 5. requests to review the queued notifications that the changes may affect.
     pub async fn commit(self) -> Result<Arc<Snapshot>> {
         let Self {
-            registry: Registry { replica, delivery, .. },
+            registry: Registry { replica, delivery, log: commit_log, .. },
+            author,
+            survey,
             mut log,
             before,
-            after,
+            mut after,
             changes,
             audit_records,
             catch_up_all_routes,
             term_labels_changed,
             ..
         } = self;
+        if !changes.is_empty() {
+            after.stamp = log.writer().next_stamp();
+        }
         let after = Arc::new(after);
         let limits = replica.limits;
+        let survey = match survey {
+            Some(survey) => {
+                let changed = log.writer().entries_changed_after(survey.position, MAX_CHANGES_SINCE_SURVEY).await?;
+                changed.and_then(|changed| survey.with_changes(changed, &after))
+            }
+            None => None,
+        };
         // What the caller has put in the journal comes before the changes.
         log.flush().await?;
         for change in changes.iter().filter(|change| change.kind == Kind::Source) {
@@ -69,11 +86,16 @@ impl Transaction<'_> {
         let changed: Vec<_> = changes.iter().map(|change| (change.kind, change.meta.clone())).collect();
         let next = Arc::clone(&after);
         let write_notices = move |log: &mut LogTransaction| {
-            let mut catch_up = next.write_route_notices(&before, &changed, &mut log.journal, &limits);
-            catch_up.includes_all_routes |= catch_up_all_routes;
-            log.catch_up(&catch_up, &next, &limits)
+            let applied =
+                AppliedChanges { before: &before, written: &changed, survey: survey.as_ref(), term_labels_changed };
+            let mut catch_up = next.write_route_notices(applied, &mut log.journal, &limits);
+            if catch_up_all_routes {
+                catch_up.include_all_routes(&next);
+            }
+            log.start_catch_up(catch_up, &next)
         };
-        (log, ()) = log.run_blocking(write_notices).await?;
+        let job;
+        (log, job) = log.run_blocking(write_notices).await?;
         log.flush().await?;
         if reviews.contains(&ReviewCause::Terms) {
             relabel_sent_records(log.writer(), &after, &limits).await?;
@@ -86,6 +108,11 @@ impl Transaction<'_> {
         // A replaced consumer may have a backlog that its new endpoint can take.
         let replaced = changes.iter().filter(|change| change.kind == Kind::Consumer && !change.meta.is_first_version());
         delivery.resume_queues(&after, replaced.map(|change| change.meta.key));
+        if let Some(job) = job {
+            commit_log
+                .finish_catch_up(job, if author.is_some() { MAX_WAIT_FOR_CATCH_UP } else { Duration::ZERO })
+                .await;
+        }
         Ok(after)
     }
 }

@@ -27,7 +27,7 @@ use super::checks::{check_lowering, protecting_label};
 use super::request::Target;
 use crate::broker::commit::LogTransaction;
 use crate::engine::access::{Principal, Role};
-use crate::engine::routing::{EntryContent, RegistryChange, Snapshot};
+use crate::engine::routing::{EntryContent, RegistryChange, RouteSurvey, Snapshot};
 use crate::model::{AuditRecord, EntryMetadata, Error, Id, Key, Kind, LINK_PREFIX, Label, Limits, Owner, Result};
 
 /// A set of changes in the making. It holds the log's lock, and dropping it writes nothing.
@@ -50,6 +50,8 @@ pub struct Transaction<'a> {
     pub catch_up_all_routes: bool,
     /// Whether the labels of terms may have changed, so that queued notifications have to be reviewed.
     pub term_labels_changed: bool,
+    /// What was found out beforehand about the routes of the entry that is written.
+    pub survey: Option<RouteSurvey>,
 }
 
 impl Registry {
@@ -74,6 +76,7 @@ impl Registry {
             former_label: Label::default(),
             catch_up_all_routes: false,
             term_labels_changed: false,
+            survey: None,
         })
     }
 }

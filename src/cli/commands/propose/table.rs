@@ -7,6 +7,7 @@ use sqlx::{Connection, FromRow, PgConnection, SqliteConnection, query_as, query_
 
 use crate::engine::schema::Column;
 use crate::model::{Error, Result, suggestion};
+use crate::server::PostgresUrl;
 
 const SQLITE_COLUMNS: &str = r#"SELECT name, type AS sql_type, "notnull" OR pk > 0 AS is_required
     FROM pragma_table_xinfo($1) WHERE hidden <> 1 ORDER BY cid"#;
@@ -41,7 +42,7 @@ enum TableLookup {
 /// Reads the columns of a table or view. `database` is a Postgres URL, or the path of a SQLite file.
 pub async fn read_columns(database: &str, table: &str) -> Result<Vec<Column>> {
     let lookup = match database.starts_with("postgres://") || database.starts_with("postgresql://") {
-        true => look_up_in_postgres(database, table).await,
+        true => look_up_in_postgres(&PostgresUrl::parse(database)?, table).await,
         false => look_up_in_sqlite(Path::new(database.trim_start_matches("sqlite://")), table).await,
     };
     match lookup.map_err(|error| Error::invalid(format!("cannot read the database: {error}")))? {
@@ -57,8 +58,8 @@ pub async fn read_columns(database: &str, table: &str) -> Result<Vec<Column>> {
     }
 }
 
-async fn look_up_in_postgres(url: &str, table: &str) -> sqlx::Result<TableLookup> {
-    let mut connection = PgConnection::connect(url).await?;
+async fn look_up_in_postgres(url: &PostgresUrl, table: &str) -> sqlx::Result<TableLookup> {
+    let mut connection = PgConnection::connect_with(&url.options()?).await?;
     let columns = query_as(POSTGRES_COLUMNS).bind(table).fetch_all(&mut connection).await?;
     if columns.is_empty() {
         return query_scalar(POSTGRES_TABLES).fetch_all(&mut connection).await.map(TableLookup::Missing);

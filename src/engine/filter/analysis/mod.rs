@@ -3,6 +3,7 @@
 //! | Module | The question that it answers | Used for |
 //! |---|---|---|
 //! | [`probes`] | Which look-ups must succeed for a record to pass? | The matching index |
+//! | [`values`] | Which values must a field have? | Looking up keyed records |
 //! | [`zone`] | In which area must a record lie? | The R-tree of subscriptions |
 //! | [`narrow`] | Which [`region`] of values may be wanted? | Telling sources and peers what is in demand |
 //! | [`implication`] | Does one filter cover another? | Sending fewer subscriptions to peers |
@@ -21,6 +22,7 @@ mod keys;
 mod narrow;
 mod probes;
 mod region;
+mod values;
 mod zone;
 
 pub use anonymise::without_party_conditions;

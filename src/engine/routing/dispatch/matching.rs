@@ -138,8 +138,8 @@ impl Snapshot {
         Ok(())
     }
 
-    /// Whether [`Self::reroute`] would leave these [plain](RoutedEvent::is_plain) events as they are. That is so if only
-    /// subscriptions have changed, and none of those bears on them.
+    /// Whether [`Self::reroute`] would leave these events as they are, given that none contradicts the knowledge. That is
+    /// so if only subscriptions have changed, and none of those bears on them.
     pub fn routing_stands(&self, events: &[RoutedEvent], since: Position, limits: &Limits) -> bool {
         if since == self.position || self.position_apart_from_subscriptions > since {
             return since == self.position;

@@ -40,6 +40,16 @@ pub struct FollowUps {
     pub(in crate::engine::routing) inconsistency: Option<Box<RoutedEvent>>,
 }
 
+impl FollowUps {
+    pub fn input_count(&self) -> usize {
+        self.pattern_inputs.len() + self.composition_inputs.len()
+    }
+
+    pub fn has_inconsistency(&self) -> bool {
+        self.inconsistency.is_some()
+    }
+}
+
 impl RoutedEvent {
     /// How many events of one commit keep their graphs until the commit, in case the registry changes and they have to
     /// be rerouted.
@@ -63,16 +73,6 @@ impl RoutedEvent {
     /// The event's graph, if it has one that has not been freed.
     pub(in crate::engine::routing) fn entailed(&self) -> Option<&Entailed> {
         self.reasoned.as_ref()?.entailed.as_ref()
-    }
-
-    /// Whether committing it adds nothing but the event and its notifications.
-    pub fn is_plain(&self) -> bool {
-        let FollowUps { pattern_inputs, composition_inputs, inconsistency } = &self.follow_ups;
-        self.event.subject.is_none()
-            && self.event.attachment.is_none()
-            && pattern_inputs.is_empty()
-            && composition_inputs.is_empty()
-            && inconsistency.is_none()
     }
 
     /// Discards the results of routing.

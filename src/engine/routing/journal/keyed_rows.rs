@@ -13,6 +13,8 @@ pub struct CurrentRecord {
     pub source: Key,
     pub key: String,
     pub digest: String,
+    /// The time of that event. `time` starts as the same, and a repeat of the record may move it.
+    pub event_time: Timestamp,
     pub time: Timestamp,
     pub is_time_stated: bool,
     pub expires: Option<Timestamp>,

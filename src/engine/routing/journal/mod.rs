@@ -4,7 +4,8 @@
 //! that is added. It also collects the inputs of stream processors and the changes to keyed state. Storage then writes
 //! it in one transaction.
 //!
-//! A journal is plain data with one owner. Its positions are valid only while that owner holds the log's lock.
+//! A journal is plain data with one owner. Its positions are valid only while that owner holds the log's lock. One that
+//! is to be appended without the lock starts at zero, and storage moves it to the end of the log.
 
 mod input_order;
 mod keyed_rows;

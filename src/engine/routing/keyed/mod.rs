@@ -21,10 +21,14 @@ mod catch_up;
 mod emitter;
 mod ledger;
 mod order;
+mod reconciler;
 mod repeats;
+mod scope;
 mod state;
 
-pub use self::catch_up::{CatchUp, KeySummary, Reconciler, Withdrawal};
+pub use self::catch_up::{CatchUp, RouteChange};
 pub use self::ledger::{KeyLedger, KeysToLoad};
 pub use self::order::{SnapshotAge, is_in_future};
+pub use self::reconciler::{Reconciler, RecordState};
+pub use self::scope::{KeyLookups, RecordScope, loose_key};
 pub use self::state::IncomingRecord;

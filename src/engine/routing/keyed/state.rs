@@ -178,7 +178,8 @@ impl KeyState {
                 journal,
             );
         }
-        let current = CurrentRecord { event, source, key, digest, time, is_time_stated, expires, priority };
+        let current =
+            CurrentRecord { event, source, key, digest, event_time: time, time, is_time_stated, expires, priority };
         journal.records.inserted.insert(event, current.clone());
         self.current = Some(current);
     }

@@ -33,7 +33,7 @@ use crate::engine::schema::Vocabulary;
 use crate::model::collections::{PersistentMap, SmallOrdMap};
 use crate::model::{
     Consumer, DeclarationSet, Entry, EntryMetadata, Id, Key, Kind, Label, Limits, Owner, Peer, Position, Profile,
-    Publisher, Result, Source, StandingQuery, Subscriber, Timestamp,
+    Publisher, RegistryVersion, Result, Source, StandingQuery, Subscriber, Timestamp,
 };
 
 /// The whole registry at one position of the log, compiled and indexed.
@@ -41,6 +41,8 @@ use crate::model::{
 pub struct Snapshot {
     /// The position of the last change that has been applied.
     pub position: Position,
+    /// The [stamp](RegistryVersion::stamp) of the commit that had that change.
+    pub stamp: i64,
     /// The position of the last change to any vocabulary.
     pub vocabulary_position: Position,
     /// The position of the last change to anything but a subscription.
@@ -91,6 +93,7 @@ impl Snapshot {
     pub fn new(policy: Arc<Policy>) -> Self {
         Self {
             position: Position::default(),
+            stamp: 0,
             vocabulary_position: Position::default(),
             position_apart_from_subscriptions: Position::default(),
             access: Authority { policy, ..Authority::default() },
@@ -116,9 +119,11 @@ impl Snapshot {
             referrers: PersistentMap::default(),
         }
     }
-}
 
-impl Snapshot {
+    pub fn version(&self) -> RegistryVersion {
+        RegistryVersion { position: self.position, stamp: self.stamp }
+    }
+
     /// The metadata of an entry. Entries about principals are not found here, but by the principal's name in `access`.
     pub fn meta(&self, kind: Kind, id: &Id) -> Option<&EntryMetadata> {
         Some(match kind {

@@ -8,6 +8,7 @@ use crate::engine::patterns::{InputStates, PatternMatcher, SearchContext, Waterm
 use crate::engine::routing::dispatch::{DispatchTargets, RoutedEvent, is_replayed};
 use crate::engine::routing::entries::SubscriptionEntry;
 use crate::engine::routing::indexes::Subscriptions;
+use crate::engine::routing::keyed::RecordScope;
 use crate::engine::routing::snapshot::Snapshot;
 use crate::model::{
     AccessAttributes, Audience, Error, Event, EventKind, Key, Label, Limits, NotificationData, NotificationId,
@@ -46,6 +47,11 @@ impl HistoryMatcher {
             snapshot,
             limits,
         })
+    }
+
+    /// The current records that the subscription may match.
+    pub fn record_scope(&self) -> RecordScope {
+        self.snapshot.records_wanted_by(&self.subscription)
     }
 
     /// Gives the event the notifications or pattern inputs that it would have if it arrived at `now`. It returns false

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::broker::registry::Registry;
 use crate::engine::access::Principal;
-use crate::engine::routing::{Member, Snapshot};
+use crate::engine::routing::{Member, RecordScope, Snapshot};
 use crate::model::{
     Content, Entry, Error, ErrorCode, Event, EventKind, Limits, Position, Result, Source, Timestamp, listing,
 };
@@ -73,13 +73,13 @@ impl Registry {
                 records.retain(|record| is_refused(record, &new, &limits) && !is_refused(record, &old, &limits));
                 Ok(records)
             };
-            for record in self.workers.run(newly_refused).await? {
+            for record in self.workers.run(caller.name(), newly_refused).await? {
                 refusing.extend(unrefused.take(&record.source));
             }
             if !has_more {
                 break;
             }
-            let page = self.replica.history.events_in(range, before).await?;
+            let page = self.replica.history.events_in(range, &RecordScope::default(), before).await?;
             has_more = page.has_more;
             range.after = page.items.last().map_or(range.after, |(position, routed)| (routed.event.time, *position));
             records = page.items.into_iter().map(|(_, routed)| routed.event).collect();

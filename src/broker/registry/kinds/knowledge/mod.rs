@@ -7,6 +7,7 @@
 mod keyed_sources;
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -19,6 +20,9 @@ use crate::engine::formats::inline_contexts;
 use crate::engine::reasoning::{Document, Knowledge};
 use crate::engine::routing::{EntryContent, Snapshot};
 use crate::model::{Content, Entry, Error, Id, Kind, Owner, Result};
+
+const MAX_WAIT_FOR_HOLDS: Duration = Duration::from_secs(30);
+const HOLD_POLL_INTERVAL: Duration = Duration::from_millis(25);
 
 /// A report on a knowledge document, as the gateway has read it.
 #[derive(Serialize, ToSchema)]
@@ -82,11 +86,14 @@ impl Registry {
             let content = inline_contexts(&content, snapshot.json_ld_contexts(), limits.nesting)?.unwrap_or(content);
             Ok((Arc::new(Document::parse(&id, &content, &limits)?), content))
         };
-        let snapshot = self.change_knowledge(caller, target, Some(self.workers.run(parse).await?)).await?;
+        let snapshot =
+            self.change_knowledge(caller, target, Some(self.workers.run(caller.name(), parse).await?)).await?;
         let entry = Arc::clone(snapshot.documents.require(&target.id)?);
         let is_new = entry.meta.is_first_version();
         self.workers
-            .run(move || Ok(Versioned::new(KnowledgeReport::new(&entry, &snapshot.knowledge), &entry.meta, is_new)))
+            .run(caller.name(), move || {
+                Ok(Versioned::new(KnowledgeReport::new(&entry, &snapshot.knowledge), &entry.meta, is_new))
+            })
             .await
     }
 
@@ -112,8 +119,9 @@ impl Registry {
             let id = target.id.clone();
             let document = new.as_ref().map(|(document, _)| Arc::clone(document));
             let limits = if new.is_some() { self.replica.limits } else { self.replica.limits.for_stored_data() };
-            let closure =
-                self.workers.run(move || snapshot.knowledge_after_edits(&[(&id, document.as_deref())], &limits));
+            let closure = self
+                .workers
+                .run(caller.name(), move || snapshot.knowledge_after_edits(&[(&id, document.as_deref())], &limits));
             let closure = closure.await.map_err(|error| error.within("the knowledge, with this change"))?;
             let old = Arc::clone(&basis);
             let author = caller.clone();
@@ -126,14 +134,18 @@ impl Registry {
                     next.term_labels.validate(&next.knowledge, &old.access.policy)?;
                 }
                 check_knowledge(&old, &next, &id, document.as_deref(), &old.access.caller_reader(&author))?;
+                // This builds an index on its first call, which the commit would otherwise do under the lock.
+                next.knowledge.may_fire_on_records(None);
                 let may_raise_labels = next.term_label_lost_in(&old, |_| true).is_some();
                 let term_labels_changed = may_raise_labels || old.term_label_lost_in(&next, |_| true).is_some();
                 Ok(CheckedChange { next: Arc::new(next), may_raise_labels, term_labels_changed })
             };
-            let CheckedChange { next, may_raise_labels, term_labels_changed } = self.workers.run(check).await?;
+            let CheckedChange { next, may_raise_labels, term_labels_changed } =
+                self.workers.run(caller.name(), check).await?;
             if may_raise_labels && !target.cascade {
                 self.check_keyed_sources(caller, &basis, &next).await?;
             }
+            self.wait_for_holds().await?;
             let mut transaction = self.begin(Some(caller)).await?;
             if !Arc::ptr_eq(&transaction.before.knowledge, &basis.knowledge) {
                 continue;
@@ -152,6 +164,19 @@ impl Registry {
         }
     }
 
+    /// Lets the publications finish that have had to start again for an earlier change. It does not wait for those that
+    /// take a hold later.
+    async fn wait_for_holds(&self) -> Result<()> {
+        let started = Instant::now();
+        let mut awaited = self.replica.store.knowledge_holds().await?;
+        while !awaited.is_empty() && started.elapsed() < MAX_WAIT_FOR_HOLDS {
+            tokio::time::sleep(HOLD_POLL_INTERVAL).await;
+            let in_force = self.replica.store.knowledge_holds().await?;
+            awaited.retain(|id| in_force.contains(id));
+        }
+        Ok(())
+    }
+
     /// Reads a document as it was stored.
     pub async fn knowledge_document(&self, caller: &Principal, id: &Id) -> Result<Versioned<Content>> {
         caller.require_role_for(Kind::Knowledge)?;
@@ -166,7 +191,7 @@ impl Registry {
         caller.require_role_for(Kind::Knowledge)?;
         let snapshot = self.replica.fresh().await?;
         self.workers
-            .run(move || {
+            .run(caller.name(), move || {
                 Ok(request.page(
                     &snapshot.documents,
                     |_| true,

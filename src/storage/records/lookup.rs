@@ -1,0 +1,82 @@
+//! Finding current records for a query or a new route: by their keys, or by the times of their events.
+
+use std::collections::BTreeMap;
+use std::ops::ControlFlow;
+
+use crate::engine::routing::{KeyLookups, RecordScope};
+use crate::model::{Position, Result, Timestamp, now};
+use crate::storage::backend::{Connection, PAGE_ROWS, Row, fetch_batched, in_list, query, values, visit_batched};
+
+/// The records that have some loose keys and have not expired, in the order of their arrival. `decode` gets their
+/// `source`, `record_key`, `event` and `event_time`, and the event's size as `bytes`.
+pub(super) async fn look_up_records<T>(
+    connection: &mut Connection,
+    lookups: &KeyLookups,
+    decode: fn(&Row) -> Result<T>,
+) -> Result<Vec<T>> {
+    macro_rules! by {
+        ($column:literal) => {
+            concat!(
+                "SELECT source, record_key, event, event_time,
+                    COALESCE((SELECT size FROM event_index i WHERE i.position = r.event), 0) AS bytes
+                FROM records r WHERE source = $1 AND (expires IS NULL OR expires + 0 > $2) AND ",
+                $column,
+                " IN"
+            )
+        };
+    }
+    let mut found = BTreeMap::new();
+    for (source, keys) in lookups {
+        for sql in [by!("record_key"), by!("loose_key IS NOT NULL AND loose_key")] {
+            let add = |row: &Row| {
+                found.insert(row.position("event")?, decode(row)?);
+                Ok(ControlFlow::Continue(()))
+            };
+            visit_batched(connection, sql, &values![*source, now()], in_list(keys.iter().map(String::as_str)), add)
+                .await?;
+        }
+    }
+    Ok(found.into_values().collect())
+}
+
+/// The events of the first [`PAGE_ROWS`] current records of a scope that come after a time and a position, in that order.
+pub(super) async fn current_record_positions(
+    connection: &mut Connection,
+    scope: &RecordScope,
+    after: (Timestamp, Position),
+) -> Result<Vec<Position>> {
+    macro_rules! by_time {
+        ($condition:literal) => {
+            concat!(
+                "SELECT event_time, event FROM records WHERE (event_time, event) > ($1, $2)
+                    AND (expires IS NULL OR expires + 0 > $3) ",
+                $condition,
+                " ORDER BY event_time, event LIMIT $4"
+            )
+        };
+    }
+    fn place(row: &Row) -> Result<(Timestamp, Position)> {
+        Ok((row.time("event_time")?, row.position("event")?))
+    }
+    let shared = values![after.0, after.1, now(), PAGE_ROWS];
+    let mut found = match &scope.whole_sources {
+        None => {
+            query(by_time!(""), shared).fetch_all(&mut *connection).await?.iter().map(place).collect::<Result<_>>()?
+        }
+        Some(sources) => {
+            fetch_batched(
+                connection,
+                by_time!("AND source + 0 IN {}"),
+                &shared,
+                in_list(sources.iter().copied()),
+                place,
+            )
+            .await?
+        }
+    };
+    let start = (after.0.as_millisecond(), after.1);
+    let looked_up = look_up_records(connection, &scope.lookups, place).await?;
+    found.extend(looked_up.into_iter().filter(|(time, event)| (time.as_millisecond(), *event) > start));
+    found.sort_unstable();
+    Ok(found.into_iter().take(PAGE_ROWS).map(|(_, event)| event).collect())
+}
