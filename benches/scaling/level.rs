@@ -5,7 +5,7 @@
 
 use fastrand::Rng;
 
-use crate::harness::process::resident_mebibytes;
+use crate::harness::procfs::resident_mebibytes;
 use crate::workloads::{Convoys, Workload};
 use crate::{Outcome, sized};
 

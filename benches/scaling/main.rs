@@ -1,6 +1,6 @@
 //! What events cost as subscriptions grow, beside other matchers and reasoners, and through a whole gateway.
 //!
-//! `cargo bench --features bench` runs every part, and `-- NAME` after it runs one. Under `cargo test` every part runs
+//! `cargo bench` runs every part, and `-- NAME` after it runs one. Under `cargo test` every part runs
 //! at a tiny size, to show that it works.
 //!
 //! The [end-to-end parts](end_to_end) read these environment variables:
@@ -52,6 +52,9 @@ const PARTS: &[Part] = &[
     ("delivery", end_to_end::delivery::run),
     ("concurrency", end_to_end::concurrency::run),
     ("nats", end_to_end::nats::run),
+    ("gateways", end_to_end::gateways::run),
+    ("stalls", end_to_end::stalls::run),
+    ("growth", end_to_end::growth::run),
     ("steady", end_to_end::steady::run),
     ("backlog", end_to_end::backlog::run),
     ("start", end_to_end::start::run),

@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use infod::bench::{Composing, Core, Entry, Sent};
 
-use crate::harness::process::resident_mebibytes;
+use crate::harness::procfs::resident_mebibytes;
 use crate::timing::{compare, rounds};
 use crate::workloads::PUBLISHER;
 use crate::{Outcome, sized};

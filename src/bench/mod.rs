@@ -19,7 +19,7 @@ use crate::engine::routing::{
 use crate::engine::scalar::Place;
 use crate::model::{Content, EntryMetadata, Error, Key, Kind, Limits, Position, Result, Timestamp};
 use crate::server::DataDir;
-use crate::storage::{Database, Keyring};
+use crate::storage::{Database, Keyring, Opening};
 
 const LIMITS: Limits = Limits::DEFAULT;
 /// The id of the source that every event comes through.
@@ -96,7 +96,7 @@ pub async fn store(folder: &Path, database_url: Option<&str>, entries: impl Iter
     let folder = DataDir::at(folder);
     let keys = Keyring::from_secret(&folder.signing_key(true)?);
     let Database { store, .. } = match database_url {
-        Some(url) => Database::open_postgres(url, keys).await?,
+        Some(url) => Database::open_postgres(url, Opening::First, keys).await?,
         None => Database::open_sqlite(&folder.database()?, keys).await?,
     };
     let mut log = store.lock_log().await?;

@@ -16,7 +16,7 @@
 //! The engine decides, storage keeps, and this layer puts their calls in order. It knows no SQL and no HTTP server.
 //!
 //! Each service is shared by all requests, behind an `Arc`. Reading and computing work on an immutable snapshot of the
-//! registry, on worker threads. Writing goes through [`commit`], one transaction at a time across all gateways.
+//! registry, on worker threads. Writing goes through [`commit`], one commit at a time on each gateway.
 
 pub mod commit;
 pub mod delivery;

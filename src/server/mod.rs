@@ -42,10 +42,10 @@ use self::tls::Tls;
 use self::wiring::{Broker, Foundation, Names};
 use crate::api;
 use crate::model::{Error, Result};
-pub use crate::storage::PostgresUrl;
 
 /// How long requests and deliveries under way may take to end. Nothing is lost if they do not.
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(20);
+const REOPEN_GRACE: Duration = Duration::from_secs(5);
 const REOPEN_DELAY: Duration = Duration::from_secs(1);
 
 /// A gateway that has its database and its address, and is not serving yet.
@@ -145,6 +145,8 @@ impl Gateway {
 /// Makes new services in place of those that are cut off from the database. It tries until that succeeds.
 async fn reopen(foundation: &Foundation, old: &Broker, names: &Names) -> Broker {
     old.begin_stopping();
+    // The new senders have the same leases, and a request under way must not overtake theirs.
+    let _ = tokio::time::timeout(REOPEN_GRACE, old.services.delivery.stopped()).await;
     loop {
         let open = async {
             let replica = foundation.load_replica(Some(old.services.replica.cached())).await?;

@@ -29,7 +29,7 @@ use crate::model::{Error, Result};
 use crate::runtime::metrics::Metrics;
 use crate::runtime::outgoing::{AddressGuard, Outgoing};
 use crate::runtime::workers::Workers;
-use crate::storage::Database;
+use crate::storage::{Database, Opening};
 
 /// The parts of a gateway that last as long as its process.
 pub struct Foundation {
@@ -93,8 +93,9 @@ impl Foundation {
     pub async fn load_replica(&self, known: Option<Arc<Snapshot>>) -> Result<Arc<Replica>> {
         let options = &self.options;
         let keys = options.encryption.keyring(&options.identity)?;
+        let opening = if known.is_some() { Opening::Again } else { Opening::First };
         let database = match &options.database_url {
-            Some(url) => Database::open_postgres(url, keys).await?,
+            Some(url) => Database::open_postgres(url, opening, keys).await?,
             None => Database::open_sqlite(&DataDir::at(&options.identity.data_dir).database()?, keys).await?,
         };
         Replica::load(database, options.limits.into(), Arc::clone(&self.policy), known).await

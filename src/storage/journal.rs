@@ -1,7 +1,7 @@
 //! Writing a [`Journal`]: all the rows of one commit, apart from the registry's.
 //!
 //! A journal that only adds rows needs to read nothing. So it can be packed before its positions are known, and then be
-//! [appended](Store::append) beside those of other gateways. Any other journal is written in a [`LogWriter`]'s
+//! [appended](Store::append_packed) beside those of other gateways. Any other journal is written in a [`LogWriter`]'s
 //! transaction.
 
 use hashbrown::HashMap;
@@ -68,7 +68,7 @@ impl PackedAppend {
 impl Store {
     /// Commits at the next positions of the log. Returns `None`, and writes nothing, if the registry is not at the given
     /// version, or a receipt of the same name exists.
-    pub async fn append(&self, packed: PackedAppend, registry: RegistryVersion) -> Result<Option<Appended>> {
+    pub async fn append_packed(&self, packed: PackedAppend, registry: RegistryVersion) -> Result<Option<Appended>> {
         let PackedAppend { inserts, contents: Appended { up_to, mut events, mut entries, .. } } = packed;
         // An empty batch takes a position too, as each reservation has to move the log on.
         let count = up_to.0.max(1);

@@ -7,7 +7,7 @@
 //!
 //! - [`Store`] reads, and makes the writes that need no position in the log.
 //! - [`LogWriter`] is a transaction that holds the log's lock. Whatever takes a position is written through it, or is
-//!   [appended](Store::append).
+//!   [appended](Store::append_packed).
 //! - [`RawQueues`] reads the notifications in queues, with no access check. Only `broker::queues` has it.
 //!
 //! Each submodule adds the methods of its own tables to those handles:
@@ -60,7 +60,7 @@ mod upgrade;
 
 use std::sync::Arc;
 
-pub use backend::{Durability, Page, PostgresUrl, wait_for_writer};
+pub use backend::{Durability, Opening, Page, wait_for_writer};
 use backend::{Fence, Pool};
 pub use encryption::{EncryptionKey, Keyring};
 pub use events::{EventRange, LatestOnTopic};

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use super::encryption::Keyring;
 use super::queues::{HintChannel, RawQueues};
 use crate::model::{Error, Result};
+use crate::runtime::postgres_url::PostgresUrl;
 use crate::storage::Store;
-use crate::storage::backend::{Pools, PostgresUrl};
+use crate::storage::backend::{Opening, Pools};
 
 /// An open, up-to-date database.
 pub struct Database {
@@ -24,28 +25,30 @@ impl Database {
         open.await.map_err(|error| error.within(file.display()))
     }
 
-    pub async fn open_postgres(url: &str, keys: Keyring) -> Result<Self> {
+    pub async fn open_postgres(url: &str, opening: Opening, keys: Keyring) -> Result<Self> {
         if !url.starts_with("postgres://") && !url.starts_with("postgresql://") {
             return Err(Error::invalid(
                 "--database-url must start with postgres://; leave it out to use SQLite in --data-dir",
             ));
         }
-        let open = async { Self::prepare(Pools::open_postgres(PostgresUrl::parse(url)?).await?, keys).await };
+        let open = async { Self::prepare(Pools::open_postgres(PostgresUrl::parse(url)?, opening).await?, keys).await };
         open.await.map_err(|error| error.within("--database-url"))
     }
 
     async fn prepare(Pools { readers, writers, fence }: Pools, keys: Keyring) -> Result<Self> {
         let hints = readers.listening_url().map(|url| Arc::new(HintChannel::new(url.clone())));
         let store = Store { readers, writers, fence, key: keys.current.into(), distribution: Arc::default(), hints };
-        let patient = Store {
-            readers: store.readers.without_deadlines(),
-            writers: store.writers.without_deadlines(),
-            ..store.clone()
-        };
-        patient.adopt_key(&keys.previous, keys.lost.as_deref()).await?;
-        patient.upgrade().await.map_err(|error| error.within("cannot bring the database up to date"))?;
-        patient.vacuum_if_needed().await?;
+        store.adopt_key(&keys.previous, keys.lost.as_deref()).await?;
+        store.upgrade().await.map_err(|error| error.within("cannot bring the database up to date"))?;
+        store.vacuum_if_needed().await?;
         Ok(Self { queues: RawQueues::new(store.clone()), store })
+    }
+}
+
+impl Store {
+    /// The same store, for work that may take any time.
+    pub(super) fn without_deadlines(&self) -> Self {
+        Self { readers: self.readers.without_deadlines(), writers: self.writers.without_deadlines(), ..self.clone() }
     }
 }
 

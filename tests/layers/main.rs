@@ -98,7 +98,7 @@ fn no_module_uses_what_it_must_not_know_and_the_engine_has_no_io_or_async() {
 
 #[test]
 fn only_the_commit_module_writes_the_log() {
-    for method in ["lock_log", "append_journal"] {
+    for method in ["lock_log", "append_packed"] {
         let callers = INFOD.callers_of(method).filter(|module| !["storage", "bench"].contains(&module[0].as_str()));
         let callers: Vec<_> = callers.map(|module| module.join("::")).collect();
         assert!(matches!(&callers[..], [only] if only.starts_with("broker::commit")), "{method}: {callers:?}");

@@ -1,12 +1,14 @@
 """What got a 202 arrives, in order and under one id, whatever befalls the gateways, the database and the receivers.
 
-It needs Postgres's programs on the PATH, and root or sudo to mount the small disk that it fills.
+It needs Postgres's programs, PgBouncer and OpenSSL on the PATH, and root or sudo to mount the small disk that it fills.
+FAULT_EVENTS is how many events the run with a standby has.
 """
 
 import json
 import os
 import random
 import shutil
+import signal
 import subprocess
 import tempfile
 import threading
@@ -17,37 +19,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
-from rig import Endpoint, Gateway, unused_port, wait_for
+from postgres import IS_ROOT, PgBouncer, Postgres, Relay
+from rig import Endpoint, Gateway, wait_for
 
 PUBLISHERS, CONSUMERS, BATCH = 4, 10, 50
 # So many and so short that no outage here makes a dead letter.
 SCHEDULE = ("--retry-schedule", ",".join(["50ms"] * 2000))
-IS_ROOT = os.geteuid() == 0
-
-
-class Postgres:
-    def __init__(self, folder):
-        self.folder, self.port = folder, unused_port()
-        self.url = f"postgres://postgres@127.0.0.1:{self.port}/postgres"
-        folder.mkdir()
-        if IS_ROOT:
-            shutil.chown(folder, "postgres")
-        assert self.run("initdb", "--username", "postgres", "--auth", "trust", "--encoding", "UTF8", "--no-locale")
-
-    def run(self, *command):
-        user = ["runuser", "-u", "postgres", "--"] if IS_ROOT else []
-        return (
-            subprocess.run([*user, *command, "--pgdata", self.folder], cwd="/", stdout=subprocess.DEVNULL).returncode
-            == 0
-        )
-
-    def start(self):
-        settings = f"-p {self.port} -c listen_addresses=127.0.0.1 -k '' -c max_wal_size=64MB -c min_wal_size=32MB"
-        assert self.run("pg_ctl", "start", "--wait", "--log", os.devnull, "--options", settings)
-
-    def stop(self):
-        """With no time to finish anything."""
-        self.run("pg_ctl", "stop", "--wait", "--mode", "immediate")
+EVENTS = int(os.environ.get("FAULT_EVENTS", 20_000))
 
 
 class Faults(unittest.TestCase):
@@ -80,6 +58,61 @@ class Faults(unittest.TestCase):
         self.addCleanup(gateway.kill)
         gateway.start()
         return gateway
+
+    def start_postgres(self, folder, primary=None):
+        database = Postgres(folder, primary)
+        self.addCleanup(database.stop)
+        database.start()
+        return database
+
+    def start_behind_relays(self):
+        """Starts a primary and a standby, and two gateways that each reach the primary through a relay."""
+        self.primary = self.start_postgres(self.folder / "primary")
+        self.standby = self.start_postgres(self.folder / "standby", self.primary)
+        self.relays = [Relay(self.primary) for _ in "ab"]
+        for relay in self.relays:
+            self.addCleanup(relay.close)
+        urls = zip("ab", (relay.url for relay in self.relays), strict=True)
+        self.gateways = [self.start(self.folder / name, "--database-url", url) for name, url in urls]
+
+    def fail_over(self):
+        self.primary.stop()
+        self.standby.promote()
+        for relay in self.relays:
+            relay.target = self.standby
+
+    def strike_while_locked(self, strike, recover):
+        """Strikes the first gateway while it holds the log's lock. The other must then commit before that recovers."""
+        victim, other = self.gateways
+        locked = "SELECT 1 FROM pg_locks JOIN pg_stat_activity USING (pid) WHERE classid = 'log_head'::regclass::oid"
+        locked += " AND mode = 'ExclusiveLock' AND granted AND state = 'idle in transaction'"
+        locked += " AND state_change < now() - interval '0.2s'"
+        is_struck = threading.Event()
+
+        def keep_writing(number):
+            while not is_struck.is_set():
+                victim.call("PUT", f"/v1/consumers/busy{number}", {})
+
+        def is_stuck():
+            strike()
+            time.sleep(0.3)
+            return self.primary.sql(locked) or recover() or time.sleep(0.3)
+
+        self.gateways = [other]
+        for number in range(3):
+            threading.Thread(target=keep_writing, args=(number,), daemon=True).start()
+        try:
+            wait_for("a strike under the lock", is_stuck)
+            is_struck.set()
+            started = time.monotonic()
+            other.ok("PUT", "/v1/data-sources/bystander", {})
+            other.ok("POST", "/v1/data-sources/bystander/events", {})
+            print(f"the other gateway waited {time.monotonic() - started:.1f} s")
+        finally:
+            is_struck.set()
+            recover()
+        wait_for("recovery", lambda: victim.call("POST", "/v1/data-sources/bystander/events", {})[0] == 202)
+        self.gateways = [victim, other]
 
     def publish(self, by, count):
         """As a careful client does: one batch at a time, sent again under its key until it is accepted."""
@@ -131,7 +164,7 @@ class Faults(unittest.TestCase):
             try:
                 for number, fault in enumerate(faults, 1):
                     self.allowed = number * step + step // 2
-                    wait_for("publishing", lambda due=number * step: len(self.accepted) >= due)
+                    wait_for("publishing", lambda due=number * step: len(self.accepted) >= due, 600)
                     self.assertLess(len(self.accepted), events, "the faults came too late")
                     fault()
                 self.allowed = float("inf")
@@ -162,9 +195,7 @@ class Faults(unittest.TestCase):
         )
 
     def test_two_gateways_on_postgres(self):
-        database = Postgres(self.disk / "postgres")
-        self.addCleanup(database.stop)
-        database.start()
+        database = self.start_postgres(self.disk / "postgres")
         self.gateways = [self.start(self.folder / name, "--database-url", database.url) for name in "ab"]
 
         def restart_database():
@@ -177,6 +208,79 @@ class Faults(unittest.TestCase):
 
         kills = [self.kill_one] * 10
         self.endure(100_000, [*kills, restart_database, lambda: self.fill_disk(restart_database), *kills[1:], lose_one])
+
+    def test_a_frozen_gateway_a_partition_and_a_failover_to_a_synchronous_standby(self):
+        self.start_behind_relays()
+        self.primary.sql("ALTER SYSTEM SET synchronous_standby_names = '*'")
+        self.primary.sql("SELECT pg_reload_conf()")
+        wait_for("the standby", lambda: self.primary.sql("SELECT sync_state FROM pg_stat_replication") == "sync")
+
+        def freeze():
+            send = self.gateways[0].process.send_signal
+            self.strike_while_locked(lambda: send(signal.SIGSTOP), lambda: send(signal.SIGCONT))
+
+        def partition():
+            self.strike_while_locked(self.relays[0].cut, self.relays[0].mend)
+
+        self.endure(EVENTS, [self.kill_one, freeze, partition, self.fail_over, self.kill_one])
+
+    def test_a_failover_to_an_asynchronous_standby_misdelivers_nothing(self):
+        self.start_behind_relays()
+        running, other = self.gateways
+        running.ok("PUT", "/v1/data-sources/s", {})
+        written = self.primary.sql("SELECT pg_current_wal_lsn()")
+        wait_for("the standby", lambda: self.standby.sql(f"SELECT pg_last_wal_replay_lsn() >= '{written}'") == "t")
+        self.standby.stop()
+        running.ok("PUT", "/v1/consumers/lost", {})
+        running.ok("PUT", "/v1/subscriptions/lost", {"consumers": ["lost"]})
+        running.ok("POST", "/v1/data-sources/s/events", {"n": 0})
+
+        # The same positions are used for other entries before the first gateway can notice.
+        running.process.send_signal(signal.SIGSTOP)
+        self.primary.stop()
+        self.standby.start()
+        self.fail_over()
+        wait_for("the other gateway", lambda: other.call("PUT", "/v1/consumers/new", {})[0] == 201)
+        other.ok("PUT", "/v1/subscriptions/new", {"consumers": ["new"], "filter": "n = 99"})
+        running.process.send_signal(signal.SIGCONT)
+        wait_for("recovery", lambda: running.call("POST", "/v1/data-sources/s/events", [{"n": 1}, {"n": 99}])[0] == 202)
+        pulled = running.ok("POST", "/v1/consumers/new/pull", {})["items"]
+        self.assertEqual([(it["subscription"], it["data"]) for it in pulled], [("new", {"n": 99})])
+        self.assertEqual(running.call("GET", "/v1/consumers/lost")[0], 404)
+
+    def test_two_gateways_behind_pgbouncer(self):
+        database = self.start_postgres(self.folder / "postgres")
+        pooler = PgBouncer(self.folder, database)
+        self.addCleanup(pooler.stop)
+        self.gateways = [self.start(self.folder / name, "--database-url", pooler.url) for name in "ab"]
+
+        def restart_database():
+            database.stop()
+            database.start()
+
+        self.endure(4000, [self.kill_one, restart_database, self.kill_one])
+
+    def test_a_root_certificate_is_checked_under_sslmode_require(self):
+        def openssl(name, *arguments):
+            files = ["-keyout", self.folder / f"{name}.key", "-out", self.folder / f"{name}.pem"]
+            key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-subj", f"/CN={name}"]
+            subprocess.run(["openssl", "req", "-x509", *key, *files, *arguments], check=True, capture_output=True)
+
+        for authority in ("right", "wrong"):
+            openssl(authority)
+        extensions = ["-addext", "basicConstraints=CA:FALSE", "-addext", "subjectAltName=DNS:database.example"]
+        openssl("server", "-CA", self.folder / "right.pem", "-CAkey", self.folder / "right.key", *extensions)
+        if IS_ROOT:
+            shutil.chown(self.folder / "server.key", "postgres")
+        database = Postgres(self.folder / "postgres")
+        self.addCleanup(database.stop)
+        database.start(f"-c ssl=on -c ssl_cert_file={self.folder}/server.pem -c ssl_key_file={self.folder}/server.key")
+
+        url = f"{database.url}?sslmode=require&sslpassword=Nightjar&sslrootcert={self.folder}"
+        self.start(self.folder / "a", "--database-url", f"{url}/right.pem")
+        with self.assertRaisesRegex(AssertionError, "certificate"):
+            self.start(self.folder / "b", "--database-url", f"{url}/wrong.pem")
+        self.assertNotIn("Nightjar", (self.folder / "log").read_text())
 
     def test_one_gateway_on_sqlite(self):
         self.gateways = [self.start(self.disk / "data")]

@@ -16,7 +16,7 @@ use super::scenarios::{MAX_BACKLOG, Webhooks, ZONES, zone_record};
 use crate::harness::consumers::{Consumers, wait_for_backlog};
 use crate::harness::gateway::Gateway;
 use crate::harness::http;
-use crate::harness::load::{Client, Limit, Round, block_on, flood, median_rate, total_events};
+use crate::harness::load::{CONNECTIONS, Client, Limit, Round, block_on, flood, median_rate, total_events};
 use crate::harness::nats::{Connection, can_sync_always, start_server};
 use crate::harness::process::{Server, find_or_skip};
 use crate::harness::tracker::Tracker;
@@ -99,8 +99,11 @@ fn acknowledged_delivery(program: &Path) -> Outcome {
     let nats = JetStream::start(program, Some(&tracker))?;
     let limit = Limit::seconds(2);
     let on_nats = || {
-        let round =
-            block_on(tracker.publish_and_deliver::<Connection>(&nats.0.address, limit, JetStream::publication))?;
+        let round = block_on(tracker.publish_and_deliver::<Connection>(
+            &[nats.0.address.as_str(); CONNECTIONS],
+            limit,
+            JetStream::publication,
+        ))?;
         nats.expect_backlog(0).map(|()| round)
     };
     compare_rates("publish to acknowledged delivery", [&|| webhooks.round(limit), &on_nats]).map(drop)

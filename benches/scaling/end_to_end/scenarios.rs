@@ -10,7 +10,7 @@ use crate::harness::caller::Caller;
 use crate::harness::consumers::Consumers;
 use crate::harness::gateway::Gateway;
 use crate::harness::http::Connection;
-use crate::harness::load::{Limit, Round, block_on};
+use crate::harness::load::{CONNECTIONS, Limit, Round, block_on};
 use crate::harness::receiver::{start_receiver, webhook};
 use crate::harness::tracker::Tracker;
 use crate::workloads::records::THRESHOLDS;
@@ -79,8 +79,13 @@ impl Webhooks {
 
     /// Publishes one event a request, until `limit`. Returns when all have arrived and the gateway's queues are empty.
     pub fn round(&self, limit: Limit) -> Outcome<Round> {
+        self.round_over(&[self.publisher.address.as_str(); CONNECTIONS], limit)
+    }
+
+    /// The same over one connection for each of `addresses`, which are of gateways on the same database.
+    pub fn round_over(&self, addresses: &[&str], limit: Limit) -> Outcome<Round> {
         let request = |serial| self.publisher.publication(&zone_record(serial, self.zones));
-        let round = block_on(self.tracker.publish_and_deliver::<Connection>(&self.publisher.address, limit, request))?;
+        let round = block_on(self.tracker.publish_and_deliver::<Connection>(addresses, limit, request))?;
         self.consumers.expect_backlog(0)?;
         Ok(round)
     }

@@ -4,6 +4,7 @@ use sqlx::{AssertSqlSafe, Connection, PgConnection, Row};
 use url::Url;
 
 use super::load::block_on;
+use super::procfs::cpu_seconds;
 use super::setting;
 use crate::Outcome;
 
@@ -32,6 +33,15 @@ impl Postgres {
     pub fn wal_bytes(&self) -> Outcome<f64> {
         let rows = self.run("SELECT (pg_current_wal_insert_lsn() - '0/0')::float8".to_owned())?;
         Ok(rows.first().ok_or("Postgres gave no WAL position")?.try_get(0)?)
+    }
+
+    /// The CPU time that the sessions on this database have used. It is NaN unless the server is on this machine.
+    pub fn cpu_seconds(&self) -> Outcome<f64> {
+        let rows = self.run(format!(
+            "SELECT pid FROM pg_stat_activity WHERE datname = '{}' AND backend_type = 'client backend'",
+            self.name
+        ))?;
+        rows.iter().map(|row| Ok(cpu_seconds(row.try_get::<i32, _>(0)?.try_into()?).unwrap_or(f64::NAN))).sum()
     }
 
     fn run(&self, statement: String) -> Outcome<Vec<sqlx::postgres::PgRow>> {

@@ -22,6 +22,10 @@ pub struct Gateway {
     binary: PathBuf,
 }
 
+fn binary_under_test() -> String {
+    setting("BENCH_BINARY").unwrap_or_else(|| env!("CARGO_BIN_EXE_infod").to_owned())
+}
+
 impl Gateway {
     /// Starts the binary under test with an empty registry.
     pub fn start() -> Outcome<Self> {
@@ -29,12 +33,26 @@ impl Gateway {
     }
 
     pub fn start_on(storage: Storage) -> Outcome<Self> {
-        Self::run(setting("BENCH_BINARY").as_deref().unwrap_or(env!("CARGO_BIN_EXE_infod")), storage)
+        Self::run(&binary_under_test(), storage.database_url(), storage)
+    }
+
+    /// Starts the binary under test on a Postgres database that it does not own, with the key of `twin` if that is given.
+    pub fn start_at(database_url: &str, twin: Option<&Self>) -> Outcome<Self> {
+        let storage = Storage::folder_only()?;
+        if let Some(twin) = twin {
+            let key = Path::new(DATA_FOLDER).join("signing.key");
+            std::fs::create_dir(storage.folder().join(DATA_FOLDER))?;
+            std::fs::copy(twin.server.storage.folder().join(&key), storage.folder().join(key))?;
+        }
+        Self::run(&binary_under_test(), Some(database_url.to_owned()), storage)
     }
 
     /// Starts the binary under test, and then the one that `BENCH_BASELINE` names, if there is one.
     pub fn start_with_baseline() -> Outcome<Vec<Self>> {
-        let baseline = setting("BENCH_BASELINE").map(|binary| Self::run(&binary, Storage::create()?));
+        let baseline = setting("BENCH_BASELINE").map(|binary| {
+            let storage = Storage::create()?;
+            Self::run(&binary, storage.database_url(), storage)
+        });
         std::iter::once(Self::start()).chain(baseline).collect()
     }
 
@@ -48,10 +66,10 @@ impl Gateway {
         Ok(storage)
     }
 
-    fn run(binary: &str, storage: Storage) -> Outcome<Self> {
+    fn run(binary: &str, database_url: Option<String>, storage: Storage) -> Outcome<Self> {
         let binary = Path::new(binary).canonicalize().map_err(|error| format!("{binary}: {error}"))?;
         let mut command = Command::new(&binary);
-        command.env_clear().envs(storage.database_url().map(|url| ("INFOD_DATABASE_URL", url)));
+        command.env_clear().envs(database_url.map(|url| ("INFOD_DATABASE_URL", url)));
         command.args(["serve", "--listen", "127.0.0.1:0", "--allow-private", "127.0.0.1"]);
         Ok(Self { server: Server::start(&mut command, storage, "listening on http://")?, binary })
     }

@@ -82,7 +82,16 @@ pub async fn flood<C: Client, R: AsRef<str>>(
     limit: Limit,
     request: impl AsyncFn(usize) -> R,
 ) -> Outcome<Round> {
-    let clients = try_join_all((0..CONNECTIONS).map(|_| C::open(address))).await?;
+    flood_over::<C, R>(&[address; CONNECTIONS], limit, request).await
+}
+
+/// Does the same as [`flood`], with one connection for each of `addresses`.
+pub async fn flood_over<C: Client, R: AsRef<str>>(
+    addresses: &[&str],
+    limit: Limit,
+    request: impl AsyncFn(usize) -> R,
+) -> Outcome<Round> {
+    let clients = try_join_all(addresses.iter().map(|address| C::open(address))).await?;
     let sent = Cell::new(0);
     let started = Instant::now();
     let work = async |mut client: C| {

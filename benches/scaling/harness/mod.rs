@@ -4,14 +4,17 @@
 //! that they measure, so they use raw sockets, run on one thread, and scan JSON instead of parsing it.
 
 pub mod bare;
+pub mod bystander;
 pub mod caller;
 pub mod consumers;
 pub mod database;
+pub mod delay;
 pub mod gateway;
 pub mod http;
 pub mod load;
 pub mod nats;
 pub mod process;
+pub mod procfs;
 pub mod receiver;
 pub mod tracker;
 

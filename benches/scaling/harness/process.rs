@@ -10,12 +10,11 @@ use std::time::{Duration, Instant};
 use tempfile::TempDir;
 
 use super::database::Postgres;
+use super::procfs::{cpu_seconds, proc_field, resident_mebibytes};
 use crate::Outcome;
 
 const START_TIMEOUT: Duration = Duration::from_secs(300);
 const START_POLL_INTERVAL: Duration = Duration::from_millis(5);
-/// The unit of the CPU times in `/proc/PID/stat`.
-const TICKS_PER_SECOND: f64 = 100.0;
 
 /// Where one server keeps its data. All of it is removed with this value.
 pub struct Storage {
@@ -40,6 +39,10 @@ impl Storage {
 
     pub fn database_url(&self) -> Option<String> {
         self.postgres.as_ref().map(Postgres::url)
+    }
+
+    pub fn postgres(&self) -> Option<&Postgres> {
+        self.postgres.as_ref()
     }
 
     fn log(&self) -> PathBuf {
@@ -120,23 +123,6 @@ impl Drop for Server {
         let _ = self.child.kill();
         let _ = self.child.wait();
     }
-}
-
-pub fn resident_mebibytes(process: u32) -> f64 {
-    proc_field(process, "status", "VmRSS:") / 1024.0
-}
-
-/// The number on the line of `/proc/PID/FILE` that starts with `name`.
-fn proc_field(process: u32, file: &str, name: &str) -> f64 {
-    let text = fs::read_to_string(format!("/proc/{process}/{file}")).unwrap_or_default();
-    text.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next()?.parse().ok()).unwrap_or(f64::NAN)
-}
-
-fn cpu_seconds(process: u32) -> Option<f64> {
-    let stat = fs::read_to_string(format!("/proc/{process}/stat")).ok()?;
-    // The user time and the system time are the 12th and 13th fields after the program's name, which may hold spaces.
-    let times = stat.rsplit_once(')')?.1.split_whitespace().skip(11).take(2);
-    times.map(|ticks| Some(ticks.parse::<f64>().ok()? / TICKS_PER_SECOND)).sum()
 }
 
 /// Looks for a program on the `PATH`. If it is missing, this prints that the part is skipped.

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::Semaphore;
 
-use super::load::{Client, Limit, Round, flood};
+use super::load::{Client, Limit, Round, flood_over};
 use super::number_after;
 use crate::Outcome;
 
@@ -68,14 +68,15 @@ impl Tracker {
 
     /// Publishes as fast as the bound on the backlog allows. The round ends when its last event has been delivered.
     ///
-    /// `request` makes the request that publishes the event with a given serial number.
+    /// It opens one connection for each of `addresses`. `request` makes the request that publishes the event with a
+    /// given serial number.
     pub async fn publish_and_deliver<C: Client>(
         &self,
-        address: &str,
+        addresses: &[&str],
         limit: Limit,
         request: impl Fn(usize) -> String,
     ) -> Outcome<Round> {
-        let round = flood::<C, _>(address, limit, async |_| request(self.next_serial().await)).await?;
+        let round = flood_over::<C, _>(addresses, limit, async |_| request(self.next_serial().await)).await?;
         let published = Instant::now();
         self.drain().await?;
         Ok(Round { elapsed: round.elapsed + published.elapsed(), ..round })

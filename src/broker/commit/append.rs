@@ -48,7 +48,7 @@ impl Append {
 impl Turn {
     /// Commits, and returns whether it did. It does not if the registry has moved on, or a receipt exists already.
     pub async fn append(self, Append { packed, summary, snapshot }: Append) -> Result<bool> {
-        let appended = self.log.replica.store.append(packed, snapshot.version()).await?;
+        let appended = self.log.replica.store.append_packed(packed, snapshot.version()).await?;
         let Some(Appended { after, up_to, events, entries }) = appended else { return Ok(false) };
         // The events are stored all the same, and the next services will find them.
         if self.check_continuity(after).is_ok() {

@@ -9,7 +9,7 @@
 //! missed or sent twice, whichever gateway finishes it. A record that is published meanwhile goes its usual way, and
 //! the job skips it.
 
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::CommitLog;
@@ -50,14 +50,14 @@ impl LogTransaction {
         let keys = block_on(self.writer.look_up_catch_up_keys(&lookups))?;
         let mut done = 0;
         while done < keys.len() {
-            done += self.reconcile(&of_lookups, snapshot, &keys[done..], Instant::now() + MAX_STEP_TIME)?;
+            done += self.reconcile(&of_lookups, snapshot, &keys[done..])?;
             block_on(self.write_page())?;
         }
 
         let mut next = Some(CatchUpCursor::default()).filter(|_| !catch_up.is_empty());
         while let Some(cursor) = next {
             let page = block_on(self.writer.catch_up_page(&catch_up, cursor, STEP_KEYS))?;
-            let done = self.reconcile(&catch_up, snapshot, &page.keys, deadline)?;
+            let done = self.reconcile(&catch_up, snapshot, &page.keys)?;
             next = if done == page.keys.len() { page.next } else { Some(page.keys[done - 1].cursor) };
             match next {
                 Some(cursor) if Instant::now() > deadline || done < page.keys.len() => {
@@ -72,17 +72,13 @@ impl LogTransaction {
     }
 
     /// Reconciles the first few `keys`, and at least one, and returns how many.
-    fn reconcile(
-        &mut self,
-        catch_up: &CatchUp,
-        snapshot: &Snapshot,
-        keys: &[CatchUpKey],
-        deadline: Instant,
-    ) -> Result<usize> {
+    fn reconcile(&mut self, catch_up: &CatchUp, snapshot: &Snapshot, keys: &[CatchUpKey]) -> Result<usize> {
         if keys.is_empty() {
             return Ok(0);
         }
         let states = block_on(self.writer.record_states(catch_up, &keys[..keys.len().min(STEP_KEYS)]))?;
+        // Only the matching is timed. Otherwise a slow database would leave time for one key in each step.
+        let deadline = Instant::now() + MAX_STEP_TIME;
         let limits = self.limits();
         let reconciler = Reconciler::new(snapshot, catch_up, &limits);
         let last_position = self.journal.position.0 + MAX_STEP_NOTIFICATIONS as i64;
@@ -129,6 +125,11 @@ impl CommitLog {
     }
 
     async fn run_catch_up(self: Arc<Self>, CatchUpJob { catch_up, cursor }: CatchUpJob) {
+        let running = || self.running_catch_ups.lock().unwrap_or_else(PoisonError::into_inner);
+        // A job that is waiting behind others looks stalled too.
+        if !running().insert(catch_up.position) {
+            return;
+        }
         let mut next = Some(cursor);
         while let Some(cursor) = next {
             next = self.advance_catch_up(&catch_up, cursor).await.unwrap_or_else(|error| {
@@ -136,6 +137,7 @@ impl CommitLog {
                 None
             });
         }
+        running().remove(&catch_up.position);
     }
 
     /// Goes through some keys. Returns where to go on, or `None` if the job has ended or is being done elsewhere.
@@ -154,7 +156,7 @@ impl CommitLog {
             let job = Arc::clone(catch_up);
             let reconcile = move |log: &mut LogTransaction| {
                 let snapshot = Arc::clone(&log.snapshot);
-                let done = log.reconcile(&job, &snapshot, &keys, Instant::now() + MAX_STEP_TIME)?;
+                let done = log.reconcile(&job, &snapshot, &keys)?;
                 let last = keys.drain(..done).next_back();
                 Ok((if keys.is_empty() { end } else { last.map(|key| key.cursor) }, keys))
             };

@@ -56,6 +56,8 @@ pub struct CommitLog {
     end: Arc<Mutex<Position>>,
     /// Held for each step of a catch-up, so that however many there are, a commit waits for only one.
     catch_up_step: Mutex<()>,
+    /// The positions of the catch-ups that this gateway is working on.
+    running_catch_ups: std::sync::Mutex<HashSet<Position>>,
 }
 
 impl CommitLog {
@@ -66,6 +68,7 @@ impl CommitLog {
             observer: OnceLock::new(),
             end: Arc::default(),
             catch_up_step: Mutex::default(),
+            running_catch_ups: std::sync::Mutex::default(),
         })
     }
 

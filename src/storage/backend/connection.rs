@@ -9,10 +9,12 @@ use tokio::sync::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::fence::Fence;
+use super::format::Opening;
 use super::modes::{Durability, Role, TransactionMode};
-use super::postgres::{self, PostgresPool, PostgresUrl, Session};
+use super::postgres::{self, PostgresPool, Session};
 use super::sqlite::{self, SqlitePool};
 use crate::model::Result;
+use crate::runtime::postgres_url::PostgresUrl;
 
 const MAX_WAIT_FOR_WRITER: Duration = Duration::from_secs(30);
 
@@ -41,9 +43,9 @@ impl Pools {
         Ok(Self::new(sqlite::open(url, &fence).await?.map(Backend::Sqlite), fence))
     }
 
-    pub async fn open_postgres(url: PostgresUrl) -> Result<Self> {
+    pub async fn open_postgres(url: PostgresUrl, opening: Opening) -> Result<Self> {
         let fence = Fence::default();
-        Ok(Self::new(postgres::open(url, &fence).await?.map(Backend::Postgres), fence))
+        Ok(Self::new(postgres::open(url, opening, &fence).await?.map(Backend::Postgres), fence))
     }
 
     fn new([readers, writers]: [Backend; 2], fence: Fence) -> Self {

@@ -16,6 +16,14 @@ const FIRST_FENCED_FORMAT: i64 = 13;
 /// How long a migration waits for other connections to end, or to release their locks.
 const MAX_WAIT: Duration = Duration::from_secs(10);
 
+/// Whether a gateway is starting, or has lost the database that it had open.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Opening {
+    First,
+    /// An empty database is then about to be restored, and is left alone.
+    Again,
+}
+
 /// What keeps a database from being migrated.
 pub enum Obstacle {
     /// A gateway of an earlier format may be using it. The text says who is connected.
@@ -23,6 +31,8 @@ pub enum Obstacle {
     /// Another transaction has a lock that the migration needs.
     Locked,
     LaterSchema,
+    /// Part of the schema is missing.
+    Incomplete,
     Failed(MigrateError),
 }
 
@@ -57,6 +67,7 @@ pub async fn migrate<T, F: Future<Output = Result<T, Obstacle>>>(attempt: impl F
             Err(Obstacle::LaterSchema) => {
                 "the database was written by a later version of infod; run that version".into()
             }
+            Err(Obstacle::Incomplete) => "the database is empty or only partly restored; finish its restore".into(),
             Err(Obstacle::Failed(error)) => format!("cannot bring the database up to date: {error}"),
         };
         return Err(Error::invalid(problem));

@@ -32,9 +32,10 @@ pub use batch::{PAGE_ROWS, Page, execute_batched, fetch_batched, in_list, visit_
 pub use connection::{Connection, Dialect, Heartbeat, Pool, Pools, wait_for_writer};
 pub use deferred::DeferredWrites;
 pub use fence::{Breach, Fence};
+pub use format::Opening;
 pub use inserts::{Inserts, Reservation};
 pub use modes::Durability;
-pub use postgres::{PostgresUrl, listen};
+pub use postgres::listen;
 pub use row::Row;
 pub use statement::{Query, query};
 pub use value::Value;

@@ -14,8 +14,9 @@ use std::time::Duration;
 use tokio::sync::Notify;
 
 use crate::model::Key;
+use crate::runtime::postgres_url::PostgresUrl;
 use crate::storage::Store;
-use crate::storage::backend::{self, Pool, PostgresUrl, query, values};
+use crate::storage::backend::{self, Pool, query, values};
 
 const CHANNEL: &str = "infod_hints";
 /// This many keys always fit in the 8,000 bytes that a payload may have. Further queues get no hint.

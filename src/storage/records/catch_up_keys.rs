@@ -13,7 +13,7 @@ use super::lookup::look_up_records;
 use super::sent;
 use crate::engine::routing::{CatchUp, KeyLookups, RecordState, RouteKey, SentRecord};
 use crate::model::{Key, Position, Result, now};
-use crate::storage::backend::{Connection, Row, in_list, values, visit_batched};
+use crate::storage::backend::{Connection, Row, in_list, query, values, visit_batched};
 use crate::storage::{LogWriter, Store};
 
 /// The most that is read at once of events, and of sent records. One key's are read whatever their size.
@@ -95,6 +95,15 @@ async fn read_rows(
     Ok(None)
 }
 
+/// The consumers that hold some record, from `first` on. It steps through the index, and reads one row for each.
+async fn holders_from(connection: &mut Connection, first: Key) -> Result<BTreeSet<Key>> {
+    let sql = "WITH RECURSIVE holders (consumer) AS (SELECT MIN(consumer) FROM holdings WHERE consumer >= $1
+            UNION ALL SELECT (SELECT MIN(h.consumer) FROM holdings h WHERE h.consumer > holders.consumer)
+            FROM holders WHERE holders.consumer IS NOT NULL)
+        SELECT consumer FROM holders WHERE consumer IS NOT NULL";
+    query(sql, values![first]).fetch_all(connection).await?.iter().map(|row| row.key("consumer")).collect()
+}
+
 async fn next_page(
     connection: &mut Connection,
     catch_up: &CatchUp,
@@ -114,10 +123,8 @@ async fn next_page(
             }
             Ok(())
         };
-        let removals = catch_up
-            .routes_with_a_past()
-            .next()
-            .map(|_| CatchUpCursor { phase: Phase::Removals, ..Default::default() });
+        let may_owe_removals = catch_up.term_labels_changed || catch_up.routes_with_a_past().next().is_some();
+        let removals = may_owe_removals.then(|| CatchUpCursor { phase: Phase::Removals, ..CatchUpCursor::default() });
         let next = read_rows(connection, sql, catch_up.sources(), range, add).await?.or(removals);
         return Ok(CatchUpPage { keys, next });
     }
@@ -134,6 +141,7 @@ async fn next_page(
     // As a rule all the routes go through one changed entry, which the shorter list finds. Links share one subscription.
     let distinct = |part: fn(&RouteKey) -> Key| catch_up.routes_with_a_past().map(part).collect::<BTreeSet<_>>();
     let (sql, entries) = match (distinct(|route| route.subscription), distinct(|route| route.consumer)) {
+        _ if catch_up.term_labels_changed => (sent_by!("consumer"), holders_from(connection, cursor.entry).await?),
         (subscriptions, consumers) if subscriptions.len() <= consumers.len() => {
             (sent_by!("subscription"), subscriptions)
         }

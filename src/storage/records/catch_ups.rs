@@ -19,11 +19,12 @@ struct PackedRoutes {
     routes: Vec<([i64; 3], usize)>,
     resumed: Vec<i64>,
     whole_sources: Vec<i64>,
+    term_labels_changed: bool,
 }
 
 const CHANGES: [RouteChange; 3] = [RouteChange::Created, RouteChange::Opened, RouteChange::Changed];
 
-fn pack_routes(CatchUp { routes, resumed, whole_sources, .. }: &CatchUp) -> Result<Vec<u8>> {
+fn pack_routes(CatchUp { routes, resumed, whole_sources, term_labels_changed, .. }: &CatchUp) -> Result<Vec<u8>> {
     let routes = routes.iter().map(|(route, change)| {
         let index = CHANGES.iter().position(|it| it == change).unwrap_or_default();
         ([route.source.0, route.subscription.0, route.consumer.0], index)
@@ -32,12 +33,13 @@ fn pack_routes(CatchUp { routes, resumed, whole_sources, .. }: &CatchUp) -> Resu
         routes: routes.collect(),
         resumed: resumed.iter().map(|key| key.0).collect(),
         whole_sources: whole_sources.iter().map(|key| key.0).collect(),
+        term_labels_changed: *term_labels_changed,
     };
     postcard::to_stdvec(&packed).map_err(Error::internal)
 }
 
 fn decode(row: &Row) -> Result<(CatchUp, CatchUpCursor)> {
-    let PackedRoutes { routes, resumed, whole_sources } =
+    let PackedRoutes { routes, resumed, whole_sources, term_labels_changed } =
         postcard::from_bytes(row.bytes("routes")?).map_err(Error::internal)?;
     let route = |(keys, index): ([i64; 3], usize)| {
         let [source, subscription, consumer] = keys.map(Key);
@@ -49,6 +51,7 @@ fn decode(row: &Row) -> Result<(CatchUp, CatchUpCursor)> {
         routes: routes.into_iter().map(route).collect::<Result<_>>()?,
         resumed: resumed.into_iter().map(Key).collect(),
         whole_sources: whole_sources.into_iter().map(Key).collect(),
+        term_labels_changed,
     };
     let phase = if row.flag("phase")? { Phase::Removals } else { Phase::Records };
     Ok((catch_up, CatchUpCursor { phase, entry: row.key("entry")?, after: row.position("after")? }))

@@ -131,10 +131,10 @@ impl LogWriter {
         Ok(any.fetch_optional(&mut self.transaction).await?.is_some())
     }
 
-    /// The keys of a source's first few records.
-    pub async fn first_record_keys(&mut self, source: Key, limit: usize) -> Result<Vec<String>> {
-        let select =
-            query("SELECT record_key FROM records WHERE source = $1 ORDER BY event LIMIT $2", values![source, limit]);
+    /// The keys of a source's first few records, among those that arrived up to a position.
+    pub async fn first_record_keys(&mut self, source: Key, up_to: Position, limit: usize) -> Result<Vec<String>> {
+        let sql = "SELECT record_key FROM records WHERE source = $1 AND event <= $2 ORDER BY event LIMIT $3";
+        let select = query(sql, values![source, up_to, limit]);
         select.fetch_all(&mut self.transaction).await?.iter().map(|row| row.string("record_key")).collect()
     }
 

@@ -36,7 +36,7 @@ impl Store {
         if stored_key_id(&mut self.readers.acquire().await?).await?.as_ref() == Some(&key.id) {
             return Ok(());
         }
-        let mut log = self.lock_log().await?;
+        let mut log = self.without_deadlines().lock_log().await?;
         let is_new = log.position == Position::default();
         let connection = &mut log.transaction;
         let change = match stored_key_id(connection).await? {
@@ -83,7 +83,7 @@ impl Store {
                 "cannot erase earlier copies of credentials, which needs free disk space of twice the file's size: {error}"
             ))
         };
-        let connection = &mut self.writers.acquire().await?;
+        let connection = &mut self.writers.without_deadlines().acquire().await?;
         match connection.dialect() {
             Dialect::Sqlite => {
                 connection.execute_script("VACUUM").await.map_err(failed)?;

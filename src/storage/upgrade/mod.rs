@@ -23,7 +23,7 @@ impl Store {
             query("SELECT name FROM pending_upgrades ORDER BY migration", []).fetch_all(&self.readers).await?;
         for row in pending {
             let name = row.text("name")?;
-            let mut log = self.lock_log().await?;
+            let mut log = self.without_deadlines().lock_log().await?;
             let claim = query("DELETE FROM pending_upgrades WHERE name = $1", values![name]);
             if claim.execute(&mut log.transaction).await? > 0 {
                 run(name, &mut log).await?;

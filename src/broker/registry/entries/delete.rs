@@ -1,29 +1,41 @@
 //! Deleting entries of any kind.
 
+use std::sync::Arc;
+
 use super::form::Form;
 use crate::broker::commit::LogTransaction;
 use crate::broker::registry::Registry;
 use crate::broker::registry::request::Target;
 use crate::engine::access::Principal;
 use crate::engine::routing::{KeysToLoad, RegistryChange, RouteSurvey};
-use crate::model::{Id, Kind, Result};
+use crate::model::{Error, Id, Kind, Result};
 
 /// A keyed source with more records is emptied before it is deleted, by this many in each transaction.
 const REMOVAL_BATCH: usize = 500;
 
 impl Registry {
     /// Deletes an entry. With the target's `cascade`, the entries that refer to it are changed or deleted too.
-    pub async fn delete<F: Form>(&self, caller: &Principal, target: &Target) -> Result<()> {
-        caller.require_role_for(F::KIND)?;
-        self.wait_for_composites(caller, F::KIND, &target.id).await?;
-        let survey = self.survey_deletion(caller, F::KIND, &target.id).await?;
+    pub async fn delete<F: Form>(self: &Arc<Self>, caller: &Principal, target: &Target) -> Result<()> {
+        let (registry, caller, target) = (Arc::clone(self), caller.clone(), target.clone());
+        // In a task of its own, so that a caller who leaves does not leave a source half emptied.
+        let task = tokio::spawn(async move { registry.delete_entry(&caller, F::KIND, &target).await });
+        task.await.map_err(Error::internal)?
+    }
+
+    async fn delete_entry(&self, caller: &Principal, kind: Kind, target: &Target) -> Result<()> {
+        caller.require_role_for(kind)?;
+        self.wait_for_composites(caller, kind, &target.id).await?;
+        let survey = self.survey_deletion(caller, kind, &target.id).await?;
+        let mut start = None;
         loop {
             let mut transaction = self.begin(Some(caller)).await?;
-            let key = transaction.require_changeable(caller, F::KIND, target)?.key;
-            transaction.delete(caller, F::KIND, &target.id, target.cascade)?;
+            // Later records are left to the last transaction, so that a publisher cannot keep this going.
+            let start = *start.get_or_insert(transaction.log.journal.position);
+            let key = transaction.require_changeable(caller, kind, target)?.key;
+            transaction.delete(caller, kind, &target.id, target.cascade)?;
             let keyed = transaction.before.sources.by_key(key).filter(|source| source.spec.key.is_some()).cloned();
             if let Some(source) = keyed {
-                let keys = transaction.log.writer().first_record_keys(key, REMOVAL_BATCH).await?;
+                let keys = transaction.log.writer().first_record_keys(key, start, REMOVAL_BATCH).await?;
                 if keys.len() == REMOVAL_BATCH {
                     // The deletion is allowed, but is not written yet. Only the removals are committed.
                     let mut log = transaction.log;

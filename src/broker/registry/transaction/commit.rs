@@ -45,7 +45,8 @@ impl Transaction<'_> {
         let limits = replica.limits;
         let survey = match survey {
             Some(survey) => {
-                let changed = log.writer().entries_changed_after(survey.position, MAX_CHANGES_SINCE_SURVEY).await?;
+                let changed =
+                    log.writer().entries_changed_after(survey.base.position, MAX_CHANGES_SINCE_SURVEY).await?;
                 changed.and_then(|changed| survey.with_changes(changed, &after))
             }
             None => None,

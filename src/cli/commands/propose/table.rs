@@ -7,7 +7,7 @@ use sqlx::{Connection, FromRow, PgConnection, SqliteConnection, query_as, query_
 
 use crate::engine::schema::Column;
 use crate::model::{Error, Result, suggestion};
-use crate::server::PostgresUrl;
+use crate::runtime::postgres_url::PostgresUrl;
 
 const SQLITE_COLUMNS: &str = r#"SELECT name, type AS sql_type, "notnull" OR pk > 0 AS is_required
     FROM pragma_table_xinfo($1) WHERE hidden <> 1 ORDER BY cid"#;

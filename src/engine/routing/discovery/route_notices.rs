@@ -46,7 +46,7 @@ impl Snapshot {
     /// keyed sources that must catch up.
     pub fn write_route_notices(&self, changes: AppliedChanges<'_>, journal: &mut Journal, limits: &Limits) -> CatchUp {
         let AppliedChanges { before, written, survey, term_labels_changed } = changes;
-        let mut catch_up = CatchUp::default();
+        let mut catch_up = CatchUp { term_labels_changed, ..CatchUp::default() };
         let mut changed: BTreeSet<_> =
             written.iter().flat_map(|(kind, meta)| self.affected_by(before, *kind, meta)).collect();
         if !Arc::ptr_eq(&self.knowledge, &before.knowledge) {

@@ -25,8 +25,8 @@ struct RouteIds {
 
 /// The candidates through one entry that its change may have an effect on.
 pub struct RouteSurvey {
-    /// The position of the registry that it was made on.
-    pub position: Position,
+    /// The registry that it was made on.
+    pub base: Snapshot,
     kind: Kind,
     /// The entry as it was expected to be written.
     meta: EntryMetadata,
@@ -83,17 +83,19 @@ impl Snapshot {
             })
         });
         let routes = routes.collect();
-        Some(RouteSurvey { position: self.position, kind, meta, routes, changed_since: Vec::new() })
+        Some(RouteSurvey { base: self.clone(), kind, meta, routes, changed_since: Vec::new() })
     }
 }
 
 impl RouteSurvey {
     /// Takes in the entries that have changed since it was made. Returns `None` if it no longer holds, because one of
     /// them may bear on every route, or because `after` has the entry otherwise than expected.
-    pub fn with_changes(self, changed_since: Vec<(Kind, Id)>, after: &Snapshot) -> Option<Self> {
-        let bears_on_all = |(kind, id): &(Kind, Id)| {
-            matches!(kind, Kind::Knowledge | Kind::Vocabulary | Kind::Principal | Kind::Calls) || self.is_of(*kind, id)
-        };
+    pub fn with_changes(self, mut changed_since: Vec<(Kind, Id)>, after: &Snapshot) -> Option<Self> {
+        if !Arc::ptr_eq(&after.knowledge, &self.base.knowledge) {
+            changed_since.extend(after.affected_by_knowledge(&self.base));
+        }
+        let bears_on_all =
+            |(kind, id): &(Kind, Id)| matches!(kind, Kind::Vocabulary | Kind::Principal) || self.is_of(*kind, id);
         let access = |meta: &EntryMetadata| (meta.owner.clone(), meta.label.clone(), Arc::clone(&meta.stored_claims));
         let is_as_expected = after.meta(self.kind, &self.meta.id).is_none_or(|meta| access(meta) == access(&self.meta));
         (is_as_expected && !changed_since.iter().any(bears_on_all)).then_some(Self { changed_since, ..self })

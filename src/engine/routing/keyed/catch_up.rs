@@ -35,6 +35,8 @@ pub struct CatchUp {
     pub resumed: BTreeSet<Key>,
     /// The sources of which all other routes must be brought up to date too.
     pub whole_sources: BTreeSet<Key>,
+    /// Whether the labels of terms have changed. Any route may then be owed a removal that an earlier label held back.
+    pub term_labels_changed: bool,
 }
 
 impl CatchUp {

@@ -7,7 +7,7 @@ use deadpool::managed::{Manager, Metrics, RecycleError, RecycleResult};
 use sqlx::{AssertSqlSafe, ConnectOptions, Connection, Executor, PgConnection};
 
 use super::settings;
-use super::url::{PoolMode, PostgresUrl};
+use crate::runtime::postgres_url::{PoolMode, PostgresUrl};
 use crate::storage::backend::fence::{Breach, Fence};
 use crate::storage::backend::format::FORMAT;
 use crate::storage::backend::modes::Role;

@@ -6,7 +6,7 @@ use tokio::time::timeout;
 
 use super::connector::silence;
 use super::settings::ANSWER_TIMEOUT;
-use super::url::PostgresUrl;
+use crate::runtime::postgres_url::PostgresUrl;
 
 /// Opens a connection of its own, and calls `on_payload` for each `NOTIFY` on the channel. It returns only with an
 /// error, which includes that the connection has fallen silent.

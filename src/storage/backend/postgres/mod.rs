@@ -2,7 +2,6 @@
 //!
 //! | File | Holds |
 //! |---|---|
-//! | `url` | Reading a connection URL as libpq does |
 //! | `open` | The first connection: checking the server, and migrating its schema |
 //! | `settings` | The time-outs and other settings of each session |
 //! | `connector` | Making and testing the connections of a pool |
@@ -14,9 +13,7 @@ mod listen;
 mod open;
 mod session;
 mod settings;
-mod url;
 
 pub use listen::listen;
 pub use open::open;
 pub use session::{PostgresPool, Session};
-pub use url::PostgresUrl;

@@ -16,7 +16,7 @@ use tokio::sync::Mutex;
 
 use super::connector::{Connector, Server, sql_state};
 use super::settings::{self, ANSWER_TIMEOUT};
-use super::url::{PoolMode, PostgresUrl};
+use crate::runtime::postgres_url::{PoolMode, PostgresUrl};
 use crate::storage::backend::modes::{Durability, Role, TransactionMode};
 
 const MAX_READERS: usize = 4;
@@ -28,6 +28,7 @@ const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(1);
 /// A transaction that takes longer is taken to be stuck, and is left to the server's time-out.
 const MAX_HEARTBEATS: usize = 600;
 const LOCK_NOT_AVAILABLE: &str = "55P03";
+const DEADLOCK: &str = "40P01";
 const READ_ONLY: &str = "25006";
 const CANNOT_CONNECT_NOW: &str = "57P03";
 const TOO_MANY_CONNECTIONS: &str = "53300";
@@ -187,7 +188,8 @@ impl Session {
         Ok(affected)
     }
 
-    /// Runs the first statement of a transaction, and starts again whenever its wait for a lock runs out.
+    /// Runs the first statement of a transaction, and starts again whenever its wait for a lock runs out. A statement
+    /// locks its tables before it checks the format, so it may also be in a deadlock with a migration.
     async fn call_until_locked(
         &mut self,
         sql: SqlStr,
@@ -198,7 +200,7 @@ impl Session {
         loop {
             match self.call(sql.clone(), Some(arguments.clone()), visit).await {
                 Err(error)
-                    if sql_state(&error).as_deref() == Some(LOCK_NOT_AVAILABLE)
+                    if matches!(sql_state(&error).as_deref(), Some(LOCK_NOT_AVAILABLE | DEADLOCK))
                         && started.elapsed() < MAX_LOCK_WAIT => {}
                 outcome => return outcome,
             }

@@ -51,8 +51,8 @@ pub struct PostgresUrl {
     /// It has only the parameters that sqlx reads.
     url: Url,
     /// `None` if that is to be found out.
-    pub(super) pool_mode: Option<PoolMode>,
-    pub(super) connect_timeout: Duration,
+    pub pool_mode: Option<PoolMode>,
+    pub connect_timeout: Duration,
     /// Set by `sslrootcert=system`.
     trusts_public_roots: bool,
 }
