@@ -35,7 +35,7 @@ BEGIN
     RETURN true;
 END $$;
 
--- The log's lock is an advisory lock. An append shares it, and takes its positions from this sequence. Any other commit
+-- The log's lock is an advisory lock. Publications share it, and take their positions from this sequence. Any other commit
 -- has the lock alone, and leaves its last position in `log_head`. The log ends at the greater of the two.
 CREATE SEQUENCE last_appended MINVALUE 0 START 0;
 
@@ -46,35 +46,70 @@ BEGIN
         INTO STRICT last_position, last_change, last_stamp FROM log_head h, last_appended s;
 END $$;
 
--- Takes the next `amount` positions, and returns the one before them, or NULL if the registry is not at the given version.
--- Only whoever has the advisory lock on that base may move the sequence on from it. They keep that lock until they commit,
--- so the locks show which appends are in flight. `is_checked` is the result of `check_gateway`, which must come first.
-CREATE FUNCTION reserve_positions(amount BIGINT, known_change BIGINT, known_stamp BIGINT, is_checked BOOLEAN)
-RETURNS BIGINT LANGUAGE plpgsql AS $$
+-- Shares the log's lock, and locks some sources. It returns the same as `lock_log`.
+CREATE FUNCTION lock_sources(sources BIGINT[], OUT last_position BIGINT, OUT last_change BIGINT, OUT last_stamp BIGINT)
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM pg_advisory_xact_lock_shared('log_head'::regclass::oid::int, 0);
+    PERFORM pg_advisory_xact_lock('records'::regclass::oid::int, id)
+        FROM (SELECT DISTINCT (source & 2147483647)::int AS id FROM unnest(sources) source ORDER BY id) ids;
+    SELECT GREATEST(h.position, s.last_value), h.registry_position, h.registry_stamp
+        INTO STRICT last_position, last_change, last_stamp FROM log_head h, last_appended s;
+END $$;
+
+-- Takes an advisory lock on the position at which the log ends, and returns that position, or NULL after about a second.
+-- Only whoever has that lock may move the sequence on from there. They keep it until they commit, so these locks show which
+-- commits are in flight. `last_locked` is the position in `log_head`.
+CREATE FUNCTION claim_log_end(last_locked BIGINT) RETURNS BIGINT LANGUAGE plpgsql AS $$
 DECLARE
     base BIGINT;
     latest BIGINT;
     is_locked BOOLEAN;
+    pauses INT := 0;
 BEGIN
-    PERFORM pg_advisory_xact_lock_shared('log_head'::regclass::oid::int, 0);
-    SELECT GREATEST(h.position, s.last_value) INTO base FROM log_head h, last_appended s
-        WHERE h.registry_position = known_change AND h.registry_stamp = known_stamp;
-    WHILE base IS NOT NULL LOOP
-        is_locked := pg_try_advisory_xact_lock('last_appended'::regclass::oid::int, (base & 2147483647)::int);
-        SELECT last_value INTO latest FROM last_appended;
+    SELECT GREATEST(last_locked, last_value) INTO base FROM last_appended;
+    WHILE pauses < 80 LOOP
+        BEGIN
+            is_locked := pg_try_advisory_xact_lock('last_appended'::regclass::oid::int, (base & 2147483647)::int);
+            SELECT last_value INTO latest FROM last_appended;
+            IF is_locked AND latest <= base THEN
+                RETURN base;
+            ELSIF is_locked THEN
+                -- This releases the lock, which others would take for that of an earlier commit.
+                RAISE SQLSTATE 'IN003';
+            END IF;
+        EXCEPTION WHEN SQLSTATE 'IN003' THEN
+        END;
         IF latest > base THEN
             base := latest;
-        ELSIF is_locked THEN
-            latest := setval('last_appended', base + amount);
-            EXIT;
         ELSE
-            PERFORM pg_sleep(0.001);
+            pauses := pauses + 1;
+            PERFORM pg_sleep(CASE WHEN pauses <= 30 THEN 0.001 ELSE 0.02 END);
         END IF;
     END LOOP;
-    RETURN base;
+    RETURN NULL;
 END $$;
 
--- Waits for the appends in flight that start before a position, and returns that position. It holds up no new append.
+-- Takes the next `amount` positions, and returns the one before them, or NULL if the registry is not at the given version.
+-- `is_checked` is the result of `check_gateway`, which must come first.
+CREATE FUNCTION reserve_positions(amount BIGINT, known_change BIGINT, known_stamp BIGINT, is_checked BOOLEAN)
+RETURNS BIGINT LANGUAGE plpgsql AS $$
+DECLARE
+    base BIGINT;
+BEGIN
+    PERFORM pg_advisory_xact_lock_shared('log_head'::regclass::oid::int, 0);
+    SELECT position INTO base FROM log_head WHERE registry_position = known_change AND registry_stamp = known_stamp;
+    IF NOT FOUND THEN
+        RETURN NULL;
+    END IF;
+    base := claim_log_end(base);
+    IF base IS NULL THEN
+        RAISE lock_not_available;
+    END IF;
+    RETURN setval('last_appended', base + amount) - amount;
+END $$;
+
+-- Waits for the commits in flight that start before a position, and returns that position. It holds up no new commit.
 CREATE FUNCTION wait_for_appends(up_to BIGINT) RETURNS BIGINT LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM pg_advisory_xact_lock_shared(classid::int, objid::int) FROM pg_locks

@@ -91,9 +91,11 @@ impl LogWriter {
         Journal::after(self.position)
     }
 
-    pub async fn write(&mut self, journal: &Journal) -> Result<QueueChanges> {
+    /// Writes one page of a transaction. After the last, no position may be taken.
+    pub async fn write(&mut self, journal: &Journal, is_last: bool) -> Result<QueueChanges> {
         self.position = journal.position;
         self.write_inputs(journal).await?;
+        self.confirm_positions(is_last).await?;
 
         let queued = now();
         let added = self.make_entries(journal, queued).await?;

@@ -32,8 +32,8 @@
 //!
 //! # Concurrency
 //!
-//! Any task may use a [`Store`], and on Postgres several gateways share one database. There is one [`LogWriter`] at a
-//! time across all of them. Queues are worked on beside the log: on Postgres they wait for a [`LogWriter`] only if that
+//! Any task may use a [`Store`], and on Postgres several gateways share one database. A [`LogWriter`] runs alone
+//! across all of them, unless it is in a lane. Queues are worked on beside the log: on Postgres they wait for a [`LogWriter`] only if that
 //! edits queues, while on SQLite all writes share one connection. So a task that holds a [`LogWriter`] may read through
 //! the [`Store`], but must not write through it. Reading a queue, a subscription's counts or a topic's last event is a
 //! write in this sense, as it first brings those up to date.

@@ -60,7 +60,7 @@ fn publish_change_and_kill(seed: u64) {
     user.subscribe("pulled", json!({"sources": ["plain"]})).ok();
     user.enter("consumers/pushed", json!({"endpoint": {"url": receiver.url}}));
     user.enter("subscriptions/pushed", json!({"consumers": ["pushed"], "sources": ["plain"]}));
-    let mut gateways = vec![first.twin(), first.twin(), first];
+    let mut gateways = [first.twin(), first.twin(), first];
     let balancer = Balancer(RwLock::new(gateways.iter().map(|gateway| gateway.user("user")).collect()));
     let published = AtomicUsize::new(0);
     let rounds = 6;
@@ -147,6 +147,56 @@ fn a_sender_gets_in_order_what_other_gateways_append_between_its_own_commits() {
         ids.push(users[random.usize(..2)].report("s", json!({"n": n}))["ids"][0].as_str().unwrap().to_owned());
     }
     assert_eq!(receiver.event_ids(ids.len()), ids);
+}
+
+#[test]
+fn a_keyed_source_that_is_being_written_holds_up_no_other() {
+    if Database::server().is_none() {
+        return;
+    }
+    let gateway = Gateway::start();
+    let user = gateway.user("user");
+    user.source("plain");
+    ["busy", "free"].into_iter().for_each(|id| _ = user.enter(&format!("data-sources/{id}"), json!({"key": "id"})));
+    user.subscribe("c", json!({})).ok();
+    let lock = "SELECT lock_sources(ARRAY[entry_key]) FROM entries WHERE id = 'busy'";
+    let _in_flight = HeldLock::take(&gateway.database_url(), lock);
+    user.report("plain", json!({"n": 1}));
+    user.report("free", json!({"id": "a", "n": 2}));
+    user.report("free?priority=9", json!({"id": "a", "n": 3}));
+    user.delete("/v1/data-sources/free/records/a").ok();
+    assert_eq!(user.got("c", "/data/n"), json!([2, 3, 3, 1]));
+}
+
+/// Each change has a higher priority than some of those that are queued, so it has to edit the queue.
+#[test]
+fn lanes_that_edit_one_queue_keep_the_order_of_each_key() {
+    let first = Gateway::start();
+    let gateways = [first.twin(), first.twin(), first];
+    let users = gateways.each_ref().map(|gateway| gateway.user("user"));
+    (0..PUBLISHERS).for_each(|by| _ = users[0].enter(&format!("data-sources/s{by}"), json!({"key": "id"})));
+    users[0].subscribe("c", json!({})).ok();
+    let mut notifications = Vec::new();
+    std::thread::scope(|scope| {
+        let publish = |by: usize| {
+            let users = &users;
+            scope.spawn(move || {
+                let mut random = fastrand::Rng::with_seed(by as u64);
+                for n in 0..EVENTS / 2 {
+                    let source = format!("s{by}?priority={}", n % 10);
+                    random.choice(users).unwrap().report(&source, json!({"id": by, "by": by, "n": n}));
+                }
+            })
+        };
+        let publishers: Vec<_> = (0..PUBLISHERS).map(publish).collect();
+        while !publishers.iter().all(|publisher| publisher.is_finished()) {
+            std::thread::sleep(std::time::Duration::from_millis(200));
+            notifications.extend(users[0].drain("c"));
+        }
+    });
+    notifications.extend(users[0].drain("c"));
+    let all = (0..PUBLISHERS as u64).map(|by| (by, Vec::from_iter(0..EVENTS as u64 / 2)));
+    assert_eq!(by_publisher(&notifications), all.collect());
 }
 
 #[test]

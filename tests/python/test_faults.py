@@ -248,6 +248,37 @@ class Faults(unittest.TestCase):
         self.assertEqual([(it["subscription"], it["data"]) for it in pulled], [("new", {"n": 99})])
         self.assertEqual(running.call("GET", "/v1/consumers/lost")[0], 404)
 
+    def test_a_running_gateway_waits_for_a_restore_and_goes_by_the_backup(self):
+        server = self.start_postgres(self.folder / "postgres")
+        server.sql("CREATE DATABASE infod")
+        url, backup = server.url.removesuffix("postgres") + "infod", self.folder / "backup"
+        gateway = self.start(self.folder / "a", "--database-url", url)
+
+        def subscribe(name):
+            gateway.ok("PUT", f"/v1/consumers/{name}", {})
+            gateway.ok("PUT", f"/v1/subscriptions/{name}", {"consumers": [name]})
+
+        def publish(n):
+            return gateway.call("POST", "/v1/data-sources/s/events", {"n": n})[0]
+
+        gateway.ok("PUT", "/v1/data-sources/s", {})
+        subscribe("kept")
+        self.assertEqual(publish(1), 202)
+        subprocess.run(["pg_dump", "--format", "custom", "--file", backup, url], check=True)
+        subscribe("lost")
+        self.assertEqual(publish(2), 202)
+
+        server.sql("DROP DATABASE infod WITH (FORCE)")
+        server.sql("CREATE DATABASE infod")
+        for section in ("pre-data", "data", "post-data"):
+            self.assertEqual(publish(3), 503, section)
+            time.sleep(1.5)
+            subprocess.run(["pg_restore", "--exit-on-error", "--section", section, "--dbname", url, backup], check=True)
+        wait_for("recovery", lambda: publish(4) == 202)
+        pulled = gateway.ok("POST", "/v1/consumers/kept/pull", {})["items"]
+        self.assertEqual([it["data"]["n"] for it in pulled], [1, 4])
+        self.assertEqual(gateway.call("GET", "/v1/consumers/lost")[0], 404)
+
     def test_two_gateways_behind_pgbouncer(self):
         database = self.start_postgres(self.folder / "postgres")
         pooler = PgBouncer(self.folder, database)

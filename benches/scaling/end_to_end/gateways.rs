@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
+use futures_util::future::try_join_all;
 use serde_json::json;
 
 use super::scenarios::{Webhooks, ZONES, zone_record};
+use crate::harness::caller::JSON;
 use crate::harness::consumers::Consumers;
 use crate::harness::database::Postgres;
 use crate::harness::delay::delayed;
@@ -50,6 +52,29 @@ fn behind_a_network(database: &Postgres) -> Outcome {
     let [one, four] = [0, 1].map(|side| median_rate(&rounds[side]));
     println!("  with {DELAY:?} more for each round trip, one gateway: {one:.0} events a second; four: {four:.0}");
     println!("  ratio {:.2} (target: 3)", four / one);
+    with_keyed_sources(&first, &sides)
+}
+
+/// Each gateway has a keyed source of its own, and every event changes a record.
+fn with_keyed_sources(gateway: &Gateway, sides: &[Vec<&str>; 2]) -> Outcome {
+    let user = gateway.caller("--sub user --role publisher")?;
+    (0..4).try_for_each(|source| user.put(&format!("data-sources/keyed{source}"), json!({"key": "id"})).map(drop))?;
+    let mut sides = sides.clone();
+    let rounds = take_turns(sized(3, 1), &mut sides, |addresses, _| {
+        let flood = async |(source, addresses): (usize, &[&str])| {
+            let path = format!("data-sources/keyed{source}/events");
+            let request = async |number| {
+                let record = json!({"id": number % 1000, "zone": number % ZONES, "version": fastrand::u32(..)});
+                user.request("POST", &path, JSON, &record.to_string())
+            };
+            flood_over::<Connection, _>(addresses, Limit::seconds(2), request).await
+        };
+        let rounds = block_on(try_join_all(addresses.chunks(CONNECTIONS).enumerate().map(flood)))?;
+        let elapsed = rounds.iter().map(|round| round.elapsed).max().unwrap_or_default();
+        Ok(Round { events: total_events(&rounds), elapsed })
+    })?;
+    let [one, four] = [0, 1].map(|side| median_rate(&rounds[side]));
+    println!("  the same with a keyed source each: {one:.0} and {four:.0}, a ratio of {:.2}", four / one);
     Ok(())
 }
 

@@ -10,10 +10,10 @@
 //! 3. [`LogTransaction::commit`] writes the journal and commits. Then it counts the metrics, and wakes the queues that
 //!    have grown. Dropping a transaction writes nothing.
 //!
-//! Most publications need to read nothing. They take only their gateway's [`Turn`], and are [appended](append) beside
-//! those of other gateways.
+//! Publications do not wait for those of other gateways. Most need to read nothing, so they take only their gateway's
+//! [`Turn`], and are [appended](append). The others go through the three steps [in a lane](Turn::begin_in_lane).
 //!
-//! There is one transaction at a time across all gateways, and appends wait for it.
+//! Any other transaction runs alone across all gateways, and publications wait for it.
 //! Do slow work, such as parsing and matching, before `begin`. Never call `begin` while holding a
 //! transaction.
 

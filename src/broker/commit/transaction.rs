@@ -18,7 +18,7 @@ use crate::broker::queues::Committed;
 use crate::engine::routing::{Journal, KeyLedger, Snapshot};
 use crate::model::{Error, Key, Limits, Position, Result};
 use crate::runtime::workers;
-use crate::storage::{LogWriter, QueueChanges};
+use crate::storage::{IdempotencyReceipt, LogWriter, QueueChanges};
 
 /// Roughly what one page's journal may take in memory. The `SentRecord`s that are read for it may take as much again.
 pub(super) const PAGE_BYTES: usize = 16 << 20;
@@ -59,10 +59,23 @@ pub(super) fn block_on<T>(statement: impl Future<Output = T>) -> T {
 impl Turn {
     /// Waits for the log's lock, and brings this gateway's copy of the registry up to date under it.
     pub async fn begin(self) -> Result<LogTransaction> {
+        self.begin_with(None).await
+    }
+
+    /// As [`Self::begin`], for publications. They share the lock with those of other gateways, and have only the records
+    /// of `keyed_sources` to themselves. Call [`LogTransaction::claim_positions`] before anything is added.
+    pub async fn begin_in_lane(self, keyed_sources: &[Key]) -> Result<LogTransaction> {
+        self.begin_with(Some(keyed_sources)).await
+    }
+
+    async fn begin_with(self, lane: Option<&[Key]>) -> Result<LogTransaction> {
         let replica = &self.log.replica;
         let mut patience = MAX_CATCH_UP_UNDER_LOCK;
         loop {
-            let writer = replica.store.lock_log().await?;
+            let writer = match lane {
+                Some(sources) => replica.store.lock_sources(sources).await?,
+                None => replica.store.lock_log().await?,
+            };
             self.check_continuity(writer.start())?;
             let version = writer.registry_version();
             let known = replica.cached();
@@ -101,6 +114,14 @@ impl LogTransaction {
     /// [written](Self::flush).
     pub fn writer(&mut self) -> &mut LogWriter {
         &mut self.writer
+    }
+
+    /// Waits for the next positions. From here until its last page is written, other gateways wait for a lane, so read
+    /// first.
+    pub async fn claim_positions(&mut self) -> Result<()> {
+        self.writer.claim_positions().await?;
+        self.journal = self.writer.journal();
+        Ok(())
     }
 
     /// Takes a position for a registry change. Events and notifications get theirs from the journal.
@@ -150,7 +171,7 @@ impl LogTransaction {
 
     /// Writes the whole journal, so that later statements see it, and starts an empty one.
     pub async fn flush(&mut self) -> Result<()> {
-        let QueueChanges { added, edited } = self.write_journal().await?;
+        let QueueChanges { added, edited } = self.write_journal(false).await?;
         self.changed_queues.extend(added.iter().map(|entry| entry.consumer).chain(edited));
         self.journal = self.writer.journal();
         self.ledger.forget_sent_records();
@@ -158,24 +179,34 @@ impl LogTransaction {
         Ok(())
     }
 
-    async fn write_journal(&mut self) -> Result<QueueChanges> {
+    async fn write_journal(&mut self, is_last: bool) -> Result<QueueChanges> {
         self.summary.add(&self.journal);
-        self.writer.write(&self.journal).await
+        self.writer.write(&self.journal, is_last).await
     }
 
     /// Makes all that was added durable, hands its notifications to their senders, and wakes the queues that have grown.
     pub async fn commit(self) -> Result<()> {
-        self.finish(None).await
+        self.commit_with_receipts(&[]).await.map(drop)
+    }
+
+    /// As [`Self::commit`], with the answers to idempotent requests. If another gateway has just stored one of the same
+    /// name, it writes nothing and returns `false`.
+    pub async fn commit_with_receipts(mut self, receipts: &[IdempotencyReceipt]) -> Result<bool> {
+        let changes = self.write_journal(true).await?;
+        if !self.writer.write_receipts(receipts).await? {
+            return Ok(false);
+        }
+        self.finish(changes, None).await.map(|()| true)
     }
 
     /// As [`Self::commit`], for a transaction that has written registry changes. `next` is the registry with those
     /// changes, and becomes the current snapshot.
-    pub async fn commit_registry(self, next: Arc<Snapshot>) -> Result<()> {
-        self.finish(Some(next)).await
+    pub async fn commit_registry(mut self, next: Arc<Snapshot>) -> Result<()> {
+        let changes = self.write_journal(true).await?;
+        self.finish(changes, Some(next)).await
     }
 
-    async fn finish(mut self, next: Option<Arc<Snapshot>>) -> Result<()> {
-        let QueueChanges { added, mut edited } = self.write_journal().await?;
+    async fn finish(self, QueueChanges { added, mut edited }: QueueChanges, next: Option<Arc<Snapshot>>) -> Result<()> {
         let Self { turn, writer, summary, snapshot, journal, changed_queues, .. } = self;
         let start = writer.start();
         let end = writer.position();

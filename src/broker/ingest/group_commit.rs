@@ -112,7 +112,7 @@ async fn write(
         return PackedProposals::new(proposals, snapshot)?.commit(turn).await;
     }
     drop(snapshot);
-    write_under_lock(turn, proposals).await
+    write_in_lane(turn, proposals).await
 }
 
 /// Whether it is quick to see that `snapshot` would route the proposals as their own snapshots have.
@@ -122,14 +122,14 @@ fn routing_stands(proposals: &[Proposal], snapshot: &Snapshot, workers: &Workers
         || matches!(workers.try_inline(|| Ok(proposals.iter().all(stands))), Some(Ok(true)))
 }
 
-async fn write_under_lock(turn: Turn, proposals: Vec<Proposal>) -> Result<Vec<Result<Outcome>>> {
-    let mut log = turn.begin().await?;
+async fn write_in_lane(turn: Turn, proposals: Vec<Proposal>) -> Result<Vec<Result<Outcome>>> {
     let mut keys = BTreeMap::<Key, KeysToLoad>::new();
     for (source, proposal) in proposals.iter().filter_map(|proposal| Some((proposal.keyed_source()?, proposal))) {
         let keys = keys.entry(source).or_default();
         keys.add_batch(&proposal.lifted.events, &proposal.lifted.repeats);
         keys.load_all |= proposal.publication.is_snapshot;
     }
+    let mut log = turn.begin_in_lane(&Vec::from_iter(keys.keys().copied())).await?;
     for (source, keys) in &keys {
         log.read_records(*source, keys).await?;
         if keys.load_all {
@@ -152,6 +152,7 @@ async fn write_under_lock(turn: Turn, proposals: Vec<Proposal>) -> Result<Vec<Re
         let outcomes = proposals.into_iter().map(|it| it.add_once(&mut receipts, |it| it.add_to(log)));
         Ok((outcomes.collect::<Result<Vec<_>>>()?, receipts))
     };
+    log.claim_positions().await?;
     let added;
     if is_quick {
         added = add_to(&mut log)?;
@@ -159,7 +160,8 @@ async fn write_under_lock(turn: Turn, proposals: Vec<Proposal>) -> Result<Vec<Re
         (log, added) = log.run_blocking(add_to).await?;
     }
     let (outcomes, receipts) = added;
-    log.writer().write_receipts(&receipts[known..]).await?;
-    log.commit().await?;
-    Ok(outcomes)
+    match log.commit_with_receipts(&receipts[known..]).await? {
+        true => Ok(outcomes),
+        false => Ok(outcomes.iter().map(|_| Ok(Outcome::Outdated)).collect()),
+    }
 }

@@ -31,7 +31,7 @@ pub struct Proposal {
 pub enum Outcome {
     Committed(Accepted),
     /// Nothing was written, and the request must be lifted again: its [`ReasoningBasis`] has changed, a row that was
-    /// skipped as unchanged has to be published after all, or its append was refused.
+    /// skipped as unchanged has to be published after all, or its commit was refused.
     Outdated,
 }
 

@@ -12,8 +12,12 @@ use crate::model::{Error, ErrorKind, Id, Key, Result, excerpt, now};
 impl Ingest {
     /// Deletes one record for its publisher. Each route that holds it is sent a removal.
     pub async fn remove_record(&self, caller: Principal, source: &Id, key: String) -> Result<()> {
-        let mut log = self.log.begin().await?;
+        let source_key = Admitted::new(caller.clone(), source, self.replica.fresh().await?)?.source.meta.key;
+        let mut log = self.log.turn().await?.begin_in_lane(&[source_key]).await?;
         let source = Admitted::new(caller, source, Arc::clone(&log.snapshot))?.source;
+        if source.meta.key != source_key {
+            return Err(Error::conflict("the data source was replaced during the request; try again"));
+        }
         let id = source.meta.id.clone();
         let shown = excerpt(&key, 100);
         if source.spec.key.is_none() {
@@ -22,6 +26,7 @@ impl Ingest {
         log.read_records(source.meta.key, &KeysToLoad { changing: [key.clone()].into(), ..KeysToLoad::default() })
             .await?;
         log.read_snapshot_time(source.meta.key).await?;
+        log.claim_positions().await?;
         let (log, deleted) = log.run_blocking(move |log| log.delete_records(&source, vec![key])).await?;
         if deleted == 0 {
             return Err(Error::new(ErrorKind::NotFound, format!("the data source `{id}` holds no record `{shown}`")));

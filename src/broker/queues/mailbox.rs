@@ -8,7 +8,7 @@
 //! A mailbox is only right while it is all that the queue has gained, in the order of delivery. So it is closed, and the
 //! sender reads its queue again, if:
 //!
-//! - the tail is long, or has a commit that was not an append;
+//! - the tail is long, or has a commit that may have done more than add notifications;
 //! - a commit has edited the queue, or has added a notification that does not go with its event alone;
 //! - a notification has a higher priority than one that waits;
 //! - the registry has changed since a waiting notification was committed, or since one was withheld;

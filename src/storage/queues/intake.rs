@@ -2,7 +2,8 @@
 //!
 //! The one row of `intake_head` says how far that has got. It moves in the same transaction as the copies are made, so
 //! each entry is in exactly one of the two places. Such a transaction therefore needs no sync of its own: if it is lost,
-//! it is done again. It never passes an append that is in flight. The intake's rows stay a little longer, until their tallies have been applied.
+//! it is done again. It never passes a commit that is in flight. The intake's rows stay a little longer, until their
+//! tallies have been applied.
 
 use std::time::Instant;
 
@@ -43,7 +44,8 @@ struct Undistributed {
     up_to: Position,
 }
 
-/// Does the same as [`lock_intake`], and also waits for the appends in flight. Those never take the intake's lock.
+/// Waits for the commits in flight, and then does the same as [`lock_intake`]. The order matters, as a lane may need the
+/// intake's lock. Postgres works out a row's columns before it locks the row.
 async fn lock_for_distribution(transaction: &mut Connection) -> Result<Undistributed> {
     let sql = match transaction.dialect() {
         Dialect::Sqlite => "SELECT distributed, (SELECT position FROM log_watermark) AS watermark FROM intake_head",
@@ -91,7 +93,15 @@ pub(super) async fn distribute_all(
     transaction: &mut Connection,
     delivered: &mut HashSet<(Key, Position)>,
 ) -> Result<()> {
-    let mut rest = lock_for_distribution(transaction).await?;
+    let rest = lock_for_distribution(transaction).await?;
+    distribute(transaction, rest, delivered).await
+}
+
+async fn distribute(
+    transaction: &mut Connection,
+    mut rest: Undistributed,
+    delivered: &mut HashSet<(Key, Position)>,
+) -> Result<()> {
     while rest.after < rest.up_to && distribute_batch(transaction, &mut rest, delivered).await? {}
     Ok(())
 }
@@ -133,7 +143,14 @@ impl Store {
 impl LogWriter {
     /// Locks the intake and distributes it, with what this transaction has added to it.
     pub(in crate::storage) async fn lock_intake(&mut self) -> Result<()> {
-        distribute_all(&mut self.transaction, &mut HashSet::new()).await
+        self.has_edited_queues = true;
+        if self.is_in_lane() {
+            // It waits only for earlier commits, as later ones may be waiting for it.
+            let wait = query("SELECT wait_for_appends($1)", values![self.start()]);
+            wait.fetch_one(&mut self.transaction).await?;
+        }
+        let rest = Undistributed { after: lock_intake(&mut self.transaction).await?, up_to: self.position };
+        distribute(&mut self.transaction, rest, &mut HashSet::new()).await
     }
 
     /// Locks queues for editing, with all their entries in their chunks.

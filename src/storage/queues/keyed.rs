@@ -79,11 +79,11 @@ impl LogWriter {
         wanted: WantedEntries<'_>,
         edit: impl FnMut(&mut QueueEntry) -> Edit,
     ) -> Result<Vec<Key>> {
-        // Pulls and senders wait for the intake's lock, which is kept until the commit. The intake is searched before
-        // the chunks, so that an entry that is distributed meanwhile is found in one or the other.
-        let is_long = self.position.0 - self.start().0 > MAX_SHORT_POSITIONS;
+        // Pulls, senders and lanes wait for the intake's lock, which is kept until the commit. The intake is searched
+        // before the chunks, so that an entry that is distributed meanwhile is found in one or the other.
+        let avoids_lock = self.is_in_lane() || self.position.0 - self.start().0 > MAX_SHORT_POSITIONS;
         if wanted.records.is_empty()
-            || (is_long && !self.is_in_intake(&wanted).await? && self.find_chunks(&wanted).await?.is_empty())
+            || (avoids_lock && !self.is_in_intake(&wanted).await? && self.find_chunks(&wanted).await?.is_empty())
         {
             return Ok(Vec::new());
         }

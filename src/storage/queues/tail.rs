@@ -38,16 +38,17 @@ impl RawQueues {
     /// entries of the tail can be read from their queues too.
     pub async fn tail_after(&self, after: Position, is_wanted: impl Fn(Key) -> bool) -> Result<LogTail> {
         let connection = &mut self.store.readers.acquire().await?;
-        let sql = "SELECT w.position AS watermark, h.position AS last_locked, registry_position FROM log_watermark w, log_head h";
+        let sql = "SELECT w.position AS watermark, registry_position FROM log_watermark w, log_head h";
         let head = query(sql, []).fetch_one(&mut *connection).await?;
         let up_to = head.position("watermark")?;
         let unreadable = LogTail { up_to, additions: None };
-        // A commit that had the log's lock may have edited queues, or changed the registry.
-        if head.position("last_locked")? > after || up_to.0 - after.0 > MAX_POSITIONS {
+        if up_to.0 - after.0 > MAX_POSITIONS {
             return Ok(unreadable);
         }
+        // A commit that has left its position in `log_head` may have edited queues, or changed the registry.
         let sql = "SELECT position, entries FROM intake WHERE position > $1 AND position <= $2 AND entries IS NOT NULL
-            UNION ALL SELECT deleted, NULL FROM intake_head WHERE deleted > $1";
+            UNION ALL SELECT deleted, NULL FROM intake_head WHERE deleted > $1
+            UNION ALL SELECT position, NULL FROM log_head WHERE position > $1";
         let mut entries = Vec::new();
         for row in query(sql, values![after, up_to]).fetch_all(&mut *connection).await? {
             if row.optional_bytes("entries")?.is_none() {

@@ -1,11 +1,10 @@
 //! The answers to requests with an `Idempotency-Key`, so that a retry gets the same answer and publishes nothing.
 //!
-//! A receipt is written in the same transaction as its request's events. Only the lookup under the log's lock is final:
-//! the one on the [`Store`] can miss a request that is about to commit. An append makes no lookup, and fails if a name is
-//! taken.
+//! A receipt is written in the same transaction as its request's events. A lookup can miss a request that is about to
+//! commit on another gateway, so a commit fails if it finds a name taken.
 
 use crate::model::{Key, Result, now};
-use crate::storage::backend::{Connection, Inserts, Row, fetch_batched, in_list, values};
+use crate::storage::backend::{Connection, Inserts, Row, Value, execute_batched, fetch_batched, in_list, values};
 use crate::storage::{LogWriter, Store};
 
 /// The stored answer to one request.
@@ -36,12 +35,15 @@ async fn read(connection: &mut Connection, names: Vec<&str>) -> Result<Vec<Idemp
         .await
 }
 
-/// The rows are sorted, so that two appends which have the same names do not each wait for the other.
-pub fn pack_receipts(receipts: &[IdempotencyReceipt], inserts: &mut Inserts) {
+/// The rows are sorted, so that two commits which have the same names do not each wait for the other.
+fn rows(receipts: &[IdempotencyReceipt]) -> Vec<[Value; 4]> {
     let mut sorted: Vec<_> = receipts.iter().collect();
     sorted.sort_by_key(|receipt| &receipt.name);
-    let rows = sorted.into_iter().map(|it| values![it.name.as_str(), it.digest.as_str(), it.answer.as_str(), now()]);
-    inserts.add("INSERT INTO receipts (name, digest, answer, time)", 0, rows.collect());
+    sorted.into_iter().map(|it| values![it.name.as_str(), it.digest.as_str(), it.answer.as_str(), now()]).collect()
+}
+
+pub fn pack_receipts(receipts: &[IdempotencyReceipt], inserts: &mut Inserts) {
+    inserts.add("INSERT INTO receipts (name, digest, answer, time)", 0, rows(receipts));
 }
 
 impl LogWriter {
@@ -49,10 +51,10 @@ impl LogWriter {
         read(&mut self.transaction, names).await
     }
 
-    pub async fn write_receipts(&mut self, receipts: &[IdempotencyReceipt]) -> Result<()> {
-        let mut inserts = Inserts::default();
-        pack_receipts(receipts, &mut inserts);
-        inserts.execute(&mut self.transaction).await
+    /// Returns `false` if one of the names is taken, and the transaction must then be dropped.
+    pub async fn write_receipts(&mut self, receipts: &[IdempotencyReceipt]) -> Result<bool> {
+        let sql = "INSERT INTO receipts (name, digest, answer, time) VALUES {} ON CONFLICT (name) DO NOTHING";
+        Ok(execute_batched(&mut self.transaction, sql, &[], rows(receipts)).await? == receipts.len() as u64)
     }
 }
 
