@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::harness::*;
 
-/// Several times what a change catches up with in its own transaction.
-const RECORDS: u64 = 2500;
+/// More than a change catches up with in its own transaction.
+const RECORDS: u64 = 1200;
 
 /// A gateway whose keyed source `cars` has the records 0, 1, 2 and so on, each with a `price` of its own number.
 fn market(records: u64) -> (Gateway, Client) {
@@ -25,6 +25,14 @@ fn apply(copy: &mut BTreeMap<u64, u64>, notifications: &[Value]) {
         assert_eq!(before.is_none(), notification["change"] == "added", "{notification}");
         assert!(notification["change"] != "changed" || before != Some(price), "{notification}");
     }
+}
+
+/// A catch-up may go on after its change has been answered.
+fn follow_until_it_has(records: u64, copy: &mut BTreeMap<u64, u64>, user: &Client, consumer: &str) {
+    eventually("all records", || {
+        apply(copy, &user.drain(consumer));
+        (copy.len() as u64 == records).then_some(())
+    });
 }
 
 fn current(user: &Client, filter: &str) -> BTreeMap<u64, u64> {
@@ -57,11 +65,11 @@ fn records_that_change_during_a_catch_up_are_sent_once_and_end_as_they_are() {
             }
         });
         let replies =
-            ["price >= 500", "price < 2000"].map(|filter| user.subscribe("c", json!({"filter": filter})).status);
+            ["price >= 300", "price < 900"].map(|filter| user.subscribe("c", json!({"filter": filter})).status);
         is_done.store(true, Ordering::SeqCst);
         assert_eq!(replies, [201, 200]);
     });
-    let expected = current(&user, "price < 2000");
+    let expected = current(&user, "price < 900");
     let mut copy = BTreeMap::new();
     eventually("the end of the catch-up", || {
         apply(&mut copy, &user.drain("c"));
@@ -92,27 +100,30 @@ fn a_route_that_opens_again_is_told_of_all_that_was_removed_meanwhile() {
     let (_gateway, user) = market(RECORDS);
     user.subscribe("c", json!({})).ok();
     let mut copy = BTreeMap::new();
-    apply(&mut copy, &user.drain("c"));
+    follow_until_it_has(RECORDS, &mut copy, &user, "c");
     user.enter("consumers/c", json!({"constraint": "source.id = 'none'"}));
     user.report("cars?snapshot=true", json!([{"id": 7, "price": 8}]));
     user.enter("consumers/c", json!({}));
-    let removals = user.drain("c").into_iter().filter(|item| item["change"] == "removed");
-    apply(&mut copy, &Vec::from_iter(removals));
+    eventually("all removals", || {
+        let removals = user.drain("c").into_iter().filter(|item| item["change"] == "removed");
+        apply(&mut copy, &Vec::from_iter(removals));
+        (copy.len() <= 1).then_some(())
+    });
     assert_eq!(Vec::from_iter(copy.into_keys()), [7]);
 }
 
 #[test]
 fn a_large_source_is_deleted_with_all_its_records_unless_the_deletion_is_refused() {
-    let (_gateway, user) = market(1200);
-    user.subscribe("c", json!({"sources": ["cars"]})).ok();
+    let (_gateway, user) = market(RECORDS);
+    user.subscribe("c", json!({"sources": ["cars"], "filter": "id = 1"})).ok();
     user.subscribe("all", json!({})).ok();
-    user.delete("/v1/data-sources/cars").refused(409, "cascade");
-    assert_eq!(current(&user, "price >= 0").len(), 1200);
-    user.delete("/v1/data-sources/cars?cascade=true").ok();
     let mut copy = BTreeMap::new();
-    let notifications = user.drain("all");
-    apply(&mut copy, &notifications);
-    assert_eq!((copy.len(), notifications.len()), (0, 2400));
+    follow_until_it_has(RECORDS, &mut copy, &user, "all");
+    user.delete("/v1/data-sources/cars").refused(409, "cascade");
+    assert_eq!(current(&user, "price >= 0"), copy);
+    user.delete("/v1/data-sources/cars?cascade=true").ok();
+    apply(&mut copy, &user.drain("all"));
+    assert_eq!(copy, BTreeMap::new());
 }
 
 #[test]

@@ -151,20 +151,23 @@ impl CommitLog {
             let has_moved = self.replica.store.move_catch_up(catch_up.position, cursor, end).await?;
             return Ok(end.filter(|_| has_moved));
         }
+        let mut step_keys = STEP_KEYS;
         loop {
             let _step = self.catch_up_step.lock().await;
             let job = Arc::clone(catch_up);
             let reconcile = move |log: &mut LogTransaction| {
                 let snapshot = Arc::clone(&log.snapshot);
-                let done = log.reconcile(&job, &snapshot, &keys)?;
+                let done = log.reconcile(&job, &snapshot, &keys[..keys.len().min(step_keys)])?;
                 let last = keys.drain(..done).next_back();
-                Ok((if keys.is_empty() { end } else { last.map(|key| key.cursor) }, keys))
+                Ok((if keys.is_empty() { end } else { last.map(|key| key.cursor) }, keys, done))
             };
-            let (mut log, (next, rest)) = self.begin().await?.run_blocking(reconcile).await?;
+            let (mut log, (next, rest, done)) = self.begin().await?.run_blocking(reconcile).await?;
             if !log.writer().move_catch_up(catch_up.position, cursor, next).await? {
                 return Ok(None);
             }
             log.commit().await?;
+            // Keys that a step reads and has no time for are read again.
+            step_keys = 2 * done;
             match next {
                 Some(next) if !rest.is_empty() => (cursor, keys) = (next, rest),
                 _ => return Ok(next),
