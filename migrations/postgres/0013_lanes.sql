@@ -137,7 +137,8 @@ CREATE TABLE catch_ups (
     after BIGINT NOT NULL,
     moved BIGINT NOT NULL
 );
-CREATE INDEX records_by_arrival ON records (source, event);
+-- The condition is always true. It keeps the planner from using this index for a look-up by key.
+CREATE INDEX records_by_arrival ON records (source, event) WHERE priority >= 0;
 
 -- The deleted subscriptions and consumers that still have rows in `holdings`.
 CREATE TABLE abandoned_holdings (
@@ -146,7 +147,8 @@ CREATE TABLE abandoned_holdings (
 DROP INDEX holdings_by_subscription;
 CREATE INDEX holdings_by_subscription ON holdings (subscription, position);
 DROP INDEX holdings_by_consumer;
-CREATE INDEX holdings_by_consumer ON holdings (consumer, position);
+-- The condition is always true. It keeps the planner from using this index for a look-up by key.
+CREATE INDEX holdings_by_consumer ON holdings (consumer, position) WHERE size >= 0;
 
 -- `event_time` is the time of a record's event, which a repeat does not move. `loose_key` is the form of `record_key`
 -- under which filters find it, where that differs. The table `events` is dropped only after the migrations.
@@ -154,7 +156,7 @@ ALTER TABLE records ADD COLUMN event_time BIGINT NOT NULL DEFAULT 0;
 ALTER TABLE records ADD COLUMN loose_key TEXT;
 UPDATE records SET event_time = COALESCE((SELECT e.time FROM events e WHERE e.position = records.event), time);
 CREATE INDEX records_by_time ON records (event_time, event, source);
-CREATE INDEX records_by_loose_key ON records (source, loose_key) WHERE loose_key IS NOT NULL;
+CREATE INDEX records_by_loose_key ON records (loose_key) WHERE loose_key IS NOT NULL;
 INSERT INTO pending_upgrades VALUES ('loose_keys', 13);
 
 -- Publications that have had to start again. A change of the knowledge waits for them, but not beyond `until`.

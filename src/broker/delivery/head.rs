@@ -22,6 +22,9 @@ use crate::storage::{HeadLimits, QueueEntry};
 
 /// The most notifications that one read takes for a consumer without `bundle`.
 const MAX_READ_COUNT: usize = 512;
+/// A sender that has taken this many since its last read is fast. Its deliveries are settled all the time, and each
+/// settlement distributes the intake, so it need not wait for that itself.
+const MIN_TAKEN_TO_LAG: usize = 8;
 /// How much a sender reads without a permit from the [memory budget](super::memory_budget).
 const UNBUDGETED_BYTES: usize = 64 << 10;
 /// A commit has seen the registry as it was then. If this gateway's last commit is older than this, the database is
@@ -221,16 +224,18 @@ impl<'a> Head<'a> {
     async fn read(&mut self, retry: &RetryState, mut skip: impl FnMut(&QueueEntry) -> bool) -> Result<()> {
         self.discard();
         let Delivery { replica, memory_budget, settler, .. } = self.delivery;
-        // What has been delivered must be gone from the queue, or it would be read again.
-        settler.flush().await?;
+        let delivered = settler.unrecorded_deliveries(self.consumer);
+        let mut skip = |entry: &QueueEntry| delivered.contains(&entry.position()) || skip(entry);
+        let mut may_lag = self.has_more && self.taken >= MIN_TAKEN_TO_LAG && retry.is_healthy();
         let mut memory = None;
         let mut permitted_bytes = None;
         let mut is_repeat = false;
         let (basis, head) = loop {
             let Some(basis) = Basis::new(replica.fresh().await?, self.consumer) else { return Ok(()) };
             let Entry { meta, spec, .. } = &*basis.consumer;
-            let mut limits = self.read_limits(spec, retry);
+            let mut limits = self.read_limits(spec, retry, may_lag);
             limits.max_bytes = permitted_bytes.unwrap_or(limits.max_bytes);
+            let wanted = retry.next_bundle(spec).map_or(1, |bundle| bundle.count);
             let release = basis.release_check();
             match replica
                 .queues
@@ -244,6 +249,8 @@ impl<'a> Head<'a> {
                     memory = Some(memory_budget.acquire(&meta.owner, retry.endpoint_failures > 0, size).await?.into());
                     permitted_bytes = Some(size);
                 }
+                // Only a read that is up to date can tell whether the queue has more, or a bundle is full.
+                QueueHead { items, next_size: None, .. } if may_lag && items.len() < wanted => may_lag = false,
                 // A read that had a review to do may have taken long. It is repeated only once, so that a registry that
                 // keeps changing cannot stop delivery.
                 _ if !is_repeat && replica.cached().position != basis.snapshot.position => is_repeat = true,
@@ -258,12 +265,12 @@ impl<'a> Head<'a> {
         Ok(())
     }
 
-    fn read_limits(&self, consumer: &Consumer, retry: &RetryState) -> HeadLimits {
+    fn read_limits(&self, consumer: &Consumer, retry: &RetryState, may_lag: bool) -> HeadLimits {
         match retry.next_bundle(consumer) {
-            Some(bundle) => HeadLimits { max_count: bundle.count, max_bytes: bundle.bytes },
+            Some(bundle) => HeadLimits { max_count: bundle.count, max_bytes: bundle.bytes, may_lag },
             None => {
                 let count = (4 * self.taken).max(2 * consumer.options().concurrency() - 1);
-                HeadLimits { max_count: count.min(MAX_READ_COUNT), max_bytes: UNBUDGETED_BYTES }
+                HeadLimits { max_count: count.min(MAX_READ_COUNT), max_bytes: UNBUDGETED_BYTES, may_lag }
             }
         }
     }

@@ -4,12 +4,13 @@
 //! senders have noted a moment later, in one transaction. A crash thus repeats the last moment's requests, which
 //! at-least-once delivery allows. For the same reason, most of these transactions leave their sync to a later commit.
 //!
-//! A sender does wait when it needs the outcome: to take its lease, to record a failure, and before it reads
-//! its queue from the database. Then all that is noted is written at once. Any task may call any method.
+//! A sender does wait when it needs the outcome: to take its lease, and to record a failure. Then all that is noted is
+//! written at once. Any task may call any method.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use hashbrown::HashSet;
 use tokio::sync::{Notify, oneshot};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -33,6 +34,8 @@ struct Pending {
     replies: Vec<Reply>,
     /// Those who only wait until all is written.
     flushes: Vec<Reply>,
+    /// The deliveries that are being written.
+    under_way: Vec<(Key, Position)>,
 }
 
 #[derive(Default)]
@@ -63,6 +66,13 @@ impl Settler {
         if settlements.attempts.len() == 1 {
             self.shared.has_work.notify_one();
         }
+    }
+
+    /// The delivered notifications of a queue that a read which starts now may still find in it.
+    pub fn unrecorded_deliveries(&self, consumer: Key) -> HashSet<Position> {
+        let pending = self.shared.pending();
+        let all = pending.settlements.delivered.iter().chain(&pending.under_way);
+        all.filter(|(queue, _)| *queue == consumer).map(|(_, position)| *position).collect()
     }
 
     /// Has a settlement written with the next deliveries.
@@ -98,6 +108,12 @@ impl Shared {
         self.pending.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    fn take_pending(&self) -> Pending {
+        let mut pending = self.pending();
+        let under_way = pending.settlements.delivered.clone();
+        std::mem::replace(&mut *pending, Pending { under_way, ..Pending::default() })
+    }
+
     async fn run(self: Arc<Self>, store: Store, lease_holder: String) {
         let mut last_sync = Instant::now();
         loop {
@@ -109,7 +125,7 @@ impl Shared {
                 () = is_due => {}
                 () = self.is_awaited.notified() => {}
             }
-            let Pending { settlements, replies, flushes } = std::mem::take(&mut *self.pending());
+            let Pending { settlements, replies, flushes, .. } = self.take_pending();
             let outcome = if settlements.attempts.is_empty() && replies.is_empty() {
                 Ok(Vec::new())
             } else if last_sync.elapsed() < SYNC_INTERVAL {
@@ -128,6 +144,7 @@ impl Shared {
                     replies.into_iter().chain(flushes).for_each(|reply| _ = reply.send(Err(error.clone())));
                 }
             }
+            self.pending().under_way.clear();
         }
     }
 

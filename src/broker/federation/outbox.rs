@@ -170,10 +170,10 @@ impl Federation {
         let limits = bundle.unwrap_or(Bundle { count: MAX_EVENTS, ..Bundle::default() });
         let max_count = limits.count.min(1 + request.max_bytes / MIN_EVENT_BYTES);
         let max_bytes = limits.bytes.min(request.max_bytes);
-        Ok(match queues.peek(release, HeadLimits { max_count, max_bytes }).await? {
+        Ok(match queues.peek(release, HeadLimits { max_count, max_bytes, may_lag: false }).await? {
             // An event that is larger than a parcel goes alone.
             QueueHead { items, next_size: Some(size), .. } if items.is_empty() => {
-                let alone = HeadLimits { max_count: 1, max_bytes: size };
+                let alone = HeadLimits { max_count: 1, max_bytes: size, may_lag: false };
                 Batch { notifications: queues.peek(release, alone).await?.items, time_to_fill: None }
             }
             QueueHead { items, next_size, .. } => {

@@ -49,7 +49,7 @@ impl Queues {
 
         // A first look spares the polls of an empty queue a write transaction.
         let mut reader = self.raw.reader(release.consumer.key).await?;
-        let first = reader.head(HeadLimits { max_count: 1, max_bytes: 0 }, &counts, |_| false).await?;
+        let first = reader.head(HeadLimits { max_count: 1, max_bytes: 0, may_lag: false }, &counts, |_| false).await?;
         if first.entries.is_empty() && first.next_size.is_none() {
             let Some(stream) = stream else { return Ok(Some(Vec::new())) };
             return Ok(reader.is_latest_stream(stream.number).await?.then(Vec::new));
@@ -61,7 +61,7 @@ impl Queues {
             return Ok(None);
         }
         let max_bytes = first.next_size.unwrap_or(0).max(MAX_PULLED_BYTES);
-        let limits = HeadLimits { max_count, max_bytes };
+        let limits = HeadLimits { max_count, max_bytes, may_lag: false };
         let head = transaction.lease_head(limits, &counts, lease, stream.map(|stream| stream.sent)).await?;
         transaction.commit().await?;
         Ok(Some(self.load(release, head, originals).await?.items))

@@ -107,6 +107,12 @@ async fn distribute(
 }
 
 impl Store {
+    /// How far the intake has been distributed so far.
+    pub(super) async fn distributed(&self) -> Result<QueueView> {
+        let row = query("SELECT distributed, ms FROM intake_head, clock", []).fetch_one(&self.readers).await?;
+        Ok(QueueView { distributed: row.position("distributed")?, clock: row.integer("ms")? })
+    }
+
     /// Distributes all that was committed before this call. If nothing is waiting, that takes one read.
     pub(in crate::storage) async fn distribute(&self) -> Result<QueueView> {
         let sql = "SELECT distributed, (SELECT MAX(position) FROM intake) AS newest, ms FROM intake_head, clock";

@@ -23,6 +23,9 @@ pub type EntryFilter<'a> = &'a (dyn Fn(&QueueEntry) -> bool + Sync);
 pub struct HeadLimits {
     pub max_count: usize,
     pub max_bytes: usize,
+    /// Whether what is still in the intake may be left out, which spares waiting for its lock. The head is then never
+    /// complete.
+    pub may_lag: bool,
 }
 
 /// The first entries of a queue that are neither leased nor expired, in the order of delivery.
@@ -203,9 +206,10 @@ impl RawQueues {
         is_visible: EntryFilter<'_>,
         skip: impl FnMut(&QueueEntry) -> bool,
     ) -> Result<StoredHead> {
-        let view = self.store.distribute().await?;
+        let view = if limits.may_lag { self.store.distributed().await? } else { self.store.distribute().await? };
         let mut reader = QueueReader { connection: self.store.readers.begin_snapshot().await?, consumer, view };
-        let head = reader.head(limits, is_visible, skip).await?;
+        let mut head = reader.head(limits, is_visible, skip).await?;
+        head.complete_up_to.take_if(|_| limits.may_lag);
         reader.connection.rollback().await.map(|()| head)
     }
 

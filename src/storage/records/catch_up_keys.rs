@@ -97,8 +97,9 @@ async fn read_rows(
 
 /// The consumers that hold some record, from `first` on. It steps through the index, and reads one row for each.
 async fn holders_from(connection: &mut Connection, first: Key) -> Result<BTreeSet<Key>> {
-    let sql = "WITH RECURSIVE holders (consumer) AS (SELECT MIN(consumer) FROM holdings WHERE consumer >= $1
-            UNION ALL SELECT (SELECT MIN(h.consumer) FROM holdings h WHERE h.consumer > holders.consumer)
+    let sql =
+        "WITH RECURSIVE holders (consumer) AS (SELECT MIN(consumer) FROM holdings WHERE consumer >= $1 AND size >= 0
+            UNION ALL SELECT (SELECT MIN(h.consumer) FROM holdings h WHERE h.consumer > holders.consumer AND size >= 0)
             FROM holders WHERE holders.consumer IS NOT NULL)
         SELECT consumer FROM holders WHERE consumer IS NOT NULL";
     query(sql, values![first]).fetch_all(connection).await?.iter().map(|row| row.key("consumer")).collect()
@@ -115,7 +116,7 @@ async fn next_page(
     if cursor.phase == Phase::Records {
         let sql = "SELECT source AS entry, event AS position, source, event, record_key, expires,
                 COALESCE((SELECT size FROM event_index i WHERE i.position = r.event), 0) AS bytes
-            FROM records r WHERE source IN {} AND event > $1 AND event <= $2 ORDER BY source, event LIMIT $3";
+            FROM records r WHERE source IN {} AND priority >= 0 AND event > $1 AND event <= $2 ORDER BY source, event LIMIT $3";
         let time = now();
         let add = |row: &Row, _| {
             if row.optional_time("expires")?.is_none_or(|end| end > time) {
@@ -134,7 +135,7 @@ async fn next_page(
             concat!(
                 "SELECT ", $column, " AS entry, position, source, subscription, consumer, record_key,
                     (SELECT event FROM records r WHERE r.source = h.source AND r.record_key = h.record_key) AS current
-                FROM holdings h WHERE ", $column, " IN {} AND position > $1 AND position <= $2 ORDER BY ", $column, ", position LIMIT $3"
+                FROM holdings h WHERE ", $column, " IN {} AND size >= 0 AND position > $1 AND position <= $2 ORDER BY ", $column, ", position LIMIT $3"
             )
         };
     }

@@ -2,11 +2,14 @@
 
 use hashbrown::HashMap;
 
+use super::keys_of;
 use super::lookup::current_record_positions;
 use super::{sent, tombstones};
 use crate::engine::routing::{CurrentRecord, Journal, KeyLedger, KeysToLoad, RecordScope, loose_key};
 use crate::model::{Event, Key, Position, Result, Timestamp};
-use crate::storage::backend::{Connection, Page, Row, execute_batched, fetch_batched, in_list, query, values};
+use crate::storage::backend::{
+    Connection, Page, Row, execute_batched, fetch_batched, for_each, in_list, query, values,
+};
 use crate::storage::events::{Parts, load_events, load_page};
 use crate::storage::queues::{RecordHash, Renewal};
 use crate::storage::{LogWriter, Store};
@@ -53,8 +56,14 @@ async fn read_records(
     ledger.add_current_records(if keys.load_all {
         fetch_batched(connection, select_records!("source IN"), &[], in_list([source]), decode_record).await?
     } else {
-        let sql = select_records!("source = $1 AND record_key IN");
-        fetch_batched(connection, sql, &values![source], in_list(named().map(String::as_str)), decode_record).await?
+        let sql = for_each!(
+            connection,
+            "(VALUES {}) wanted",
+            "records",
+            "event, source, record_key, digest, event_time, time, is_time_stated, expires, priority",
+            "t.source = wanted.column1 AND t.record_key = wanted.column2"
+        );
+        fetch_batched(connection, sql, &[], keys_of(source, named().map(String::as_str)), decode_record).await?
     });
     let missing = ledger.keys_without_current_record(source, named());
     ledger.add_tombstones(tombstones::read(connection, source, missing).await?);
@@ -133,7 +142,7 @@ impl LogWriter {
 
     /// The keys of a source's first few records, among those that arrived up to a position.
     pub async fn first_record_keys(&mut self, source: Key, up_to: Position, limit: usize) -> Result<Vec<String>> {
-        let sql = "SELECT record_key FROM records WHERE source = $1 AND event <= $2 ORDER BY event LIMIT $3";
+        let sql = "SELECT record_key FROM records WHERE source = $1 AND priority >= 0 AND event <= $2 ORDER BY event LIMIT $3";
         let select = query(sql, values![source, up_to, limit]);
         select.fetch_all(&mut self.transaction).await?.iter().map(|row| row.string("record_key")).collect()
     }

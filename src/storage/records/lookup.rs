@@ -3,9 +3,12 @@
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 
+use super::keys_of;
 use crate::engine::routing::{KeyLookups, RecordScope};
 use crate::model::{Position, Result, Timestamp, now};
-use crate::storage::backend::{Connection, PAGE_ROWS, Row, fetch_batched, in_list, query, values, visit_batched};
+use crate::storage::backend::{
+    Connection, PAGE_ROWS, Row, fetch_batched, for_each, in_list, query, values, visit_batched,
+};
 
 /// The records that have some loose keys and have not expired, in the order of their arrival. `decode` gets their
 /// `source`, `record_key`, `event` and `event_time`, and the event's size as `bytes`.
@@ -15,25 +18,30 @@ pub(super) async fn look_up_records<T>(
     decode: fn(&Row) -> Result<T>,
 ) -> Result<Vec<T>> {
     macro_rules! by {
-        ($column:literal) => {
-            concat!(
-                "SELECT source, record_key, event, event_time,
-                    COALESCE((SELECT size FROM event_index i WHERE i.position = r.event), 0) AS bytes
-                FROM records r WHERE source = $1 AND (expires IS NULL OR expires + 0 > $2) AND ",
-                $column,
-                " IN"
+        ($condition:literal) => {
+            for_each!(
+                connection,
+                "(VALUES {}) wanted",
+                "records",
+                "source, record_key, event, event_time, expires,
+                    COALESCE((SELECT size FROM event_index i WHERE i.position = t.event), 0) AS bytes",
+                $condition
             )
         };
     }
+    let by_key = by!("t.source = wanted.column1 AND t.record_key = wanted.column2");
+    let by_loose_key = by!("t.source + 0 = wanted.column1 AND t.loose_key = wanted.column2");
+    let time = now();
     let mut found = BTreeMap::new();
     for (source, keys) in lookups {
-        for sql in [by!("record_key"), by!("loose_key IS NOT NULL AND loose_key")] {
+        for sql in [by_key, by_loose_key] {
             let add = |row: &Row| {
-                found.insert(row.position("event")?, decode(row)?);
+                if row.optional_time("expires")?.is_none_or(|end| end > time) {
+                    found.insert(row.position("event")?, decode(row)?);
+                }
                 Ok(ControlFlow::Continue(()))
             };
-            visit_batched(connection, sql, &values![*source, now()], in_list(keys.iter().map(String::as_str)), add)
-                .await?;
+            visit_batched(connection, sql, &[], keys_of(*source, keys.iter().map(String::as_str)), add).await?;
         }
     }
     Ok(found.into_values().collect())

@@ -17,3 +17,12 @@ mod sent;
 mod tombstones;
 
 pub use catch_up_keys::{CatchUpCursor, CatchUpKey};
+
+use crate::model::Key;
+use crate::storage::backend::{Value, values};
+
+/// Makes the rows for looking up keys of a source with [`for_each`](super::backend::for_each). Given an `IN` list of keys,
+/// Postgres may instead read all the rows of the source.
+fn keys_of<'k>(source: Key, keys: impl IntoIterator<Item = &'k str>) -> Vec<[Value; 2]> {
+    keys.into_iter().map(|key| values![source, key]).collect()
+}

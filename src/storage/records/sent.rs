@@ -5,26 +5,32 @@
 use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 
+use super::keys_of;
 use crate::engine::routing::{CatchUp, Journal, RouteKey, SentRecord};
 use crate::model::{Id, Key, Label, Position, Result};
 use crate::storage::backend::{
-    Connection, PAGE_ROWS, Row, execute_batched, fetch_batched, in_list, query, values, visit_batched,
+    Connection, PAGE_ROWS, Row, execute_batched, fetch_batched, for_each, in_list, query, values, visit_batched,
 };
 use crate::storage::events::{Parts, load_events};
 use crate::storage::{LogWriter, Store};
 
-/// Selects the rows of `holdings` that meet a condition.
+/// Selects the rows of `holdings` that meet a condition, for each row of [`keys_of`].
 macro_rules! select_sent {
-    ($condition:literal) => {
-        concat!(
-            "SELECT position, source, record_key, subscription, consumer, event, size, label, priority, media_type, data
-                FROM holdings WHERE ",
+    ($connection:expr, $condition:literal) => {
+        for_each!(
+            $connection,
+            "(VALUES {}) wanted",
+            "holdings",
+            "position, source, record_key, subscription, consumer, event, size, label, priority, media_type, data",
             $condition
         )
     };
 }
 
-const SELECT_BY_KEYS: &str = select_sent!("source = $1 AND record_key IN");
+fn select_by_keys(connection: &Connection) -> &'static str {
+    select_sent!(connection, "t.source = wanted.column1 AND t.record_key = wanted.column2")
+}
+
 /// Up to this many consumers get one indexed lookup each. For more, the rows of all consumers are read and filtered.
 const MAX_CONSUMER_LOOKUPS: usize = 8;
 /// Bounds the copies of subscriptions' selected data that are made while rows are written.
@@ -57,7 +63,8 @@ fn decode_sent(row: &Row) -> Result<SentRecord> {
 }
 
 pub(super) async fn read(connection: &mut Connection, source: Key, keys: &[&str]) -> Result<Vec<SentRecord>> {
-    fetch_batched(connection, SELECT_BY_KEYS, &values![source], in_list(keys.iter().copied()), decode_sent).await
+    let sql = select_by_keys(connection);
+    fetch_batched(connection, sql, &[], keys_of(source, keys.iter().copied()), decode_sent).await
 }
 
 impl LogWriter {
@@ -76,8 +83,8 @@ impl LogWriter {
             sent_records.push(record);
             Ok(if bytes > max_bytes { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
         };
-        visit_batched(&mut self.transaction, SELECT_BY_KEYS, &values![source], in_list(keys.iter().copied()), take)
-            .await?;
+        let sql = select_by_keys(&self.transaction);
+        visit_batched(&mut self.transaction, sql, &[], keys_of(source, keys.iter().copied()), take).await?;
         Ok((bytes <= max_bytes).then_some(sent_records))
     }
 
@@ -86,7 +93,7 @@ impl LogWriter {
         let mut deleted = 0;
         for sql in [
             "DELETE FROM holdings WHERE position IN (SELECT position FROM holdings WHERE subscription = $1 LIMIT $2)",
-            "DELETE FROM holdings WHERE position IN (SELECT position FROM holdings WHERE consumer = $1 LIMIT $2)",
+            "DELETE FROM holdings WHERE position IN (SELECT position FROM holdings WHERE consumer = $1 AND size >= 0 LIMIT $2)",
         ] {
             deleted += query(sql, values![entry, DELETE_BATCH_ROWS]).execute(&mut self.transaction).await?;
         }
@@ -99,7 +106,9 @@ impl LogWriter {
 
     /// Forgets what a queue was sent, so that the next catch-up sends it all its keyed records again.
     pub async fn delete_sent_records(&mut self, queue: Key) -> Result<()> {
-        query("DELETE FROM holdings WHERE consumer = $1", values![queue]).execute(&mut self.transaction).await?;
+        query("DELETE FROM holdings WHERE consumer = $1 AND size >= 0", values![queue])
+            .execute(&mut self.transaction)
+            .await?;
         Ok(())
     }
 
@@ -145,10 +154,11 @@ pub(super) async fn read_of_routes(
     max_bytes: &mut usize,
 ) -> Result<Option<Vec<SentRecord>>> {
     let consumers: BTreeSet<_> = catch_up.routes_from(source).map(|(route, _)| route.consumer).collect();
-    let by_consumer = select_sent!("source = $1 AND consumer = $2 AND record_key IN");
+    let by_consumer =
+        select_sent!(connection, "t.source = wanted.column1 AND t.record_key = wanted.column2 AND t.consumer = $1");
     let statements = match catch_up.whole_sources.contains(&source) || consumers.len() > MAX_CONSUMER_LOOKUPS {
-        true => vec![(SELECT_BY_KEYS, values![source].to_vec())],
-        false => consumers.into_iter().map(|consumer| (by_consumer, values![source, consumer].to_vec())).collect(),
+        true => vec![(select_by_keys(connection), Vec::new())],
+        false => consumers.into_iter().map(|consumer| (by_consumer, values![consumer].to_vec())).collect(),
     };
     let mut sent_records = Vec::new();
     for (sql, shared) in statements {
@@ -158,7 +168,7 @@ pub(super) async fn read_of_routes(
             sent_records.extend(Some(sent).filter(|it| catch_up.includes(&it.route)));
             Ok(if *max_bytes == 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
         };
-        visit_batched(connection, sql, &shared, in_list(keys.iter().copied()), take).await?;
+        visit_batched(connection, sql, &shared, keys_of(source, keys.iter().copied()), take).await?;
     }
     Ok((*max_bytes > 0).then_some(sent_records))
 }

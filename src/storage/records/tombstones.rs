@@ -6,9 +6,10 @@
 //! | Removed | the time of the removal | NULL |
 //! | Superseded | the successor's time, if any | the notified routes, as JSON pairs of subscription and consumer |
 
+use super::keys_of;
 use crate::engine::routing::{RouteKey, Supersession, Tombstone, TombstoneCause};
 use crate::model::{Error, Key, Result};
-use crate::storage::backend::{Connection, Row, execute_batched, fetch_batched, in_list, values};
+use crate::storage::backend::{Connection, Row, execute_batched, fetch_batched, for_each, values};
 
 fn decode_tombstone(row: &Row) -> Result<Tombstone> {
     let source = row.key("source")?;
@@ -39,9 +40,14 @@ fn decode_tombstone(row: &Row) -> Result<Tombstone> {
 }
 
 pub(super) async fn read(connection: &mut Connection, source: Key, keys: Vec<&str>) -> Result<Vec<Tombstone>> {
-    let sql =
-        "SELECT source, record_key, digest, time, told, seen FROM former_records WHERE source = $1 AND record_key IN";
-    fetch_batched(connection, sql, &values![source], in_list(keys), decode_tombstone).await
+    let sql = for_each!(
+        connection,
+        "(VALUES {}) wanted",
+        "former_records",
+        "source, record_key, digest, time, told, seen",
+        "t.source = wanted.column1 AND t.record_key = wanted.column2"
+    );
+    fetch_batched(connection, sql, &[], keys_of(source, keys), decode_tombstone).await
 }
 
 pub(super) async fn write(connection: &mut Connection, tombstones: impl Iterator<Item = &Tombstone>) -> Result<()> {

@@ -14,14 +14,15 @@ const IDLE_WRITER_TIMEOUT: &str = "'8s'";
 const LOCK_TIMEOUT: &str = "'4s'";
 
 /// Commits are synchronous because a 202 promises that the event is on disk. Every statement is written for an index,
-/// but a plan that was cached while a table was nearly empty would go on scanning all of it.
+/// but a plan that was cached while a table was nearly empty would go on scanning all of it. A scan of a
+/// one-row table then looks so dear that Postgres would compile it, and start workers for it.
 fn statements(role: Role, is_local: bool) -> String {
     let set = if is_local { "SET LOCAL" } else { "SET" };
     // A reader holds no lock that another gateway waits for.
     let idle = if role == Role::Writers { IDLE_WRITER_TIMEOUT } else { "'60s'" };
     format!(
         "{set} idle_in_transaction_session_timeout = {idle}; {set} lock_timeout = {LOCK_TIMEOUT}; {set} client_min_messages = warning;
-        {set} enable_seqscan = off; {set} enable_bitmapscan = off; {set} jit = off;
+        {set} enable_seqscan = off; {set} enable_bitmapscan = off; {set} jit = off; {set} max_parallel_workers_per_gather = 0;
         SELECT set_config('synchronous_commit', 'on', {is_local}) WHERE current_setting('synchronous_commit') = 'off';"
     )
 }
