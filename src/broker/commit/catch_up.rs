@@ -166,6 +166,7 @@ impl CommitLog {
                 return Ok(None);
             }
             log.commit().await?;
+            self.replica.store.distribute_intake().await?;
             // Keys that a step reads and has no time for are read again.
             step_keys = 2 * done;
             match next {

@@ -107,6 +107,12 @@ async fn distribute(
 }
 
 impl Store {
+    /// Distributes what has been committed. Whoever adds many keyed entries in many commits calls this between them. Each
+    /// such entry gets a chunk of its own, so a second's worth would make one long transaction.
+    pub async fn distribute_intake(&self) -> Result<()> {
+        self.distribute().await.map(drop)
+    }
+
     /// How far the intake has been distributed so far.
     pub(super) async fn distributed(&self) -> Result<QueueView> {
         let row = query("SELECT distributed, ms FROM intake_head, clock", []).fetch_one(&self.readers).await?;
