@@ -142,11 +142,15 @@ fn run_client_command<T: Args>(
     block_on(async { run(&arguments.command, &arguments.connection.client()?, &arguments.output()).await })
 }
 
-fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+/// The threads that a gateway, or any other command, runs on.
+pub fn new_runtime() -> Result<tokio::runtime::Runtime> {
     let mut builder = tokio::runtime::Builder::new_multi_thread();
-    let runtime =
-        builder.enable_all().thread_stack_size(THREAD_STACK_BYTES).max_blocking_threads(MAX_BLOCKING_THREADS).build();
-    let runtime = runtime.map_err(Error::internal)?;
+    builder.enable_all().thread_stack_size(THREAD_STACK_BYTES).max_blocking_threads(MAX_BLOCKING_THREADS);
+    builder.build().map_err(Error::internal)
+}
+
+fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    let runtime = new_runtime()?;
     let outcome = runtime.block_on(work);
     // Whatever is still computing has nobody left to answer, so it is not waited for long.
     runtime.shutdown_timeout(Duration::from_secs(1));

@@ -10,6 +10,7 @@ use tokio::runtime::Runtime;
 use super::head_and_rest;
 use crate::cli::client::{ALL_ROLES, ApiRequest, Client};
 use crate::cli::demo::DemoGateway;
+use crate::cli::new_runtime;
 use crate::model::{Claims, Content, Error, Result};
 
 /// So many requests go to one gateway, before what they have made slows it down.
@@ -43,7 +44,7 @@ pub(super) struct Subject {
 
 impl Subject {
     pub(super) fn start() -> Result<Self> {
-        let runtime = Runtime::new().map_err(Error::internal)?;
+        let runtime = new_runtime()?;
         let folder = TempDir::new().map_err(Error::internal)?;
         let (site, gateway) = runtime.block_on(DemoGateway::open(&"here".parse()?, None, folder.path()))?;
         runtime.spawn(gateway.serve(std::future::pending()));
