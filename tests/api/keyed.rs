@@ -323,7 +323,12 @@ fn a_fan_out_of_many_pages_loses_and_repeats_nothing() {
         let mut expected: Vec<_> = each.collect();
         expected.sort();
         for consumer in ["c0", "c15"] {
-            let mut got = changes(&user, consumer);
+            let mut got = Vec::new();
+            // On a slow machine, a catch-up goes on after its change has been answered.
+            eventually("all changes", || {
+                got.extend(changes(&user, consumer));
+                (got.len() >= expected.len()).then_some(())
+            });
             got.sort();
             assert_eq!(got, expected);
         }
