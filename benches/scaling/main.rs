@@ -52,6 +52,7 @@ const PARTS: &[Part] = &[
     ("delivery", end_to_end::delivery::run),
     ("concurrency", end_to_end::concurrency::run),
     ("nats", end_to_end::nats::run),
+    ("connectors", end_to_end::connectors::run),
     ("gateways", end_to_end::gateways::run),
     ("stalls", end_to_end::stalls::run),
     ("growth", end_to_end::growth::run),

@@ -6,6 +6,8 @@
 //! | [`streams`] | Runs compositions, patterns and replays on committed events |
 //! | [`query`] | Answers requests that only read |
 //! | [`registry`] | Writes entries: sources, consumers, subscriptions, vocabularies and knowledge |
+//! | [`inputs`] | Reads the topics and polls the feeds of sources |
+//! | [`connections`] | Keeps sessions with message brokers open, and has the traits `Connector` and `Input` |
 //! | [`ingest`] | Takes a publication from its arrival to its commit |
 //! | [`delivery`] | Sends queued notifications to consumers: leases, retries, dead letters, and the trait `Sink` |
 //! | [`queues`] | Reads a queue, and skips what its reader may not see |
@@ -19,9 +21,11 @@
 //! registry, on worker threads. Writing goes through [`commit`], one commit at a time on each gateway.
 
 pub mod commit;
+pub mod connections;
 pub mod delivery;
 pub mod federation;
 pub mod ingest;
+pub mod inputs;
 pub mod query;
 pub mod queues;
 pub mod quotas;

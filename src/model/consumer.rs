@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{DeliveryOptions, RetiredSecret, SoapOptions};
+use super::{DeliveryOptions, Id, RetiredSecret, SoapOptions};
 
 /// The holder of a queue. With an endpoint its notifications are sent there, and without one they are pulled.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -36,6 +36,25 @@ impl Consumer {
         self.endpoint.as_ref().filter(|endpoint| matches!(endpoint.format, EndpointFormat::Wsn))
     }
 
+    /// The connection and the topic that its notifications are written to.
+    pub fn output_topic(&self) -> Option<(&Id, &str)> {
+        self.endpoint.as_ref()?.output_topic()
+    }
+
+    /// How many of its messages may be under way at once.
+    pub fn concurrency(&self) -> usize {
+        let default = if self.output_topic().is_some() { DeliveryOptions::MAX_CONCURRENCY } else { 1 };
+        self.options().concurrency.unwrap_or(default)
+    }
+
+    /// Makes it a consumer that is pulled, without the options that need an endpoint.
+    pub fn remove_endpoint(&mut self) {
+        self.endpoint = None;
+        if let Some(options) = &mut self.delivery {
+            (options.rate, options.concurrency, options.max_attempts, options.queue) = (None, None, None, None);
+        }
+    }
+
     pub fn originals(&self) -> Originals {
         match self.soap_endpoint() {
             Some(_) => Originals::OfXml,
@@ -50,12 +69,17 @@ impl Consumer {
     }
 }
 
-/// Where a consumer's notifications are posted.
+/// Where a consumer's notifications go: a `url` to post them to, or a `connection` and a `topic` to write them to.
 #[derive(Clone, Serialize, Deserialize, ToSchema)]
-#[serde(remote = "Self", deny_unknown_fields, expecting = "an object with a `url`")]
+#[serde(remote = "Self", deny_unknown_fields, expecting = "an object with a `url` or a `connection`")]
 pub struct Endpoint {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schema(examples("https://partner.example/hooks/infod"))]
-    pub url: String,
+    pub url: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub connection: Option<Id>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub topic: Option<String>,
     #[serde(default)]
     pub format: EndpointFormat,
     /// Headers to send with every request. Only the owner is shown them. A `PUT` that leaves them out keeps them,
@@ -67,6 +91,15 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
+    /// Its URL, which is empty if it names a connection.
+    pub fn address(&self) -> &str {
+        self.url.as_deref().unwrap_or_default()
+    }
+
+    pub fn output_topic(&self) -> Option<(&Id, &str)> {
+        self.connection.as_ref().zip(self.topic.as_deref())
+    }
+
     fn reference_parameters(&self) -> Option<&Vec<String>> {
         self.soap.as_ref()?.reference_parameters.as_ref()
     }
@@ -93,7 +126,7 @@ impl Endpoint {
         const MIN_BYTES: usize = 8;
         // A path segment must be longer to count, because paths often hold long words that are not secrets.
         const MIN_BYTES_IN_PATH: usize = 16;
-        let (address, query) = self.url.split_once('?').unwrap_or((&self.url, ""));
+        let (address, query) = self.address().split_once('?').unwrap_or((self.address(), ""));
         let of_path = address.split('/').skip(3).filter(|segment| segment.len() >= MIN_BYTES_IN_PATH);
         let of_query = query.split('&').map(|pair| pair.split_once('=').map_or(pair, |(_, value)| value));
         let of_headers = self.headers.iter().flatten().flat_map(|(_, value)| value.split(' '));
@@ -103,7 +136,7 @@ impl Endpoint {
     }
 }
 
-#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum EndpointFormat {
     /// A structured CloudEvent.
@@ -111,6 +144,8 @@ pub enum EndpointFormat {
     Json,
     /// A `Notify` of WS-Notification, in a SOAP envelope.
     Wsn,
+    /// The data alone, with the attributes of the CloudEvent as headers.
+    Data,
 }
 
 /// Which records a consumer gets as the bytes that were published, if those bytes were kept.

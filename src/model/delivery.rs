@@ -28,20 +28,28 @@ pub struct DeliveryOptions {
     pub backlog: Option<BacklogBound>,
     pub payloads: Payloads,
     /// How many requests may be under way at once. With 1, notifications arrive in order. With more, only those about
-    /// the same keyed record do. The gateway sends fewer while the endpoint answers 429 or 503, or times out.
+    /// the same keyed record do. The gateway sends fewer while the endpoint answers 429 or 503, or times out. The
+    /// default is 1 for a URL, and 256 for a connection.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schema(minimum = 1, maximum = 256, default = 1)]
+    #[schema(minimum = 1, maximum = 256)]
     pub concurrency: Option<usize>,
     /// A notification that the endpoint has answered with 500 this many times becomes a dead letter, unless the
     /// endpoint fails on the next one too. By default it is retried for as long as the retry schedule lasts.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(minimum = 1)]
     pub max_attempts: Option<u32>,
+    /// With `false`, the events of sources without `history` go straight to the consumer's connection, and not through
+    /// its queue.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(default = true)]
+    pub queue: Option<bool>,
 }
 
 impl DeliveryOptions {
-    pub fn concurrency(&self) -> usize {
-        self.concurrency.unwrap_or(1)
+    pub const MAX_CONCURRENCY: usize = 256;
+
+    pub fn bypasses_queue(&self) -> bool {
+        self.queue == Some(false)
     }
 }
 

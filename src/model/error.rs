@@ -89,8 +89,17 @@ impl Error {
         Self::new(ErrorKind::OverLimit, detail)
     }
 
+    pub fn unavailable(detail: impl Display) -> Self {
+        Self::new(ErrorKind::Unavailable, detail)
+    }
+
     pub fn internal(detail: impl Display) -> Self {
         Self::new(ErrorKind::Internal, detail)
+    }
+
+    /// The detail as a status or a list shows it, which leaves out the cause of an internal error.
+    pub fn detail_for_caller(&self) -> &str {
+        if self.kind == ErrorKind::Internal { "the gateway failed; its log has the cause" } else { &self.detail }
     }
 
     /// Says which field or document the error was found in.

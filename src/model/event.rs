@@ -7,7 +7,8 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Ancestor, Error, Id, Kind, Label, Lineage, Mode, Owner, PeerProvenance, Profile, Quality, Timestamp, Topic, excerpt,
+    Ancestor, Attributes, Error, Id, Kind, Label, Lineage, Mode, Owner, PeerProvenance, Profile, Quality, Timestamp,
+    Topic, excerpt,
 };
 
 /// Bytes with their media type.
@@ -163,6 +164,7 @@ pub struct Event {
     /// For a notice, the topic names the role in which the consumer gets it.
     pub topic: Option<Topic>,
     pub quality: Quality,
+    pub attributes: Attributes,
     pub audience: Audience,
     pub mode: Mode,
     /// The keys of the records that it supersedes.
@@ -279,6 +281,7 @@ impl Event {
             area: None,
             topic: None,
             quality: Quality::new(),
+            attributes: Attributes::default(),
             audience: Audience::All,
             mode: Mode::Mixed,
             replaces: Vec::new(),

@@ -72,6 +72,12 @@ impl Id {
         Self::from(uuid)
     }
 
+    /// The UUID of the item at `index` among those that follow from a hash.
+    pub fn derived(seed: u128, index: usize) -> Self {
+        let bits = Builder::from_u128(seed.wrapping_add(index as u128));
+        bits.with_version(Version::Custom).with_variant(Variant::RFC4122).into_uuid().into()
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }

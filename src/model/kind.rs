@@ -24,10 +24,11 @@ pub enum Kind {
     Peer,
     /// What a peer has declared to this gateway.
     Declarations,
+    Connection,
 }
 
 impl Kind {
-    pub const ALL: [Self; 14] = [
+    pub const ALL: [Self; 15] = [
         Self::Knowledge,
         Self::Vocabulary,
         Self::Publisher,
@@ -42,6 +43,7 @@ impl Kind {
         Self::Password,
         Self::Peer,
         Self::Declarations,
+        Self::Connection,
     ];
 
     /// The kind's name in the database.
@@ -61,6 +63,7 @@ impl Kind {
             Self::Password => "password",
             Self::Peer => "peer",
             Self::Declarations => "tidings",
+            Self::Connection => "connection",
         }
     }
 
@@ -78,6 +81,7 @@ impl Kind {
             Self::Composition => "/v1/compositions",
             Self::Principal | Self::Calls | Self::Password => "/v1/admin/principals",
             Self::Peer | Self::Declarations => "/v1/admin/peers",
+            Self::Connection => "/v1/admin/connections",
         }
     }
 

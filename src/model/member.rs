@@ -8,7 +8,7 @@ use std::sync::{Arc, LazyLock};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{BoundTerm, CsvOptions, Id, Json, Registration, RemoteSource};
+use super::{BoundTerm, CsvOptions, Id, Json, Registration, RemoteSource, SourceInput, TopicInput};
 
 /// Maps each property that an entry's filters name without a vocabulary to the vocabulary that it belongs to.
 pub type PropertyVocabularies = BTreeMap<String, Id>;
@@ -101,9 +101,19 @@ pub struct Source {
     /// If this source is a mirror, the source at another gateway that it represents.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mirrors: Option<Box<RemoteSource>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub input: Option<Box<SourceInput>>,
+    /// Whether the input's broker is the log, so that an event is stored only if a queue needs it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_streaming: bool,
 }
 
 impl Source {
+    /// The broker's topic that it reads.
+    pub fn input_topic(&self) -> Option<&TopicInput> {
+        self.input.as_ref()?.topic()
+    }
+
     /// The expressions that label its events, if it has any.
     pub fn label_expressions(&self) -> Option<[&Option<String>; 4]> {
         let Derive { classification, releasable_to, compartments, roles, .. } = self.derive.as_deref()?;

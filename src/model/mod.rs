@@ -8,8 +8,10 @@
 //! tables under a short lock, so that a million subscriptions share one copy.
 
 mod audit;
+mod broker_url;
 mod claims;
 pub mod collections;
+mod connection;
 mod consumer;
 mod csv;
 mod declaration;
@@ -23,6 +25,7 @@ mod fingerprint;
 pub mod forms;
 mod fuzzy;
 mod id;
+mod input;
 mod kind;
 mod label;
 mod limits;
@@ -30,6 +33,7 @@ mod member;
 mod notification;
 mod object;
 mod peer;
+mod protocol;
 mod quality;
 mod query;
 mod signature;
@@ -40,7 +44,9 @@ mod topic;
 mod vocabulary;
 
 pub use audit::AuditRecord;
+pub use broker_url::{BrokerUrl, Server};
 pub use claims::{Claims, LastCall, Password, PrincipalRecord, Quota, StoredClaims};
+pub use connection::{Connection, ConnectionUser, Credentials, SaslMechanism};
 pub use consumer::{Consumer, Endpoint, EndpointFormat, Originals};
 pub use csv::{CsvOptions, DateOrder, DecimalMark, Delimiter};
 pub use declaration::{Advertisement, Declaration, DeclarationBody, DeclarationSet, Interest, Presence, is_default};
@@ -55,6 +61,10 @@ pub use explanation::{ConsumerVerdict, Explanation, Ground, Obstacle, ProofStep,
 pub use fingerprint::Fingerprint;
 pub use fuzzy::{BoundTerm, Terms, Trapezoid};
 pub use id::{Id, Key, Owner, Position, RegistryVersion, hex, random_text};
+pub use input::{
+    Attributes, FeedInput, InputMessage, InputOrigin, MessagePosition, RejectedMessage, ResumePosition, SourceInput,
+    Start, TopicInput,
+};
 pub use kind::Kind;
 pub use label::{Category, CategoryKind, Choices, Label, Marking, is_subset, words_of};
 pub use limits::Limits;
@@ -63,6 +73,7 @@ pub use notification::{
     AccessAttributes, DeadLetter, Notification, NotificationData, NotificationId, QueuedNotification,
 };
 pub use peer::{LINK_PREFIX, Mode, Peer, PeerProvenance, RemoteSource, link_id};
+pub use protocol::{Protocol, TopicUse};
 pub use quality::{Aspect, Quality};
 pub use query::{Lookup, StandingQuery};
 pub use signature::WebhookSecret;
@@ -70,4 +81,4 @@ pub use soap::{EndpointReference, Registration, SoapOptions, SoapVersion};
 pub use subscription::{ProducerQuery, Recipients, RowPattern, Status, Subscription, SubscriptionExtras};
 pub use time::{Period, Timestamp, now, parse_expiry, parse_start, parse_time};
 pub use topic::{Step, Topic, TopicPath, Topics, may_be_a_namespace};
-pub use vocabulary::{Language, Schemas, VocabularyKind, VocabularySpec};
+pub use vocabulary::{Language, SchemaFiles, Schemas, VocabularyKind, VocabularySpec};

@@ -5,7 +5,10 @@
 use serde::de::{Deserializer, Visitor};
 
 use super::delivery::RateLimit;
-use super::{BacklogBound, Bundle, Category, CsvOptions, DeliveryOptions, Derive, Endpoint, Marking, Quota};
+use super::forms::InputForm;
+use super::{
+    BacklogBound, Bundle, Category, Credentials, CsvOptions, DeliveryOptions, Derive, Endpoint, Marking, Quota,
+};
 
 struct ObjectOnly<D>(D);
 
@@ -41,3 +44,4 @@ macro_rules! objects_only {
 }
 
 objects_only!(Marking, Category, Endpoint, Derive, CsvOptions, Quota, DeliveryOptions, Bundle, RateLimit, BacklogBound);
+objects_only!(Credentials, InputForm);

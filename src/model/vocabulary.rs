@@ -13,6 +13,9 @@ use super::{BoundTerm, Id, Terms, Trapezoid};
 /// Schemas, by the ids of their vocabularies.
 pub type Schemas = BTreeMap<Id, Arc<Value>>;
 
+/// The texts of a schema's files, by their names.
+pub type SchemaFiles = BTreeMap<String, Arc<str>>;
+
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct VocabularySpec {
@@ -21,6 +24,11 @@ pub struct VocabularySpec {
     pub kind: VocabularyKind,
     pub language: Language,
     pub schema: Arc<Value>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub files: SchemaFiles,
+    /// In a binary language, the name of the type that is one record.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
     pub attested: bool,
     /// Copies of the schemas that the vocabulary imports, so that it compiles on its own. Replacing an imported
     /// vocabulary updates these copies.
@@ -58,4 +66,32 @@ impl Display for VocabularyKind {
 pub enum Language {
     JsonSchema,
     Xsd,
+    Protobuf,
+    Avro,
+}
+
+impl Language {
+    /// The language of a vocabulary that states none. `files` are the names of its files.
+    pub fn detect<'a>(schema: &Value, mut files: impl Iterator<Item = &'a String>) -> Self {
+        match schema.as_str().map(|text| text.trim_start_matches('\u{feff}').trim_start()) {
+            Some(text) if text.starts_with('{') && text.contains("\"record\"") => Self::Avro,
+            Some(text) if !text.starts_with('<') && text.contains("message ") => Self::Protobuf,
+            Some(_) => Self::Xsd,
+            None if schema["type"] == "record" => Self::Avro,
+            None => match files.next().filter(|_| schema.is_null()) {
+                Some(name) if name.ends_with(".proto") => Self::Protobuf,
+                Some(name) if name.ends_with(".avsc") => Self::Avro,
+                _ => Self::JsonSchema,
+            },
+        }
+    }
+
+    /// The media type of the language's binary form, if it has one.
+    pub fn binary_media_type(self) -> Option<&'static str> {
+        match self {
+            Self::JsonSchema | Self::Xsd => None,
+            Self::Protobuf => Some("application/protobuf"),
+            Self::Avro => Some("application/avro"),
+        }
+    }
 }

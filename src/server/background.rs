@@ -18,7 +18,7 @@ const MAX_REST: Duration = Duration::from_secs(20);
 
 /// Runs until it is dropped.
 pub async fn run_chores(services: &Services, demands: &Arc<DemandSubscriber>) {
-    let Services { delivery, registry, ingest, federation, replica, .. } = services;
+    let Services { delivery, registry, ingest, inputs, federation, replica, .. } = services;
     let dead_letter_interval = delivery.settings.dead_letter_retention.clamp(CHORE_INTERVAL, Duration::from_secs(60));
     tokio::join!(
         run_periodically(CHORE_INTERVAL, || delivery.enforce_backlog_bounds()),
@@ -28,6 +28,7 @@ pub async fn run_chores(services: &Services, demands: &Arc<DemandSubscriber>) {
         run_periodically(CHORE_INTERVAL, || ingest.remove_expired_records()),
         run_periodically(CHORE_INTERVAL, || registry.lapse_claims()),
         run_periodically(CHORE_INTERVAL, || registry.enforce_backlog_quotas()),
+        run_periodically(CHORE_INTERVAL, || inputs.connections.follow_registry(replica, delivery)),
         run_periodically(CHORE_INTERVAL / 2, || federation.update_dialers()),
         run_periodically(3 * CHORE_INTERVAL, || registry.expire_interests()),
         run_periodically(CHORE_INTERVAL, || demands.run_due_steps()),

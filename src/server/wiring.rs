@@ -12,15 +12,21 @@ use super::data_dir::DataDir;
 use super::options::Options;
 use crate::api::{Authenticator, DemandSubscriber, LoadLimiter, Services};
 use crate::broker::commit::CommitLog;
+use crate::broker::connections::{Connections, Connector};
 use crate::broker::delivery::{Delivery, Settings, Sink};
 use crate::broker::federation::Federation;
 use crate::broker::ingest::{Ingest, Retention};
+use crate::broker::inputs::Inputs;
 use crate::broker::query::QueryService;
 use crate::broker::quotas::Quotas;
 use crate::broker::registry::Registry;
 use crate::broker::replica::Replica;
 use crate::broker::streams::StreamRunner;
+use crate::connectors::feed::HttpFeeds;
 use crate::connectors::http::HttpTransport;
+use crate::connectors::mqtt::MqttConnector;
+use crate::connectors::nats::NatsConnector;
+use crate::connectors::topic::TopicSink;
 use crate::connectors::webhook::WebhookSink;
 use crate::connectors::wsn::WsnSink;
 use crate::engine::access::Policy;
@@ -61,9 +67,20 @@ pub struct Broker {
 }
 
 /// The protocols that notifications are pushed by. An endpoint gets the first sink that handles it.
-fn sinks(outgoing: &Outgoing) -> Result<Vec<Arc<dyn Sink>>> {
+fn sinks(outgoing: &Outgoing, connections: &Arc<Connections>) -> Result<Vec<Arc<dyn Sink>>> {
     let http = HttpTransport::new(outgoing)?;
-    Ok(vec![Arc::new(WebhookSink::new(http.clone())), Arc::new(WsnSink::new(http))])
+    let topics = TopicSink::new(Arc::clone(connections));
+    Ok(vec![Arc::new(topics), Arc::new(WebhookSink::new(http.clone())), Arc::new(WsnSink::new(http))])
+}
+
+/// The kinds of message broker that this build can connect to.
+fn connectors(guard: &AddressGuard) -> Vec<Arc<dyn Connector>> {
+    vec![
+        #[cfg(feature = "kafka")]
+        Arc::new(crate::connectors::kafka::KafkaConnector::new(guard.clone())),
+        Arc::new(NatsConnector::new(guard.clone())),
+        Arc::new(MqttConnector::new(guard.clone())),
+    ]
 }
 
 impl Foundation {
@@ -121,12 +138,15 @@ impl Foundation {
         let stopping = CancellationToken::new();
         let stop_on_failure = stopping.clone().drop_guard();
         let log = CommitLog::new(Arc::clone(&replica), Arc::clone(metrics));
-        let sinks = sinks(&self.outgoing)?;
+        let feeds = Arc::new(HttpFeeds::new(&self.outgoing)?);
+        let connections = Arc::new(Connections::new(connectors(&self.outgoing.guard), feeds));
+        let sinks = sinks(&self.outgoing, &connections)?;
         let delivery = Delivery::start(Arc::clone(&replica), Arc::clone(&log), sinks, settings, stopping.clone())?;
         let registry = Arc::new(Registry::new(
             Arc::clone(&replica),
             Arc::clone(&log),
             Arc::clone(&delivery),
+            Arc::clone(&connections),
             workers.clone(),
             Arc::clone(quotas),
         ));
@@ -146,6 +166,13 @@ impl Foundation {
             ),
             authenticator: Arc::clone(&self.authenticator),
             load: Arc::clone(&self.load),
+            inputs: Inputs::start(
+                Arc::clone(&replica),
+                Arc::clone(&ingest),
+                Arc::clone(&delivery),
+                connections,
+                stopping.clone(),
+            ),
             federation: Federation::new(
                 Arc::clone(&replica),
                 log,
@@ -185,7 +212,7 @@ impl Broker {
     pub async fn run(&self, streams: &StreamRunner<'_>) -> Error {
         let store = &self.services.replica.store;
         let work = async {
-            let chores = background::run_chores(&self.services, &self.demands);
+            let chores = Box::pin(background::run_chores(&self.services, &self.demands));
             tokio::join!(streams.run(), self.retention.enforce(store.clone()), chores);
             Error::internal("the background work has ended")
         };
@@ -202,7 +229,8 @@ impl Broker {
 
     /// Waits for the deliveries under way, and gives up the leases so that another gateway can take over.
     pub async fn finish(&self, streams: &StreamRunner<'_>) {
-        let Services { delivery, federation, registry, replica, .. } = &*self.services;
+        let Services { delivery, federation, inputs, registry, replica, .. } = &*self.services;
+        inputs.stopped().await;
         streams.stop().await;
         delivery.stopped().await;
         federation.stop().await;

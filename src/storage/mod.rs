@@ -22,6 +22,7 @@
 //! | `streams` | The inputs, replay cursors and retired definitions of stream processors |
 //! | `registry` | Entries, the audit log, and the state that belongs to an entry |
 //! | `federation` | This node, its links to peers, and the events that have arrived from them |
+//! | `inputs` | Which gateway reads each input, its positions in a broker's log, and the messages that it has rejected |
 //! | `requests` | Idempotency receipts and nonces, which recognise a repeated request |
 //!
 //! Beside them, `backend` hides the two drivers, `packing` encodes many items as one value, `open` and `upgrade` prepare
@@ -45,6 +46,7 @@ mod encryption;
 mod events;
 mod federation;
 mod health;
+mod inputs;
 mod journal;
 mod log;
 mod open;
@@ -65,6 +67,7 @@ use backend::{Fence, Pool};
 pub use encryption::{EncryptionKey, Keyring};
 pub use events::{EventRange, LatestOnTopic};
 pub use federation::{CausingEvent, LinkState, LinkTraffic, PeerExchange};
+pub use inputs::{ReaderReport, ReaderRow};
 pub use journal::{Appended, PackedAppend, QueueChanges};
 pub use log::LogWriter;
 pub use open::Database;

@@ -6,6 +6,7 @@ pub mod backlog;
 pub mod batches;
 pub mod churn;
 pub mod concurrency;
+pub mod connectors;
 pub mod delivery;
 pub mod fan_out;
 pub mod feeds;

@@ -4,6 +4,7 @@
 //! that they measure, so they use raw sockets, run on one thread, and scan JSON instead of parsing it.
 
 pub mod bare;
+pub mod buses;
 pub mod bystander;
 pub mod caller;
 pub mod consumers;

@@ -83,7 +83,7 @@ impl Authenticator {
             known.is_some_and(|known| is_same_secret(known.as_bytes(), key.as_bytes()))
         });
         let source = source.ok_or_else(|| unauthenticated("the `key` is wrong, or its registration is gone"))?;
-        snapshot.access.authenticate_source_key(&source.meta)
+        snapshot.access.source_principal(&source.meta)
     }
 
     /// Verifies a password or its digest. A JWT is also accepted as the password, for clients that cannot send a bearer

@@ -7,6 +7,7 @@ use crate::api::auth::Authenticator;
 use crate::broker::delivery::Delivery;
 use crate::broker::federation::Federation;
 use crate::broker::ingest::Ingest;
+use crate::broker::inputs::Inputs;
 use crate::broker::query::QueryService;
 use crate::broker::registry::Registry;
 use crate::broker::replica::Replica;
@@ -18,6 +19,7 @@ pub struct Services {
     pub registry: Arc<Registry>,
     pub queries: QueryService,
     pub ingest: Arc<Ingest>,
+    pub inputs: Arc<Inputs>,
     pub federation: Arc<Federation>,
     pub delivery: Arc<Delivery>,
     pub load: Arc<LoadLimiter>,

@@ -11,8 +11,8 @@ use super::{App, Routes, reply};
 use crate::api::http::UnreadBody;
 use crate::broker::registry::{Form, Listed, Target};
 use crate::model::forms::{
-    CompositionForm, ConsumerForm, PeerForm, PublisherForm, QueryForm, SourceForm, SubscriberForm, SubscriptionForm,
-    VocabularyForm,
+    CompositionForm, ConnectionForm, ConsumerForm, PeerForm, PublisherForm, QueryForm, SourceForm, SubscriberForm,
+    SubscriptionForm, VocabularyForm,
 };
 use crate::model::{Id, Result};
 
@@ -130,7 +130,25 @@ pub fn routes() -> Routes {
         "/v1/admin/peers/{id}",
         [list_peers, create_peer, get_peer, put_peer, delete_peer]
     );
-    [vocabularies, publishers, sources, subscribers, consumers, subscriptions, compositions, queries, peers]
-        .into_iter()
-        .fold(Routes::new(), Routes::merge)
+    let connections = entry_routes!(
+        ConnectionForm,
+        "Connections",
+        "/v1/admin/connections",
+        "/v1/admin/connections/{id}",
+        [list_connections, create_connection, get_connection, put_connection, delete_connection]
+    );
+    [
+        vocabularies,
+        publishers,
+        sources,
+        subscribers,
+        consumers,
+        subscriptions,
+        compositions,
+        queries,
+        peers,
+        connections,
+    ]
+    .into_iter()
+    .fold(Routes::new(), Routes::merge)
 }

@@ -19,6 +19,7 @@ mod extract;
 mod guard;
 mod health;
 mod history;
+mod inputs;
 mod knowledge;
 mod labels;
 mod multipart;
@@ -57,6 +58,7 @@ pub fn routes(services: &Arc<Services>) -> Router<Arc<Services>> {
         .merge(routes::routes())
         .merge(sparql::routes())
         .merge(events::routes())
+        .merge(inputs::routes())
         .merge(subscriptions::routes())
         .merge(explain::routes())
         .merge(history::routes())

@@ -31,6 +31,7 @@ use crate::model::{Id, Owner};
         (name = "History", description = "Past events, and current records. Role `subscriber`."),
         (name = "Registry", description = "Routes, and queries over the entries. A standing query needs the role `consumer`."),
         (name = "Peers", description = "Links to other gateways. Written by `admin`, and called with the role `peer`."),
+        (name = "Connections", description = "The message brokers that sources read from and consumers write to. Role `admin`."),
         (name = "Access", description = "Labels, principals and the audit log."),
         (name = "Operations", description = "Health checks and metrics. The health checks need no token."),
     ),

@@ -163,7 +163,7 @@ async fn subscription_properties(call: &Call<'_>, id: &Id) -> Result<Properties>
         let consumer = consumer.parse()?;
         let endpoint = call.read::<ConsumerForm>(&consumer).await.ok().map(|mut entry| entry.fields["endpoint"].take());
         references += &match endpoint.and_then(|endpoint| serde_json::from_value::<Endpoint>(endpoint).ok()) {
-            Some(Endpoint { url, soap, .. }) => {
+            Some(Endpoint { url: Some(url), soap, .. }) => {
                 let options = soap.unwrap_or_default();
                 if options.raw {
                     policy = names::element("wsnt:SubscriptionPolicy", "<wsnt:UseRaw/>");
@@ -172,7 +172,7 @@ async fn subscription_properties(call: &Call<'_>, id: &Id) -> Result<Properties>
                     EndpointReference { address: url, parameters: options.reference_parameters.unwrap_or_default() };
                 soap::whole_reference("wsnt:ConsumerReference", &to)
             }
-            None => call.reference("wsnt:ConsumerReference", Kind::Consumer, &consumer),
+            _ => call.reference("wsnt:ConsumerReference", Kind::Consumer, &consumer),
         };
     }
     let own = vec![

@@ -14,11 +14,13 @@ fn language(element: Element<'_>) -> Result<Language> {
     match element.text()?.to_ascii_lowercase() {
         text if text.contains("json") => Ok(Language::JsonSchema),
         text if text.contains("xml") || text.contains("xsd") => Ok(Language::Xsd),
-        _ => Err(element.invalid("give `XML Schema` or `JSON Schema`")),
+        text if text.contains("proto") => Ok(Language::Protobuf),
+        text if text.contains("avro") => Ok(Language::Avro),
+        _ => Err(element.invalid("give `XML Schema`, `JSON Schema`, `Protobuf` or `Avro`")),
     }
 }
 
-/// Reads a `VocabularyBody`. It holds an XML Schema as an element, or a schema in either language as text.
+/// Reads a `VocabularyBody`. It holds an XML Schema as an element, or a schema in any language as text.
 fn schema(body: Element<'_>, nesting: usize) -> Result<Value> {
     match (&body.children().take(2).collect::<Vec<_>>()[..], body.own_text()) {
         ([only], text) if text.is_empty() => Ok(standalone_xml(only.0).into()),

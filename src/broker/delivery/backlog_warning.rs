@@ -22,7 +22,7 @@ const MAX_SILENCE: Duration = Duration::from_secs(30);
 
 /// Whether a consumer's requests go one at a time, and not because its owner has asked for a `rate`.
 fn posts_one_at_a_time(consumer: &Consumer) -> bool {
-    consumer.endpoint.is_some() && consumer.options().concurrency() == 1 && consumer.options().rate.is_none()
+    consumer.endpoint.is_some() && consumer.concurrency() == 1 && consumer.options().rate.is_none()
 }
 
 impl Delivery {

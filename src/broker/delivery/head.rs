@@ -269,7 +269,7 @@ impl<'a> Head<'a> {
         match retry.next_bundle(consumer) {
             Some(bundle) => HeadLimits { max_count: bundle.count, max_bytes: bundle.bytes, may_lag },
             None => {
-                let count = (4 * self.taken).max(2 * consumer.options().concurrency() - 1);
+                let count = (4 * self.taken).max(2 * consumer.concurrency() - 1);
                 HeadLimits { max_count: count.min(MAX_READ_COUNT), max_bytes: UNBUDGETED_BYTES, may_lag }
             }
         }

@@ -42,6 +42,7 @@ mod sender;
 mod settler;
 mod sink;
 mod stream;
+mod unqueued;
 mod wakeups;
 mod window;
 
@@ -61,7 +62,8 @@ pub use self::queue_admin::{CursorPage, QueueStatus};
 pub use self::retry::RetrySchedule;
 use self::settler::Settler;
 pub use self::sink::{
-    ATTEMPT_TIMEOUT, Contents, Draft, Message, MessageContext, Outcome, RetryCause, SendReport, Sink,
+    ATTEMPT_TIMEOUT, BrokerRoute, Contents, Draft, Message, MessageContext, ORIGIN_HEADER, Outcome, RetryCause,
+    SendReport, Sink, origin_mark,
 };
 use self::wakeups::{WakeupListener, Wakeups};
 use crate::broker::commit::CommitLog;

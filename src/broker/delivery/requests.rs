@@ -5,8 +5,9 @@
 
 use std::sync::Arc;
 
+use futures_util::FutureExt;
 use hashbrown::HashSet;
-use tokio::task::{JoinError, JoinSet};
+use tokio::task::{JoinError, JoinSet, unconstrained};
 
 use super::Delivery;
 use super::attempt::{self, FinishedAttempt};
@@ -71,13 +72,19 @@ impl Requests {
     pub fn start(&mut self, delivery: Arc<Delivery>, request: Request) {
         self.positions.extend(request.notifications.iter().map(|it| it.id.position));
         self.records.extend(request.notifications.iter().filter_map(|it| record_of(it)));
-        self.tasks.spawn(async move {
+        let is_for_broker = request.batch.message.route.is_some();
+        let mut attempt = Box::pin(async move {
             let Request { consumer, notifications, batch, circumstances, memory: _memory } = request;
             let endpoint = consumer.spec.endpoint.as_ref().ok_or_else(|| Error::internal("there is no endpoint"))?;
             let attempt = attempt::send(delivery.sink_for(endpoint)?, endpoint, &batch).await;
             attempt::record_metrics(&delivery.settings.metrics, &attempt.log_entry, &batch, &notifications);
             Ok(Finished { consumer, notifications, circumstances, attempt })
         });
+        // Tasks start in no fixed order. The first poll gives a message its place among those of its connection.
+        match is_for_broker.then(|| unconstrained(&mut attempt).now_or_never()).flatten() {
+            Some(finished) => self.tasks.spawn(std::future::ready(finished)),
+            None => self.tasks.spawn(attempt),
+        };
     }
 
     /// Collects a request that has ended, if there is one.

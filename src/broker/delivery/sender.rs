@@ -252,7 +252,7 @@ impl Sender {
     fn max_requests(&self) -> usize {
         let snapshot = self.delivery.replica.cached();
         let consumer = snapshot.consumers.by_key(self.consumer).filter(|_| self.retry.is_healthy());
-        consumer.map_or(1, |consumer| self.window.size(consumer.spec.options().concurrency()))
+        consumer.map_or(1, |consumer| self.window.size(consumer.spec.concurrency()))
     }
 
     /// Prepares the batch that starts with the first of the candidates.

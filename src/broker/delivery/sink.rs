@@ -4,18 +4,32 @@
 //! Everything else is the broker's, and the same for all sinks: access checks, order, batching, leases, backoff, dead
 //! letters, the attempt log and metrics. The implementations are in the module `connectors`.
 
+use std::fmt::Display;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
+use sha2::{Digest, Sha256};
 
 use super::cloud_event::CloudEvent;
 use crate::engine::access::Cleared;
 use crate::engine::routing::{Member, Snapshot};
-use crate::model::{Consumer, DeliveryOptions, Endpoint, Entry, Label, QueuedNotification, Result};
+use crate::model::{
+    Connection, Consumer, DeliveryOptions, Endpoint, Entry, Error, Label, QueuedNotification, Result, hex,
+};
 
 /// The time within which [`Sink::send`] must return. A sender renews its lease early enough to outlast it.
 pub const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(15);
+
+/// A header of the messages that go to a broker. It has the [`origin_mark`] of the input that the event came from, which
+/// skips such a message if it comes round again.
+pub const ORIGIN_HEADER: &str = "infod-origin";
+
+/// Stands for an input's reader, whose name would let others take its place at the broker.
+pub fn origin_mark(reader: &str) -> String {
+    hex(&Sha256::digest(reader)[..8])
+}
 
 /// A protocol by which notifications are pushed to endpoints.
 ///
@@ -29,14 +43,14 @@ pub trait Sink: Send + Sync {
     fn validate(&self, endpoint: &Endpoint, options: &DeliveryOptions) -> Result<()>;
 
     /// Encodes one notification as an item of a bundle. The broker joins items until the bundle is full.
-    fn encode_bundle_item(
-        &self,
-        context: MessageContext<'_>,
-        notification: &Cleared<QueuedNotification>,
-    ) -> Result<Vec<u8>>;
+    fn encode_bundle_item(&self, _: MessageContext<'_>, _: &Cleared<QueuedNotification>) -> Result<Vec<u8>> {
+        Err(Error::invalid("this kind of endpoint takes no bundles"))
+    }
 
     /// What the broker puts between two items of a bundle.
-    fn bundle_separator(&self) -> &'static [u8];
+    fn bundle_separator(&self) -> &'static [u8] {
+        b""
+    }
 
     /// Makes the message for one attempt: encoded, signed and compressed. The broker may discard it unsent.
     fn prepare(&self, context: MessageContext<'_>, endpoint: &Endpoint, draft: Draft<'_>) -> Result<Message>;
@@ -86,6 +100,18 @@ pub enum Contents<'a> {
 pub struct Message {
     pub headers: Vec<(String, String)>,
     pub body: Bytes,
+    /// Set if it goes to a message broker.
+    pub route: Option<BrokerRoute>,
+}
+
+/// Where in a message broker a message goes.
+pub struct BrokerRoute {
+    /// The version of the connection by whose claims the message was cleared.
+    pub connection: Arc<Entry<Connection>>,
+    pub topic: String,
+    pub key: Option<Bytes>,
+    /// Whether it only says that the record with this key is gone.
+    pub is_tombstone: bool,
 }
 
 /// What came of sending a message. [`retry`](super::retry) decides what follows from each outcome.
@@ -125,4 +151,23 @@ pub struct SendReport {
     pub error: Option<String>,
     /// The start of the endpoint's answer.
     pub response: String,
+}
+
+impl SendReport {
+    /// The report on a message that got no answer, or one without a status.
+    pub fn new(outcome: Outcome, error: Option<String>) -> Self {
+        Self { outcome, status: None, error, response: String::new() }
+    }
+
+    pub fn delivered() -> Self {
+        Self::new(Outcome::Delivered, None)
+    }
+
+    pub fn retry(cause: RetryCause, error: impl Display) -> Self {
+        Self::new(Outcome::Retry { cause, retry_after: None }, Some(error.to_string()))
+    }
+
+    pub fn refused(error: impl Display) -> Self {
+        Self::new(Outcome::Refused { retry_after: None }, Some(error.to_string()))
+    }
 }

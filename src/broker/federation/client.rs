@@ -2,15 +2,14 @@
 
 use std::time::{Duration, Instant};
 
-use reqwest::header::{CONTENT_ENCODING, CONTENT_TYPE, HeaderName};
-use reqwest::{Method, Response, StatusCode};
+use reqwest::header::{CONTENT_ENCODING, CONTENT_TYPE};
+use reqwest::{Method, StatusCode};
 use tokio::time::timeout;
 
 use super::Federation;
 use super::wire::PeerMessage;
-use crate::engine::formats::coding::Decoder;
 use crate::model::{Content, Entry, Error, ErrorKind, Peer, Result, excerpt};
-use crate::runtime::outgoing::causes;
+use crate::runtime::outgoing::{causes, header, read_body};
 
 /// How long a response may take to start, beyond the time for sending the request. It also bounds the wait for each
 /// further chunk of the body, so a slow link works and a dead one is noticed.
@@ -23,41 +22,12 @@ pub struct PeerResponse {
     pub body_time: Duration,
 }
 
-fn unavailable(detail: String) -> Error {
-    Error::new(ErrorKind::Unavailable, detail)
-}
-
 fn timed_out(after: Duration) -> Error {
-    unavailable(format!("the peer did not answer within {} s", after.as_secs()))
+    Error::unavailable(format!("the peer did not answer within {} s", after.as_secs()))
 }
 
 fn connection_error(error: reqwest::Error) -> Error {
-    unavailable(causes(&error.without_url()))
-}
-
-fn header(response: &Response, name: HeaderName) -> &str {
-    response.headers().get(name).and_then(|it| it.to_str().ok()).unwrap_or_default()
-}
-
-/// Reads and decompresses a body, which may have `max_bytes` bytes both before and after that.
-async fn read_body(response: &mut Response, max_bytes: usize) -> Result<Vec<u8>> {
-    let check_size = |length: usize| match length > max_bytes {
-        true => Err(unavailable(format!("the peer's answer has more than {max_bytes} bytes"))),
-        false => Ok(()),
-    };
-    let mut decoder = Decoder::for_coding(header(response, CONTENT_ENCODING))?;
-    let mut received = 0;
-    while let Some(chunk) = timeout(RESPONSE_TIMEOUT, response.chunk())
-        .await
-        .map_err(|_| timed_out(RESPONSE_TIMEOUT))?
-        .map_err(connection_error)?
-    {
-        received += chunk.len();
-        check_size(received)?;
-        decoder.push(&chunk, check_size)?;
-    }
-    let body = decoder.finish()?;
-    check_size(body.len()).map(|()| body)
+    Error::unavailable(causes(&error.without_url()))
 }
 
 impl Federation {
@@ -90,7 +60,7 @@ impl Federation {
         let started = Instant::now();
         let status = response.status();
         // A response that cannot be decoded is the peer's fault, and must not be blamed on this gateway's own caller.
-        let body = read_body(&mut response, max_bytes).await.map_err(|error| unavailable(error.to_string()))?;
+        let body = read_body(&mut response, max_bytes, RESPONSE_TIMEOUT).await.map_err(Error::unavailable)?;
         if status.is_success() {
             return Ok(PeerResponse {
                 content: Content::new(header(&response, CONTENT_TYPE), body),

@@ -17,8 +17,8 @@ use crate::engine::json;
 use crate::engine::routing::Snapshot;
 use crate::engine::scalar::{Number, Place};
 use crate::model::{
-    Ancestor, Attachment, Content, Error, Event, EventKind, Id, Limits, Lineage, Marking, Mode, Owner, PeerProvenance,
-    Priority, Quality, QueuedNotification, RemoteSource, Result, Timestamp, Topic, is_default,
+    Ancestor, Attachment, Attributes, Content, Error, Event, EventKind, Id, Limits, Lineage, Marking, Mode, Owner,
+    PeerProvenance, Priority, Quality, QueuedNotification, RemoteSource, Result, Timestamp, Topic, is_default,
 };
 use crate::storage::CausingEvent;
 
@@ -52,6 +52,8 @@ pub struct WireEvent {
     area: Option<String>,
     #[serde(skip_serializing_if = "Quality::is_empty")]
     quality: Quality,
+    #[serde(skip_serializing_if = "Attributes::is_empty")]
+    attributes: Attributes,
     /// A keyed record's key and version. With no `record` it is a removal: of the versions before this one, or of this
     /// very version if that is being withdrawn.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -177,6 +179,7 @@ impl WireEvent {
             entailed: with_entailments.then(|| entailments(&event, snapshot, limits)).flatten(),
             area: event.area,
             quality: event.quality,
+            attributes: event.attributes,
             replaces: event.replaces,
             ..common
         })
@@ -251,6 +254,7 @@ impl WireEvent {
             topic: self.topic.map(|text| text.parse()).transpose()?,
             area: self.area,
             quality: self.quality,
+            attributes: self.attributes,
             subject,
             replaces: self.replaces,
             lineage,

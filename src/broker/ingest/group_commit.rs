@@ -61,7 +61,7 @@ impl GroupCommitter {
                 let alone = tokio::spawn(append_alone(Arc::clone(&self.log), proposal, snapshot));
                 return alone.await.map_err(Error::internal)?;
             }
-            proposal.needs_lock = true;
+            proposal.needs_lane = true;
         }
         let (reply, outcome) = oneshot::channel();
         self.proposals.send((proposal, reply)).await.map_err(|_| Error::internal("the committer has ended"))?;

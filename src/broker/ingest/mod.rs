@@ -13,6 +13,7 @@ mod embedded_labels;
 mod group_commit;
 mod idempotency;
 mod lift;
+mod messages;
 mod parameters;
 mod proposal;
 mod publication;
@@ -29,6 +30,7 @@ use std::time::Instant;
 pub use embedded_labels::labels_in_xml;
 pub use idempotency::Idempotency;
 pub use lift::{Lifted, lift};
+pub use messages::{AlreadySent, LiftedMessages, MessageBatch, MessageOrigin};
 pub use parameters::{Lifetime, Parameters};
 pub use publication::{NotifyMessage, Publication};
 pub use retention::Retention;
@@ -153,7 +155,7 @@ impl Admitted {
         }
         let lifted = lift::lift(publication, &self.source, &self.snapshot, known, limits)
             .map_err(|error| self.redacted(error))?;
-        Ok(Proposal { admitted: self, lifted, publication: Arc::clone(publication), needs_lock: false })
+        Ok(Proposal { admitted: self, lifted, publication: Arc::clone(publication), needs_lane: false })
     }
 }
 
@@ -228,7 +230,7 @@ impl Ingest {
         let source = admitted.source.meta.key;
         let mut cached_rows = admitted.source.spec.key.is_some().then(|| self.row_cache.get(source, &admitted.basis()));
         let mut is_charged = false;
-        let mut needs_lock = false;
+        let mut needs_lane = false;
         let mut restarts = Restarts::new(&self.replica);
         loop {
             // A second try reads every row, as the cache may be why the first was outdated.
@@ -249,7 +251,7 @@ impl Ingest {
                 self.spend(&admitted, Rate::Events, proposal.lifted.count())?;
                 is_charged = true;
             }
-            proposal.needs_lock = needs_lock;
+            proposal.needs_lane = needs_lane;
             let has_repeats = !proposal.lifted.repeats.is_empty();
             let mut known_rows = std::mem::take(&mut proposal.lifted.known_rows);
             // A new lifetime may have to be sent to a peer, which needs the whole record. So such rows are not cached.
@@ -265,7 +267,7 @@ impl Ingest {
                 }
                 Outcome::Outdated => {
                     let next = Box::pin(restarts.next_snapshot(&admitted.snapshot)).await?;
-                    needs_lock |= ReasoningBasis::of(&next, &admitted.source) == admitted.basis();
+                    needs_lane |= ReasoningBasis::of(&next, &admitted.source) == admitted.basis();
                     admitted = admitted.readmit(next)?;
                 }
             }

@@ -24,7 +24,7 @@ pub struct Proposal {
     /// Holding it also keeps the request counted against the gateway's load until the commit.
     pub publication: Arc<Publication>,
     /// Set once an append of the request has failed, so that it cannot fail again and again.
-    pub needs_lock: bool,
+    pub needs_lane: bool,
 }
 
 /// What the commit did with one proposal.
@@ -46,7 +46,7 @@ impl Proposal {
 
     /// Whether its commit needs to read nothing.
     pub fn is_appendable(&self) -> bool {
-        !self.needs_lock
+        !self.needs_lane
             && self.keyed_source().is_none()
             && !self.lifted.fan_out.is_deferred()
             && self.lifted.events.iter().all(Append::can_take)

@@ -7,7 +7,7 @@ use super::parameters::Parameters;
 use crate::engine::formats::records::Record;
 use crate::engine::formats::records::cloud_events::EventPayload;
 use crate::engine::formats::{Format, RdfSyntax};
-use crate::model::{Attachment, Content, Id, Mode, Topic};
+use crate::model::{Attachment, Attributes, Content, Id, Mode, Topic};
 
 const MAX_SMALL_BYTES: usize = 2048;
 
@@ -30,6 +30,9 @@ pub struct Publication {
     pub messages: Arc<[NotifyMessage]>,
     /// The payload of an information object, whose metadata is `content`.
     pub attachment: Option<Box<Attachment>>,
+    pub attributes: Attributes,
+    /// If set, the ids of the events follow from it, so that they are the same when the message is read again.
+    pub id_seed: Option<u128>,
 }
 
 impl Publication {

@@ -133,7 +133,9 @@ impl QueryService {
         let consumer = query.consumer.clone();
         let deadline = Instant::now() + MAX_PAGE_TIME;
         let after = query.cursor.as_deref().map(parse_cursor).transpose()?;
+        let sources = query.sources.clone().filter(|_| !range.only_current_records);
         let matcher = self.history_matcher(caller, query.into_subscription(), consumer.clone()).await?;
+        matcher.snapshot.require_history(sources.iter().flatten()).map_err(|error| error.in_field("sources"))?;
         let scope = if range.only_current_records { matcher.record_scope() } else { RecordScope::default() };
         let mut scan = PageScan {
             pattern: matcher.pattern_matcher(),

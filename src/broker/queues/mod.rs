@@ -41,7 +41,7 @@ use crate::storage::{HeadLimits, QueueCounts, QueueEntry, RawQueues, StoredHead}
 
 pub use dead_letters::DeadLetterSelection;
 pub use history::{EventHistory, relabel_sent_records};
-pub use mailbox::{Committed, MAX_AGE, Mailbox, Mailboxes};
+pub use mailbox::{Committed, MAX_AGE, Mailbox, Mailboxes, data_form};
 pub use pull::{PullOptions, StreamProgress};
 
 /// Reads and consumes queues, with the access check. A gateway has one.

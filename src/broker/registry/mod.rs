@@ -42,6 +42,7 @@ pub use self::principals::{PasswordChange, Whoami};
 pub use self::request::{EntryView, ListRequest, Listed, Page, Precondition, Target, Versioned, Versions};
 pub use self::transaction::Transaction;
 use crate::broker::commit::CommitLog;
+use crate::broker::connections::Connections;
 use crate::broker::delivery::Delivery;
 use crate::broker::quotas::Quotas;
 use crate::broker::replica::Replica;
@@ -53,6 +54,7 @@ pub struct Registry {
     replica: Arc<Replica>,
     log: Arc<CommitLog>,
     delivery: Arc<Delivery>,
+    connections: Arc<Connections>,
     workers: Workers,
     quotas: Arc<Quotas>,
     refusals: audit::RecentRefusals,
@@ -68,6 +70,7 @@ impl Registry {
         replica: Arc<Replica>,
         log: Arc<CommitLog>,
         delivery: Arc<Delivery>,
+        connections: Arc<Connections>,
         workers: Workers,
         quotas: Arc<Quotas>,
     ) -> Self {
@@ -75,6 +78,7 @@ impl Registry {
             replica,
             log,
             delivery,
+            connections,
             workers,
             quotas,
             refusals: Default::default(),

@@ -22,8 +22,8 @@ use super::yaml;
 use crate::engine::filter::{ParseContext, SubscriptionFilter};
 use crate::engine::json;
 use crate::model::forms::{
-    CompositionForm, ConsumerForm, PeerForm, PrincipalForm, PublisherForm, QueryForm, SourceForm, SubscriberForm,
-    SubscriptionForm, VocabularyForm,
+    CompositionForm, ConnectionForm, ConsumerForm, PeerForm, PrincipalForm, PublisherForm, QueryForm, SourceForm,
+    SubscriberForm, SubscriptionForm, VocabularyForm,
 };
 use crate::model::{Content, Error, ErrorKind, Kind, Limits, PropertyVocabularies, Result};
 use crate::runtime::outgoing::origin;
@@ -187,9 +187,12 @@ async fn write(client: &Client, manifest: &Manifest, version: Option<&str>, opti
 
 /// Removes from the present entry what a `PUT` of `wanted` would keep or fill in, so that the two can be compared.
 async fn comparable_to(client: &Client, mut present: Value, wanted: &Value) -> Result<Value> {
-    let server = |entry: &Value| entry["endpoint"]["url"].as_str().and_then(origin);
-    let has_moved = server(&present) != server(wanted);
-    let secrets = SECRETS.iter().filter(|field| !(has_moved && field.starts_with("/endpoint/")));
+    // The secrets below an `endpoint` or an `input` are kept only for the same server.
+    let server = |entry: &Value, part: &str| entry[part]["url"].as_str().and_then(origin);
+    let is_kept = |secret: &&&str| {
+        secret[1..].split_once('/').is_none_or(|(part, _)| server(&present, part) == server(wanted, part))
+    };
+    let secrets: Vec<_> = SECRETS.iter().filter(is_kept).collect();
     for kept in ["/owner", "/status"].iter().chain(secrets).filter(|field| wanted.pointer(field).is_none()) {
         remove(&mut present, kept);
     }
@@ -254,6 +257,7 @@ fn check_fields(Manifest { name, spec, .. }: &Manifest) -> Result<()> {
         Kind::Composition => check::<CompositionForm>(&text),
         Kind::Subscription => check::<SubscriptionForm>(&text),
         Kind::Query => check::<QueryForm>(&text),
+        Kind::Connection => check::<ConnectionForm>(&text),
         Kind::Peer => check::<PeerForm>(&text),
         Kind::Knowledge | Kind::Calls | Kind::Password | Kind::Declarations => Ok(()),
     }

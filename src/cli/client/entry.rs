@@ -9,10 +9,11 @@ use super::http::{ApiRequest, Client, items};
 use super::manifest::{Spec, knowledge_spec};
 use super::name::{EntryName, list_path};
 use crate::engine::formats::text;
-use crate::model::{Bundle, DeliveryOptions, Kind, Overflow, Owner, Result};
+use crate::model::{Bundle, DeliveryOptions, Kind, Language, Overflow, Owner, Result};
 
 /// The fields that hold secrets.
-pub(super) const SECRETS: [&str; 4] = ["/secret", "/endpoint/headers", "/endpoint/soap/reference_parameters", "/token"];
+pub(super) const SECRETS: [&str; 6] =
+    ["/secret", "/credentials", "/input/headers", "/endpoint/headers", "/endpoint/soap/reference_parameters", "/token"];
 
 /// An entry as the gateway shows it.
 pub(super) struct RemoteEntry {
@@ -50,6 +51,7 @@ fn read_only_fields(kind: Kind) -> &'static [&'static str] {
         Kind::Vocabulary => &["/fields", "/imports"],
         Kind::Subscription => &["/compiled", "/replaying", "/activity"],
         Kind::Composition => &["/serves"],
+        Kind::Connection => &["/state", "/last_error"],
         Kind::Peer => &[
             "/state",
             "/last_heard",
@@ -86,7 +88,10 @@ fn default_values(kind: Kind, entry: &Value) -> Vec<(String, Value)> {
     };
     let own = match kind {
         Kind::Vocabulary => {
-            let language = if entry["schema"].is_string() { "xsd" } else { "json-schema" };
+            let language = Language::detect(
+                &entry["schema"],
+                entry["files"].as_object().into_iter().flat_map(|files| files.keys()),
+            );
             below("", json!({"kind": "data", "attested": false, "language": language}))
         }
         Kind::Consumer => [
@@ -99,6 +104,12 @@ fn default_values(kind: Kind, entry: &Value) -> Vec<(String, Value)> {
             let default = json!({"affiliations": [], "compartments": [], "mode": "cloud", "entailments": false, "advertisements": false, "merge": false});
             [delivery(), below("", default)].concat()
         }
+        Kind::Connection => below("", json!({"users": [], "affiliations": [], "compartments": []})),
+        Kind::Source => [
+            below("/input", json!({"start": "earliest", "snapshot": false, "headers": {}})),
+            below("", json!({"history": true})),
+        ]
+        .concat(),
         Kind::Subscription => below("", json!({"namespaces": {}, "mode": "mixed"})),
         Kind::Composition => below("", json!({"rules": []})),
         Kind::Principal => below("", json!({"suspended": false, "quota": {}})),

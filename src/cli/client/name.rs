@@ -10,10 +10,11 @@ use crate::model::{Error, ErrorKind, Id, Kind, Owner, Result, excerpt, suggestio
 /// Each kind with its name, followed by the other spellings that are understood.
 ///
 /// A kind comes after those that its entries may refer to, so this is the order in which entries are applied.
-pub const KINDS: [(Kind, &[&str]); 11] = [
+pub const KINDS: [(Kind, &[&str]); 12] = [
     (Kind::Principal, &["principal", "principals"]),
     (Kind::Knowledge, &["knowledge", "kb"]),
     (Kind::Vocabulary, &["vocabulary", "vocabularies", "vocab", "vocabs"]),
+    (Kind::Connection, &["connection", "connections", "conn"]),
     (Kind::Consumer, &["consumer", "consumers", "con"]),
     (Kind::Publisher, &["publisher", "publishers", "pub", "pubs"]),
     (Kind::Subscriber, &["subscriber", "subscribers"]),

@@ -9,9 +9,9 @@ mod request;
 
 use reqwest::{Client, RequestBuilder};
 
-use self::request::parse_custom_headers;
-pub use self::request::{signed_message, validate_headers};
-use crate::broker::delivery::{ATTEMPT_TIMEOUT, Message, Outcome, SendReport};
+pub use self::outcome::retry_after;
+pub use self::request::{parse_custom_headers, signed_message, validate_headers};
+use crate::broker::delivery::{ATTEMPT_TIMEOUT, Message, Outcome, RetryCause, SendReport};
 use crate::model::{Endpoint, Result, excerpt};
 use crate::runtime::outgoing::{AddressGuard, Outgoing, causes, start_of};
 
@@ -34,22 +34,17 @@ impl HttpTransport {
 
     /// Posts a message once, with the endpoint's own headers.
     pub async fn post(&self, endpoint: &Endpoint, message: &Message) -> SendReport {
-        let unanswered = |error, is_timeout| SendReport {
-            outcome: outcome::unanswered(is_timeout),
-            status: None,
-            error: Some(error),
-            response: String::new(),
-        };
         let sent = match self.request(endpoint, message) {
             Ok(request) => request.send().await,
-            Err(error) => return unanswered(error.detail, false),
+            Err(error) => return SendReport::retry(RetryCause::Unavailable, error),
         };
         let mut response = match sent {
             Ok(response) => response,
             Err(error) if error.is_timeout() => {
-                return unanswered(format!("the endpoint did not answer within {} s", ATTEMPT_TIMEOUT.as_secs()), true);
+                let error = format!("the endpoint did not answer within {} s", ATTEMPT_TIMEOUT.as_secs());
+                return SendReport::retry(RetryCause::Overloaded, error);
             }
-            Err(error) => return unanswered(causes(&error.without_url()), false),
+            Err(error) => return SendReport::retry(RetryCause::Unavailable, causes(&error.without_url())),
         };
         let body = start_of(&mut response, MAX_RESPONSE_BYTES).await;
         let status = response.status();
@@ -62,7 +57,7 @@ impl HttpTransport {
     }
 
     fn request(&self, endpoint: &Endpoint, message: &Message) -> Result<RequestBuilder> {
-        let url = self.guard.parse(&endpoint.url)?;
+        let url = self.guard.parse(endpoint.address())?;
         let custom_headers = endpoint.headers.as_ref().map(parse_custom_headers).transpose()?.unwrap_or_default();
         let request = self.client.post(url).headers(custom_headers);
         let request = message.headers.iter().fold(request, |request, (name, value)| request.header(name, value));

@@ -10,14 +10,6 @@ use reqwest::header::{HeaderMap, RETRY_AFTER};
 
 use crate::broker::delivery::{Outcome, RetryCause};
 
-/// The outcome of a request that got no answer.
-pub fn unanswered(is_timeout: bool) -> Outcome {
-    Outcome::Retry {
-        cause: if is_timeout { RetryCause::Overloaded } else { RetryCause::Unavailable },
-        retry_after: None,
-    }
-}
-
 /// The outcome of an answer.
 pub fn classify(status: StatusCode, headers: &HeaderMap) -> Outcome {
     let retry_after = retry_after(headers);
@@ -36,7 +28,7 @@ pub fn classify(status: StatusCode, headers: &HeaderMap) -> Outcome {
 
 /// Reads [`Retry-After`](https://www.rfc-editor.org/rfc/rfc9110#name-retry-after): seconds, or a date in any of HTTP's
 /// three forms.
-fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     let text = headers.get(RETRY_AFTER)?.to_str().ok()?.trim();
     if !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit()) {
         return Some(text.parse().map_or(Duration::MAX, Duration::from_secs));

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 
 use crate::broker::delivery::Message;
+use crate::connectors::binding::header_safe;
 use crate::engine::formats::coding::gzip;
-use crate::engine::formats::text;
 use crate::model::{Consumer, Content, Endpoint, Error, Result, WebhookSecret, excerpt, now};
 
 const MAX_HEADER_BYTES: usize = 16 << 10;
@@ -27,7 +27,7 @@ const RESERVED_HEADERS: [&str; 12] = [
 ];
 
 /// Parses the headers that an endpoint's owner wants on every request, and refuses those that cannot be sent.
-pub(super) fn parse_custom_headers(headers: &BTreeMap<String, String>) -> Result<HeaderMap> {
+pub fn parse_custom_headers(headers: &BTreeMap<String, String>) -> Result<HeaderMap> {
     if headers.iter().map(|(name, value)| name.len() + value.len() + 32).sum::<usize>() > MAX_HEADER_BYTES {
         return Err(Error::invalid(format!("the headers may have {MAX_HEADER_BYTES} bytes in all")));
     }
@@ -80,10 +80,5 @@ pub fn signed_message(
         body = gzip(&body)?.into();
         headers.push(("content-encoding".to_owned(), "gzip".to_owned()));
     }
-    Ok(Message { headers, body })
-}
-
-/// Drops a media type's parameters if they hold characters that a header cannot, as a publisher's may.
-fn header_safe(media_type: String) -> String {
-    if media_type.bytes().all(|byte| matches!(byte, b' '..=b'~')) { media_type } else { text::essence(&media_type) }
+    Ok(Message { headers, body, route: None })
 }

@@ -63,7 +63,7 @@ impl Sink for WsnSink {
     fn prepare(&self, context: MessageContext<'_>, endpoint: &Endpoint, draft: Draft<'_>) -> Result<Message> {
         let options = endpoint.soap.clone().unwrap_or_default();
         let parameters = options.reference_parameters.unwrap_or_default();
-        let to = EndpointReference { address: endpoint.url.clone(), parameters };
+        let to = EndpointReference { address: endpoint.address().to_owned(), parameters };
         let mut soap_headers = soap::addressing_headers(&to, &format!("urn:infod:message:{}", draft.id));
         let body = match draft.contents {
             Contents::Single(notification) if options.raw => {

@@ -11,9 +11,10 @@ use smallvec::SmallVec;
 
 use super::decision::{Ceiling, Denial, decide};
 use super::{Policy, Principal, Role};
+use crate::model::collections::PersistentMap;
 use crate::model::{
-    Claims, Entry, EntryMetadata, Error, Label, LastCall, Marking, Owner, Password, Position, PrincipalRecord, Quota,
-    Result, StoredClaims, Timestamp, is_subset,
+    Claims, Entry, EntryMetadata, Error, Key, Label, LastCall, Marking, Owner, Password, Position, PrincipalRecord,
+    Quota, Result, StoredClaims, Timestamp, is_subset,
 };
 
 /// The policy, with the registry's entries about principals. Cloning it is cheap.
@@ -24,6 +25,9 @@ pub struct Authority {
     /// When each principal last called with each set of claims. See [`lapse`](super::lapse).
     pub calls: OrdMap<Owner, Arc<Entry<Vec<LastCall>>>>,
     pub passwords: OrdMap<Owner, Arc<Entry<Password>>>,
+    /// For each consumer that names a connection, the connection's claims, which cap its own. They are `None` if its
+    /// owner may not use that topic.
+    pub connection_claims: PersistentMap<Key, Option<Arc<Claims>>>,
     /// The log position of the last change to `records` or `calls`.
     pub position: Position,
 }
@@ -96,7 +100,17 @@ impl Authority {
             Some(record) if record.suspended => Some(Denial::Suspended),
             _ => role.filter(is_withdrawn).map(Denial::Withdrawn),
         };
-        Reader { name, authority: self, claims, extra_cap: None, record, role, is_vouched, inactive }
+        Reader {
+            name,
+            authority: self,
+            claims,
+            extra_cap: None,
+            connection_cap: None,
+            record,
+            role,
+            is_vouched,
+            inactive,
+        }
     }
 
     /// The reader for what a caller is shown.
@@ -112,7 +126,15 @@ impl Authority {
 
     /// The reader for what the gateway does on an entry's behalf, by the entry's stored claims.
     pub fn entry_reader<'a>(&'a self, entry: &'a EntryMetadata) -> Reader<'a> {
-        self.stored_claims_reader(&entry.owner, &entry.stored_claims)
+        let reader = self.stored_claims_reader(&entry.owner, &entry.stored_claims);
+        if self.connection_claims.is_empty() {
+            return reader;
+        }
+        match self.connection_claims.get(&entry.key) {
+            None => reader,
+            Some(Some(claims)) => Reader { connection_cap: Some(claims), ..reader },
+            Some(None) => Reader { inactive: reader.inactive.or(Some(Denial::Connection)), ..reader },
+        }
     }
 
     pub fn stored_claims_reader<'a>(&'a self, owner: &'a Owner, stored: &'a StoredClaims) -> Reader<'a> {
@@ -154,8 +176,9 @@ impl Authority {
         Some(caller)
     }
 
-    /// Returns a source's owner as the principal of a caller whose key for that source has been verified.
-    pub fn authenticate_source_key(&self, source: &EntryMetadata) -> Result<Principal> {
+    /// Returns a source's owner as the principal of what publishes through it without a token: its input, or a caller
+    /// whose key for that source has been verified.
+    pub fn source_principal(&self, source: &EntryMetadata) -> Result<Principal> {
         let owner = self.entry_reader(source).as_if_active();
         if !owner.may_receive(&Label::default()) {
             return Err(Error::forbidden(
@@ -174,6 +197,8 @@ pub struct Reader<'a> {
     pub(super) claims: &'a Claims,
     /// Further claims that cap these: those of the caller's token, or of a second entry of the same owner.
     pub(super) extra_cap: Option<&'a Claims>,
+    /// For a consumer, the claims of the connection that its notifications leave over.
+    pub(super) connection_cap: Option<&'a Claims>,
     pub(super) record: Option<&'a PrincipalRecord>,
     /// For a stored entry, the role that its kind needs.
     pub(super) role: Option<Role>,
@@ -194,8 +219,8 @@ impl<'a> Reader<'a> {
             return Err(denial);
         }
         let policy = &*self.authority.policy;
-        let mut ceilings = SmallVec::<[Ceiling<'_>; 3]>::new();
-        for claims in [self.extra_cap, cap].into_iter().flatten() {
+        let mut ceilings = SmallVec::<[Ceiling<'_>; 4]>::new();
+        for claims in [self.extra_cap, self.connection_cap, cap].into_iter().flatten() {
             ceilings.push(Ceiling::of_claims(claims, policy));
         }
         if let Some(record) = self.record {

@@ -65,6 +65,8 @@ pub enum Denial<'a> {
     Suspended,
     /// The principal record has taken away the role that an entry of its kind needs.
     Withdrawn(Role),
+    /// The consumer names a connection or a topic that its owner may no longer use.
+    Connection,
     Clearance(&'a str),
     Compartment(&'a str),
     Affiliation(&'a [String]),
@@ -76,6 +78,7 @@ impl Display for Denial<'_> {
         match self {
             Self::Suspended => f.write_str("a principal who is not suspended"),
             Self::Withdrawn(role) => write!(f, "the role `{}`", role.name()),
+            Self::Connection => f.write_str("the use of its connection's topic"),
             Self::Clearance(level) => write!(f, "a clearance of {level}"),
             Self::Compartment(name) => write!(f, "the compartment `{name}`"),
             Self::Affiliation(names) => write!(f, "one of the affiliations {}", listing(*names)),

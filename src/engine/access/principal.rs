@@ -61,7 +61,7 @@ impl Role {
     pub(super) fn for_kind(kind: Kind) -> Self {
         match kind {
             Kind::Knowledge | Kind::Vocabulary | Kind::Principal | Kind::Calls | Kind::Password => Self::Admin,
-            Kind::Peer | Kind::Declarations => Self::Admin,
+            Kind::Peer | Kind::Declarations | Kind::Connection => Self::Admin,
             Kind::Publisher | Kind::Source => Self::Publisher,
             Kind::Consumer | Kind::Query => Self::Consumer,
             Kind::Subscriber | Kind::Subscription | Kind::Composition => Self::Subscriber,

@@ -40,6 +40,7 @@ pub struct FieldPaths {
     pub(super) uses_taxonomy: bool,
     pub(super) uses_now: bool,
     pub(super) uses_quality: bool,
+    pub(super) uses_attributes: bool,
     /// The names of the fuzzy terms that the filter uses, each with its field.
     pub(super) fuzzy_terms: Box<[(StepId, Box<str>)]>,
 }
@@ -107,7 +108,7 @@ impl FieldPaths {
 
     /// Whether the filter needs an event, and so cannot be decided from the registry alone.
     pub fn needs_event(&self) -> bool {
-        self.uses_now || self.uses_quality || self.mentions(PathRoot::Event)
+        self.uses_now || self.uses_quality || self.uses_attributes || self.mentions(PathRoot::Event)
     }
 
     /// The property vocabularies that the filter reads.

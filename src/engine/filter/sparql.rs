@@ -87,7 +87,11 @@ impl Filter {
         } else {
             ""
         };
-        format!("{note}{prefixes}ASK {{\n{body}}}")
+        let caveat = match self.paths.uses_attributes {
+            true => "# Attributes are no part of an event's graph, so only a filter can read them.\n",
+            false => "",
+        };
+        format!("{note}{caveat}{prefixes}ASK {{\n{body}}}")
     }
 }
 
@@ -300,6 +304,7 @@ impl SparqlWriter<'_> {
                 group.values.iter().find(|(leaf, _)| leaf == step).map_or(NULL, |(_, variable)| variable).to_owned()
             }
             Value::Quality(aspect) => format!("?{}", aspect.name()),
+            Value::Attribute(name) => format!("infod:attribute({})", Scalar::text(&**name).to_literal()),
             Value::Now => "NOW()".to_owned(),
             Value::Call(function, arguments) => format!("infod:{}({})", function.name(), list(arguments)),
             Value::Coalesce(values) => format!("COALESCE({})", list(values)),

@@ -82,6 +82,8 @@ pub(super) enum Value {
     Now,
     /// An aspect of the event's quality, written as a function without arguments.
     Quality(Aspect),
+    /// The attribute of the event's message that has this name, in lower case.
+    Attribute(Box<str>),
     /// A call of a function. Its result is NULL if any argument is NULL.
     Call(Function, Box<[Value]>),
     Coalesce(Box<[Value]>),
@@ -95,9 +97,9 @@ impl Filter {
         Self { paths: PATHS.intern(paths), condition }
     }
 
-    /// Whether the filter reads any field of the event, or its quality.
+    /// Whether the filter reads any field of the event, its quality or its attributes.
     pub fn reads_the_event(&self) -> bool {
-        self.paths.uses_quality || self.paths.mentions(PathRoot::Event)
+        self.paths.uses_quality || self.paths.uses_attributes || self.paths.mentions(PathRoot::Event)
     }
 
     /// The constant names of concepts in the filter's calls of taxonomy functions.
@@ -217,7 +219,7 @@ impl Value {
 
     fn reads(&self, test: &impl Fn(StepId) -> bool) -> bool {
         match self {
-            Self::Null | Self::Constant(_) | Self::Slot(_) | Self::Now | Self::Quality(_) => false,
+            Self::Null | Self::Constant(_) | Self::Slot(_) | Self::Now | Self::Quality(_) | Self::Attribute(_) => false,
             Self::Field(step) => test(*step),
             Self::Call(_, values) | Self::Coalesce(values) => values.iter().any(|value| value.reads(test)),
             Self::Case(branches) => branches.iter().any(|(when, then)| when.reads(test) || then.reads(test)),

@@ -5,6 +5,6 @@
 //! reader counts what it produces against this one bound.
 
 /// How many bytes a document of `length` bytes may become once its abbreviations are expanded.
-pub(super) fn max_expanded_bytes(length: usize) -> usize {
+pub fn max_expanded_bytes(length: usize) -> usize {
     (32 << 20) + 32 * length
 }

@@ -80,6 +80,8 @@ const KNOWN_FORMATS: &[KnownFormat] = &[
     known(Format::OtherRdf, &["application/n-quads", "application/trig", "application/owl+xml"], &[]),
     known(Format::Sparql, &["application/sparql-query"], &["rq"]),
     known(Format::Form, &["application/x-www-form-urlencoded"], &[]),
+    known(Format::Opaque, &["application/protobuf"], &["pb", "binpb"]),
+    known(Format::Opaque, &["application/avro"], &["avro"]),
 ];
 
 const fn known(

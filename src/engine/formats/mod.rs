@@ -25,6 +25,7 @@ pub mod stanag;
 pub mod text;
 pub mod xml;
 
+pub use expansion::max_expanded_bytes;
 pub use json_ld_context::{JsonLdContext, inline_contexts};
 pub use media_type::{Format, RdfSyntax, media_type_of_file, parse_media_type};
 pub use rdf::{RdfReadOptions, read_entailments, read_rdf, write_turtle};

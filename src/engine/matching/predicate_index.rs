@@ -52,7 +52,7 @@ fn stars(shape: &Shape) -> Vec<Vec<PredicateKey>> {
         Shape::Graph(shape) => stars_of_graph(shape),
         Shape::Fields(shape) => {
             let paths = shape.columns.iter().map(|(path, _)| path).chain(&shape.ranged).chain(&shape.required);
-            vec![sorted_star(paths.map(|path| path.first_name_digest()).collect())]
+            vec![sorted_star(paths.filter_map(|path| path.first_name_digest()).collect())]
         }
     }
 }

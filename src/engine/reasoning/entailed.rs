@@ -20,7 +20,7 @@ use crate::engine::budget;
 use crate::engine::graph::{Layer, Scope, Statements, TermId, Triple, View};
 use crate::engine::schema::TypedRecord;
 use crate::engine::sparql::Evaluator;
-use crate::model::{Limits, Result, Timestamp};
+use crate::model::{Attributes, Limits, Result, Timestamp};
 
 impl Knowledge {
     /// Puts an event in a layer of its own, with all that follows from it. `now` is the value of `NOW()`.
@@ -54,13 +54,23 @@ impl Knowledge {
         };
         within_step_budget(limits.event_triples, flag, || reasoner.saturate(&programs, &mut 0))?;
         graph.contradictions = findings.into_contradictions();
-        Ok(Entailed { knowledge: Arc::clone(self), record: None, graph: graph.into() })
+        Ok(Entailed {
+            knowledge: Arc::clone(self),
+            record: None,
+            graph: graph.into(),
+            attributes: Attributes::default(),
+        })
     }
 
     /// Takes a record as an event without building its graph. `None` if a rule might fire on it.
     pub fn entail_lazily(self: &Arc<Self>, record: TypedRecord) -> Option<Entailed> {
         let may_fire = self.record_triggers().may_fire_on(&record);
-        (!may_fire).then(|| Entailed { knowledge: Arc::clone(self), record: Some(record), graph: OnceLock::new() })
+        (!may_fire).then(|| Entailed {
+            knowledge: Arc::clone(self),
+            record: Some(record),
+            graph: OnceLock::new(),
+            attributes: Attributes::default(),
+        })
     }
 }
 
@@ -107,6 +117,8 @@ pub struct Entailed {
     record: Option<TypedRecord>,
     /// Without a `record`, it is set from the start.
     graph: OnceLock<Box<EventGraph>>,
+    /// They are no part of the graph, and only filters read them.
+    pub attributes: Attributes,
 }
 
 impl Entailed {

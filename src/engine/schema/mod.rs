@@ -1,8 +1,8 @@
 //! Vocabularies: schemas that validate records and say what their fields are.
 //!
-//! A vocabulary is written in JSON Schema (`json_schema`) or XML Schema (`xsd`). It is compiled to a validator and an
-//! [`Outline`], which lists its fields and their types. The outline is all that the rest of the gateway knows of either
-//! language, so a record in any format can be checked against a schema in either.
+//! A vocabulary is written in JSON Schema (`json_schema`), XML Schema (`xsd`), or Protobuf or Avro (`binary`). It is
+//! compiled to a validator and an [`Outline`], which lists its fields and their types. The outline is all that the rest of
+//! the gateway knows of any language, so a record in any text format can be checked against a schema in any of them.
 //!
 //! A published record goes through three steps:
 //!
@@ -18,6 +18,7 @@
 //! A [`Vocabulary`] is immutable, and any number of threads may use it at once. Its only locks are inside an XSD, round
 //! the pool of its compiled copies and the record of its imports.
 
+mod binary;
 mod clusters;
 mod coerce;
 mod csv_warnings;
@@ -32,6 +33,7 @@ mod typed_record;
 mod xml_form;
 mod xsd;
 
+use binary::BinarySchema;
 pub use clusters::{MAX_CLUSTERS, MIN_CLUSTER_SAMPLES, find_clusters};
 pub use csv_warnings::csv_warnings;
 pub use fuzzy_terms::visit_values;
@@ -45,7 +47,7 @@ pub use typed_record::TypedRecord;
 pub use xml_form::{record_as_xml, xml_form};
 
 use crate::engine::formats::records::{Record, Row, RowFormat};
-use crate::model::{Error, Id, Language, Result, VocabularySpec};
+use crate::model::{Content, Error, Id, Language, Result, VocabularySpec};
 
 /// A compiled schema, with the specification that it was compiled from.
 pub struct Vocabulary {
@@ -53,6 +55,7 @@ pub struct Vocabulary {
     pub spec: VocabularySpec,
     pub outline: Outline,
     validator: Validator,
+    binary: Option<BinarySchema>,
 }
 
 enum Validator {
@@ -69,7 +72,14 @@ impl Vocabulary {
     /// result, it holds only those that were imported.
     pub fn compile(id: Id, mut spec: VocabularySpec) -> Result<Self> {
         let imports = ImportResolver::new(std::mem::take(&mut spec.imports));
+        let mut binary = None;
         let (validator, outline) = match (spec.language, &*spec.schema) {
+            (Language::Protobuf | Language::Avro, _) => {
+                let (schema, as_json_schema) = BinarySchema::compile(&spec)?;
+                binary = Some(schema);
+                let (validator, outline) = json_schema::compile(&as_json_schema, &imports)?;
+                (Validator::JsonSchema(validator.into()), outline)
+            }
             (Language::JsonSchema, schema @ Value::Object(_)) => {
                 let (validator, outline) = json_schema::compile(schema, &imports)?;
                 (Validator::JsonSchema(validator.into()), outline)
@@ -82,7 +92,14 @@ impl Vocabulary {
             (Language::Xsd, _) => return Err(Error::invalid("an XSD is given as a string")),
         };
         spec.imports = imports.used();
-        Ok(Self { id, spec, outline, validator })
+        Ok(Self { id, spec, outline, validator, binary })
+    }
+
+    /// Turns a payload in the vocabulary's binary form into JSON, and returns `None` for any other. `records` is the path
+    /// to the records, if the payload is a wrapper round them.
+    pub fn decode(&self, content: &Content, records: Option<&[String]>) -> Result<Option<Content>> {
+        let schema = self.binary.as_ref().filter(|schema| schema.reads(&content.media_type));
+        schema.map(|schema| schema.decode(content, records)).transpose()
     }
 
     /// Whether an XML element with this namespace and local name is a whole record.

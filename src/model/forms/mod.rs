@@ -7,6 +7,7 @@
 
 mod common;
 mod composition;
+mod connection;
 mod consumer;
 mod parties;
 mod peer;
@@ -18,11 +19,12 @@ mod vocabulary;
 
 pub use self::common::{HasIdentity, HasMemberFields, MemberFields};
 pub use self::composition::CompositionForm;
+pub use self::connection::ConnectionForm;
 pub use self::consumer::ConsumerForm;
 pub use self::parties::{PublisherForm, SubscriberForm};
 pub use self::peer::{Difference, PeerForm};
 pub use self::principal::{PasswordForm, PrincipalForm};
 pub use self::query::QueryForm;
-pub use self::source::SourceForm;
+pub use self::source::{InputForm, SourceForm};
 pub use self::subscription::{Activity, LastMatch, SubscriptionForm};
 pub use self::vocabulary::VocabularyForm;

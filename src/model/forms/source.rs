@@ -1,7 +1,12 @@
 //! The form of a data source.
 
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
 use super::common::member_form;
-use crate::model::{CsvOptions, Derive, Id, KeyFields, Registration};
+use crate::model::{CsvOptions, Derive, Id, KeyFields, Period, Registration, Start};
 
 member_form! {
     /// A stream of events. Only its owner publishes through it.
@@ -40,8 +45,46 @@ member_form! {
         #[serde(skip_serializing_if = "Option::is_none")]
         #[schema(examples("pixels BETWEEN 256 AND 1024 AND sector IN ('north', 'east')"))]
         pub offer: Option<String>,
+        /// Where the source reads its events by itself. Only the owner and `admin` are shown it.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub input: Option<InputForm>,
+        /// With `false`, the broker of the `input` is the log. An event is then stored only if a queue needs it.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        #[schema(default = true)]
+        pub history: Option<bool>,
         /// Only RegisterPublisher sets it, and a `PUT` keeps it.
         #[serde(skip)]
         pub registration: Option<Registration>,
     }
+}
+
+/// A topic of a message broker, given by `connection` and `topic`, or a feed to poll, given by `url` and `every`.
+#[derive(Clone, Default, Serialize, Deserialize, ToSchema)]
+#[serde(remote = "Self", default, deny_unknown_fields, expecting = "an object with a `connection` or a `url`")]
+#[schema(as = Input)]
+pub struct InputForm {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub connection: Option<Id>,
+    /// It may have the broker's wildcards. For Kafka, that is a regular expression which starts with `^`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(examples("sensors/+/temperature"))]
+    pub topic: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub start: Option<Start>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub url: Option<String>,
+    /// The time between two polls, at least a second.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub every: Option<Period>,
+    /// Whether each answer of the feed is the whole state of the keyed source.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub snapshot: Option<bool>,
+    /// Headers to send with each poll. Only the owner is shown them. A `PUT` that leaves them out keeps them, unless
+    /// the URL's scheme, host or port changes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub headers: Option<BTreeMap<String, String>>,
+    /// For a topic, the type of the messages that state none; by default JSON, or the vocabulary's binary form. For a
+    /// feed, the type to assume whatever its server says.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub media_type: Option<String>,
 }

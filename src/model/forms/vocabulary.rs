@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use serde_json::Value;
 
 use super::common::entry_form;
-use crate::model::{Id, Language, Marking, Terms, VocabularyKind};
+use crate::model::{Id, Language, Marking, SchemaFiles, Terms, VocabularyKind};
 
 entry_form! {
     /// A schema that a community agrees on.
@@ -21,9 +21,18 @@ entry_form! {
         pub kind: VocabularyKind,
         /// The language of `schema`. By default it is detected.
         pub language: Option<Language>,
-        /// A JSON Schema as an object, or an XSD as a string. It may import other vocabularies by their ids.
+        /// A JSON Schema or an Avro schema as an object, or an XSD or a `.proto` file as a string. A JSON Schema or an
+        /// XSD may import other vocabularies by their ids. It may be left out if `files` has it.
+        #[serde(default, skip_serializing_if = "Value::is_null")]
         #[schema(value_type = Value)]
         pub schema: Arc<Value>,
+        /// For `protobuf` and `avro`: the texts of the files that the schema is made of, by the names that imports use.
+        #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+        #[schema(value_type = BTreeMap<String, String>)]
+        pub files: SchemaFiles,
+        /// For `protobuf` and `avro`: the type that is one record. By default it is the first of the main file.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub message: Option<String>,
         /// For a property vocabulary: whether only `admin` may write an entry's record in it.
         #[serde(default)]
         pub attested: bool,
@@ -54,6 +63,8 @@ impl VocabularyForm {
             kind: VocabularyKind::Data,
             language: Some(Language::JsonSchema),
             schema: schema.into(),
+            files: SchemaFiles::new(),
+            message: None,
             attested: false,
             terms: BTreeMap::new(),
             fields: IndexMap::new(),

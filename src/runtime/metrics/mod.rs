@@ -38,6 +38,7 @@ macro_rules! series {
 series!(Count {
     Events = "events", "Events that were published.";
     EventBytes = "event_bytes", "Their size, as stored.";
+    Rejected = "messages_rejected", "Messages of inputs that could not be read, and were set aside.";
     Composites = "composites", "Events that compositions made.";
     Inconsistencies = "inconsistencies", "Events that contradicted the knowledge.";
     Matches = "pattern_matches", "Matches that patterns found.";

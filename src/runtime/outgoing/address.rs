@@ -65,7 +65,7 @@ impl AddressGuard {
         Self { allowed: ranges.into() }
     }
 
-    fn check(&self, address: IpAddr) -> Result<()> {
+    pub fn check(&self, address: IpAddr) -> Result<()> {
         let address = embedded_ipv4(address);
         if is_public(address) || self.allowed.iter().any(|range| range.contains(&address)) {
             return Ok(());
@@ -107,13 +107,33 @@ impl AddressGuard {
     /// Like [`Self::parse`], but also checks the addresses that a host name resolves to. A name that does not resolve
     /// passes.
     pub async fn check_on_registration(&self, text: &str) -> Result<()> {
-        let url = self.parse(text)?;
-        let Some(name) = url.domain() else { return Ok(()) };
-        match tokio::time::timeout(LOOKUP_TIMEOUT, tokio::net::lookup_host((name, 0))).await {
-            Ok(Ok(found)) => self.keep_allowed(found).map(drop),
+        match self.parse(text)?.host() {
+            Some(host) => self.check_host(&host.to_owned()).await,
+            None => Ok(()),
+        }
+    }
+
+    /// Checks the addresses of a host, as far as they can be found at present.
+    pub async fn check_host(&self, host: &Host) -> Result<()> {
+        match tokio::time::timeout(LOOKUP_TIMEOUT, look_up(host, 0)).await {
+            Ok(Ok(found)) => self.keep_allowed(found.into_iter()).map(drop),
             _ => Ok(()),
         }
     }
+
+    /// The addresses of a host that may be connected to.
+    pub async fn addresses_of(&self, host: &Host, port: u16) -> Result<Vec<SocketAddr>> {
+        let found = look_up(host, port).await;
+        self.keep_allowed(found.map_err(|_| Error::unavailable(format!("the name `{host}` is not found")))?.into_iter())
+    }
+}
+
+async fn look_up(host: &Host, port: u16) -> std::io::Result<Vec<SocketAddr>> {
+    Ok(match host {
+        Host::Domain(name) => tokio::net::lookup_host((name.as_str(), port)).await?.collect(),
+        Host::Ipv4(address) => vec![(*address, port).into()],
+        Host::Ipv6(address) => vec![(*address, port).into()],
+    })
 }
 
 impl Resolve for AddressGuard {

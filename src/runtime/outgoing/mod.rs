@@ -1,15 +1,17 @@
 //! HTTP clients: where they may connect, whom they trust, and who they say they are.
 
 mod address;
+mod response;
 
 use std::path::Path;
 use std::time::Duration;
 
 pub use address::AddressGuard;
-use reqwest::{Certificate, Client, Identity, Response, redirect};
+use reqwest::{Certificate, Client, Identity, redirect};
+pub use response::{causes, header, read_body, start_of};
 use rustls::crypto::CryptoProvider;
 
-use crate::model::{Error, Result, excerpt};
+use crate::model::{Error, Result};
 
 /// Makes the HTTP clients for all requests that the gateway sends.
 #[derive(Clone, Default)]
@@ -78,23 +80,6 @@ impl Outgoing {
             Ok(client)
         })
     }
-}
-
-/// An error with the chain of its sources, as reqwest's own message says little.
-pub fn causes(error: &(dyn std::error::Error + 'static)) -> String {
-    let chain: Vec<_> = std::iter::successors(Some(error), |error| error.source()).map(ToString::to_string).collect();
-    excerpt(&chain.join(": "), 300)
-}
-
-/// Reads a response's body until it ends, fails, or reaches about `max_bytes` bytes.
-pub async fn start_of(response: &mut Response, max_bytes: usize) -> Vec<u8> {
-    let mut body = Vec::new();
-    while body.len() < max_bytes
-        && let Ok(Some(chunk)) = response.chunk().await
-    {
-        body.extend_from_slice(&chunk);
-    }
-    body
 }
 
 /// A URL's scheme, host and port, which say who gets the secrets that are sent to it.

@@ -5,12 +5,13 @@ use serde_json::{Map, Value};
 use super::EncryptionKey;
 use crate::model::{Error, Kind, Result};
 
-/// The credentials of a kind of entry, as JSON pointers into its stored form. An endpoint counts as a whole, because
-/// its URL or its reference parameters may hold a key.
+/// The credentials of a kind of entry, as JSON pointers into its stored form. An endpoint or an input counts as a
+/// whole, because its URL or its reference parameters may hold a key.
 pub fn credential_pointers(kind: Kind) -> &'static [&'static str] {
     match kind {
         Kind::Consumer => &["/details/endpoint", "/details/secret", "/details/retired"],
-        Kind::Source => &["/details/registration/publisher", "/details/registration/demand_key"],
+        Kind::Source => &["/details/registration/publisher", "/details/registration/demand_key", "/details/input"],
+        Kind::Connection => &["/credentials"],
         Kind::Peer => &["/token"],
         Kind::Password => &["/secret"],
         _ => &[],

@@ -4,15 +4,19 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Attachment, Audience, Error, Event, Lineage, Mode, PeerProvenance, Quality, Result};
+use crate::model::{Attachment, Attributes, Audience, Error, Event, Lineage, Mode, PeerProvenance, Quality, Result};
 
 /// The extras of one event. Its serialized names are a stored format.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct EventExtras {
-    #[serde(rename = "readership")]
+    #[serde(rename = "readership", skip_serializing_if = "Audience::is_all")]
     pub audience: Audience,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub lineage: Option<Arc<Lineage>>,
+    #[serde(skip_serializing_if = "Attributes::is_empty")]
+    pub attributes: Attributes,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub attachment: Option<Box<Attachment>>,
     #[serde(skip_serializing_if = "Quality::is_empty")]
     pub quality: Quality,
@@ -27,10 +31,11 @@ pub struct EventExtras {
 impl EventExtras {
     /// The JSON of an event's extras, or `None` if they all have their defaults.
     pub fn encode(event: &Event) -> Option<String> {
-        let Event { audience, lineage, attachment, quality, mode, replaces, provenance, .. } = event;
+        let Event { audience, lineage, attributes, attachment, quality, mode, replaces, provenance, .. } = event;
         let extras = Self {
             audience: audience.clone(),
             lineage: lineage.clone(),
+            attributes: attributes.clone(),
             attachment: attachment.clone(),
             quality: quality.clone(),
             mode: *mode,
@@ -38,8 +43,9 @@ impl EventExtras {
             provenance: provenance.clone(),
         };
         let is_for_peers = !mode.is_mixed() || !replaces.is_empty() || provenance.is_some();
-        (!audience.is_all() || !quality.is_empty() || lineage.is_some() || attachment.is_some() || is_for_peers)
-            .then(|| serde_json::json!(extras).to_string())
+        let is_described = !quality.is_empty() || !attributes.is_empty();
+        let has_any = !audience.is_all() || is_described || lineage.is_some() || attachment.is_some() || is_for_peers;
+        has_any.then(|| serde_json::to_string(&extras).expect("its keys are all text"))
     }
 
     pub fn decode(json: Option<&str>) -> Result<Self> {

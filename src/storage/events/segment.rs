@@ -249,7 +249,7 @@ pub fn decode_events(row: &Row, is_wanted: impl Fn(Position) -> bool) -> Result<
 }
 
 fn decode_event(header: &Header<'_>, texts: &mut TextReader<'_>, content: &[u8], original: &[u8]) -> Result<Event> {
-    let EventExtras { audience, lineage, attachment, quality, mode, replaces, provenance } =
+    let EventExtras { audience, lineage, attributes, attachment, quality, mode, replaces, provenance } =
         EventExtras::decode(header.extras.as_deref())?;
     let content_of = |payload: Payload, bytes: &[u8]| -> Result<Content> {
         Ok(Content::new(texts.text(payload.media_type)?, Bytes::copy_from_slice(bytes)))
@@ -273,6 +273,7 @@ fn decode_event(header: &Header<'_>, texts: &mut TextReader<'_>, content: &[u8],
         content,
         original,
         quality,
+        attributes,
         audience,
         mode,
         replaces,

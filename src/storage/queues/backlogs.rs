@@ -150,6 +150,16 @@ impl Store {
             .collect())
     }
 
+    /// Those of `consumers` whose queues hold anything but dead letters.
+    pub async fn queues_with_backlogs(&self, consumers: Vec<Key>) -> Result<HashSet<Key>> {
+        self.distribute().await?;
+        let sql = "SELECT DISTINCT consumer FROM chunks WHERE lane <= $1 AND consumer IN";
+        let connection = &mut self.readers.acquire().await?;
+        let shared = values![Lanes::BACKLOG.last];
+        let found = fetch_batched(connection, sql, &shared, in_list(consumers), |row| row.key("consumer"));
+        Ok(found.await?.into_iter().collect())
+    }
+
     /// Turns one batch of the oldest notifications beyond `limit` into dead letters, and returns the label of each.
     pub async fn dead_letter_overflow(&self, consumer: Key, limit: usize) -> Result<Vec<Label>> {
         let view = self.distribute().await?;

@@ -4,9 +4,10 @@ use hashbrown::HashMap;
 
 use super::entry::{Made, Progress, QueueEntry, RecordHash, pack_entries, split_into_rows};
 use super::rewrite::{Edit, edit_at};
-use crate::engine::routing::{Journal, JournalNotification};
+use crate::engine::routing::Journal;
 use crate::model::{
-    AccessAttributes, Content, Event, Key, Label, NotificationData, NotificationId, Position, Result, Timestamp,
+    AccessAttributes, Content, Event, Key, Label, Notification, NotificationData, NotificationId, Position, Result,
+    Timestamp,
 };
 use crate::storage::LogWriter;
 use crate::storage::backend::{Connection, Inserts, execute_batched, values};
@@ -37,49 +38,51 @@ pub async fn store_apart(connection: &mut Connection, entries: &mut [QueueEntry]
     execute_batched(connection, sql, &[], rows).await.map(drop)
 }
 
-fn shown_by(added: &JournalNotification) -> Option<Position> {
-    match added.notification.data {
+fn shown_by(notification: &Notification) -> Option<Position> {
+    match notification.data {
         NotificationData::Earlier(shown, _) | NotificationData::MadeEarlier(shown, _) => Some(shown),
         NotificationData::Event(_) | NotificationData::Made(_) => None,
     }
 }
 
-/// A notification that has failed already, in routing, becomes a dead letter that cannot be replayed.
-fn new_entry(added: &JournalNotification, event: &Event, shown: Option<&Event>, queued: Timestamp) -> QueueEntry {
-    let notification = &added.notification;
-    let mut entry = QueueEntry {
-        id: NotificationId { event: event.id.clone(), position: added.position },
-        consumer: notification.consumer,
-        attributes: AccessAttributes {
-            label: notification.label.clone(),
-            term_label: Label::default(),
-            is_barred: false,
-            kind: event.kind,
-            source: event.source.clone(),
-            vocabulary: event.vocabulary.clone(),
-            origins: event.lineage.as_ref().map(|lineage| lineage.origins()),
-            subscription: notification.subscription.clone(),
-            sending_owner: notification.sending_owner.clone(),
-        },
-        priority: notification.priority,
-        event: added.event,
-        shown: shown_by(added),
-        change: notification.change,
-        expires: notification.expires,
-        size: match &notification.data {
-            NotificationData::Event(size) | NotificationData::Earlier(_, size) => *size,
-            NotificationData::Made(made) | NotificationData::MadeEarlier(_, made) => made.bytes.len(),
-        },
-        queued,
-        made: notification.data.made().cloned().map(Made::Inline),
-        record: event.subject.as_deref().map(RecordHash::of),
-        shown_record: shown.and_then(|shown| shown.subject.as_deref()).map(RecordHash::of),
-        progress: Progress { is_unmatched: notification.failure.is_some(), ..Progress::default() },
-    };
-    if let Some(reason) = &notification.failure {
-        entry.fail(queued, reason);
+impl QueueEntry {
+    /// The entry of a notification at `position`, as far as that and its event give it. A notification that has failed
+    /// already, in routing, becomes a dead letter that cannot be replayed.
+    pub fn new(notification: &Notification, position: Position, event: &Event, queued: Timestamp) -> Self {
+        let mut entry = Self {
+            id: NotificationId { event: event.id.clone(), position },
+            consumer: notification.consumer,
+            attributes: AccessAttributes {
+                label: notification.label.clone(),
+                term_label: Label::default(),
+                is_barred: false,
+                kind: event.kind,
+                source: event.source.clone(),
+                vocabulary: event.vocabulary.clone(),
+                origins: event.lineage.as_ref().map(|lineage| lineage.origins()),
+                subscription: notification.subscription.clone(),
+                sending_owner: notification.sending_owner.clone(),
+            },
+            priority: notification.priority,
+            event: Position::default(),
+            shown: shown_by(notification),
+            change: notification.change,
+            expires: notification.expires,
+            size: match &notification.data {
+                NotificationData::Event(size) | NotificationData::Earlier(_, size) => *size,
+                NotificationData::Made(made) | NotificationData::MadeEarlier(_, made) => made.bytes.len(),
+            },
+            queued,
+            made: notification.data.made().cloned().map(Made::Inline),
+            record: event.subject.as_deref().map(RecordHash::of),
+            shown_record: None,
+            progress: Progress { is_unmatched: notification.failure.is_some(), ..Progress::default() },
+        };
+        if let Some(reason) = &notification.failure {
+            entry.fail(queued, reason);
+        }
+        entry
     }
-    entry
 }
 
 /// Makes the entries of a journal's notifications. `earlier` has the events from earlier commits that they refer to.
@@ -88,7 +91,10 @@ pub fn new_entries(journal: &Journal, earlier: &HashMap<Position, Event>, queued
     let mut entries = Vec::with_capacity(journal.notifications.len());
     // A replay may have read an event just before retention deleted it.
     entries.extend(journal.notifications.iter().filter_map(|added| {
-        Some(new_entry(added, event_at(added.event)?, shown_by(added).and_then(event_at), queued))
+        let entry = QueueEntry::new(&added.notification, added.position, event_at(added.event)?, queued);
+        let shown_record =
+            entry.shown.and_then(event_at).and_then(|shown| shown.subject.as_deref()).map(RecordHash::of);
+        Some(QueueEntry { event: added.event, shown_record, ..entry })
     }));
     entries
 }
@@ -120,7 +126,10 @@ impl LogWriter {
         journal: &Journal,
         queued: Timestamp,
     ) -> Result<Vec<QueueEntry>> {
-        let referred = journal.notifications.iter().flat_map(|added| [added.event].into_iter().chain(shown_by(added)));
+        let referred = journal
+            .notifications
+            .iter()
+            .flat_map(|added| [added.event].into_iter().chain(shown_by(&added.notification)));
         let earlier: Vec<_> = referred.filter(|event| journal.event_at(*event).is_none()).collect();
         let earlier = load_events(&mut self.transaction, &earlier, Parts::Header).await?;
         let mut entries = new_entries(journal, &earlier, queued);

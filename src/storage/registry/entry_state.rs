@@ -11,7 +11,15 @@ use crate::storage::backend::{query, values};
 impl LogWriter {
     async fn delete_entry_state(&mut self, kind: Kind, key: Key) -> Result<()> {
         let statements: &[&'static str] = match kind {
-            Kind::Source => &["DELETE FROM records WHERE source = $1", "DELETE FROM holdings WHERE source = $1"],
+            Kind::Source => {
+                self.forget_input(key).await?;
+                &[
+                    "DELETE FROM records WHERE source = $1",
+                    "DELETE FROM holdings WHERE source = $1",
+                    "DELETE FROM rejected_messages WHERE source = $1",
+                    "DELETE FROM rejection_counts WHERE source = $1",
+                ]
+            }
             Kind::Subscription => {
                 self.end_activity(key).await?;
                 return self.delete_abandoned_sent_records(key).await;

@@ -61,7 +61,7 @@ async fn end_of_batch(connection: &mut Connection, sizes: Query) -> Result<Optio
 }
 
 fn decode_event(row: &Row) -> Result<(Position, Event)> {
-    let EventExtras { audience, lineage, attachment, quality, mode, replaces, provenance } =
+    let EventExtras { audience, lineage, attachment, quality, mode, replaces, provenance, attributes } =
         EventExtras::decode(row.optional_text("extras")?)?;
     let event = Event {
         id: row.parsed("id")?,
@@ -86,6 +86,7 @@ fn decode_event(row: &Row) -> Result<(Position, Event)> {
         provenance,
         lineage,
         attachment,
+        attributes,
     };
     Ok((row.position("position")?, event))
 }

@@ -60,12 +60,21 @@ fn differs(original: &Content, json: &[u8]) -> bool {
 impl EventBuilder<'_> {
     /// Adds the events of one payload: one for each record, or one for anything else.
     pub fn read(&mut self, payload: &EventPayload, validate: &RecordValidator<'_>) -> Result<()> {
-        let content = &payload.content;
-        let format = Format::of(&content.media_type)?;
+        let mut content = &payload.content;
+        let mut format = Format::of(&content.media_type)?;
         if content.bytes.is_empty() {
             return Err(Error::unreadable("the request has no body; send the event as the body"));
         }
         let plan = &self.source.spec.plan;
+        let decoded;
+        if format == Format::Opaque
+            && let Some(vocabulary) = self.vocabulary.as_ref().and_then(|id| self.snapshot.vocabulary(id))
+            && let Some(json) = vocabulary.decode(content, plan.records.as_deref())?
+        {
+            decoded = json;
+            content = &decoded;
+            format = Format::Json;
+        }
         let needs_tree = self.vocabulary.is_some() || plan.records.is_some() || plan.key.is_some();
         let scanned = if needs_tree { None } else { records::scan_body(content, format, self.limits) };
         // The scanner declines JSON that may carry labels.
@@ -129,7 +138,9 @@ impl EventBuilder<'_> {
             }
             // XML cannot be made again from its record, so it is always kept.
             let original = match (&place, &row.format) {
-                (None, _) => (format == Format::Xml || self.snapshot.wants_originals()).then(|| content.clone()),
+                (None, _) => {
+                    (format == Format::Xml || self.snapshot.wants_originals()).then(|| payload.content.clone())
+                }
                 (Some(_), RowFormat::Xml(text)) => Some(Content::new("application/xml", text.to_string())),
                 (Some(_), _) => None,
             };
@@ -219,7 +230,11 @@ impl EventBuilder<'_> {
         stop_if_unwanted();
         check_batch_size(self.lifted.count(), limits)?;
         let mut event = Event::new(EventKind::Published, &source.meta.id, &source.meta.owner, content);
+        if let Some(seed) = publication.id_seed {
+            event.id = Id::derived(seed, self.lifted.events.len());
+        }
         event.original = original;
+        event.attributes = publication.attributes.clone();
         event.vocabulary = self.vocabulary.clone();
         event.attachment = publication.attachment.clone();
         event.audience = self.audience.clone();

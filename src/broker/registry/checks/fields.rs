@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+use crate::engine::access::{Policy, Principal, validate_names};
 use crate::engine::scalar::Place;
-use crate::model::{DeliveryOptions, Error, Json, Lookup, Period, Result, Timestamp, now, parse_expiry};
+use crate::model::{Claims, DeliveryOptions, Error, Json, Kind, Lookup, Period, Result, Timestamp, now, parse_expiry};
 
 const MAX_BUNDLE_DELAY: Duration = Duration::from_secs(24 * 3600);
 const MAX_LOOKUP_FIELDS: usize = 100;
@@ -29,6 +30,22 @@ pub fn validate_expiry(text: Option<&str>, current: Option<Timestamp>) -> Result
     }
 }
 
+/// Validates the claims that cap what leaves for a peer or over a connection. The caller must have all of them.
+pub fn validate_granted_claims(stated: &Claims, kind: Kind, caller: &Principal, policy: &Policy) -> Result<Claims> {
+    let claims = Claims {
+        clearance: policy.optional_level(stated.clearance.as_deref()).map_err(|error| error.in_field("clearance"))?,
+        affiliations: validate_names(&stated.affiliations).map_err(|error| error.in_field("affiliations"))?,
+        compartments: validate_names(&stated.compartments).map_err(|error| error.in_field("compartments"))?,
+        roles: Vec::new(),
+    };
+    match policy.holds_all(caller.claims(), &claims) {
+        true => Ok(claims),
+        false => Err(Error::forbidden(format!(
+            "nobody gives a {kind} a `clearance`, `affiliations` or `compartments` that they lack"
+        ))),
+    }
+}
+
 /// Checks the `delivery` of a consumer or of a link to a peer.
 pub fn check_delivery_options(options: &DeliveryOptions, has_endpoint: bool) -> Result<()> {
     let DeliveryOptions { bundle, gzip, rate, backlog, concurrency, max_attempts, .. } = options;
@@ -41,7 +58,9 @@ pub fn check_delivery_options(options: &DeliveryOptions, has_endpoint: bool) -> 
         _ if !has_endpoint && (concurrency.is_some() || max_attempts.is_some()) => {
             "`concurrency` and `max_attempts` need an `endpoint`; any number of callers may pull at once"
         }
-        _ if !(1..=256).contains(&options.concurrency()) => "`concurrency` must be from 1 to 256",
+        _ if concurrency.is_some_and(|it| !(1..=DeliveryOptions::MAX_CONCURRENCY).contains(&it)) => {
+            "`concurrency` must be from 1 to 256"
+        }
         _ if *max_attempts == Some(0) => "`max_attempts` must be at least 1",
         Some(bundle) if !(1..=1000).contains(&bundle.count) => "`bundle.count` must be from 1 to 1000",
         Some(bundle) if !(1..=1 << 20).contains(&bundle.bytes) => "`bundle.bytes` must be from 1 to 1048576",

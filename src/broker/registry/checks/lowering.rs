@@ -20,7 +20,7 @@ use crate::engine::graph::{HashedTerm, record_terms};
 use crate::engine::reasoning::{Document, Support, SupportFinder};
 use crate::engine::routing::{DerivedParameter, EntryContent, Member, Snapshot};
 use crate::engine::schema::Vocabulary;
-use crate::model::{Entry, EntryMetadata, Error, Id, Kind, Label, Result, Source};
+use crate::model::{Entry, EntryMetadata, Error, Id, Kind, Label, Language, Result, Source};
 
 type SourceEntry = Entry<Member<Source>>;
 
@@ -136,7 +136,12 @@ fn changed_field(old: &Vocabulary, new: &Vocabulary, names: &BTreeSet<String>) -
         };
         vocabulary.outline.paths().into_iter().filter(|(path, _)| is_named(path)).collect()
     };
-    declared(old).symmetric_difference(&declared(new)).next().map(|(path, _)| path.clone())
+    let before = declared(old);
+    // In a binary form, any change may move a field, although its name and its type stay.
+    let [old_text, new_text] = [old, new].map(|it| (&it.spec.schema, &it.spec.files, &it.spec.message));
+    let may_have_moved = old.spec.language.binary_media_type().is_some() && old_text != new_text;
+    let after = if may_have_moved { BTreeSet::new() } else { declared(new) };
+    before.symmetric_difference(&after).next().map(|(path, _)| path.clone())
 }
 
 /// Refuses a change of a vocabulary that could lower a label. `new` is `None` for a deletion.
@@ -169,7 +174,7 @@ fn check_vocabulary(
             return Err(derived_label_error(source, "a fuzzy term of this vocabulary"));
         }
         // A source without a vocabulary of its own reads a SOAP message by the XSD that declares the message's root.
-        if source.spec.vocabulary.as_ref().map_or(!old.spec.schema.is_string(), |own| *own != old.id) {
+        if source.spec.vocabulary.as_ref().map_or(old.spec.language != Language::Xsd, |own| *own != old.id) {
             continue;
         }
         let supports = supports_of(source, &finder);
@@ -192,7 +197,9 @@ fn check_source(snapshot: &Snapshot, old: &SourceEntry, new: Option<&Source>, au
     let has_same_vocabulary = new.is_some_and(|new| new.vocabulary == old.spec.vocabulary);
     let is_read_alike = has_same_vocabulary
         && new.is_some_and(|new| {
+            let media_type = |source: &Source| source.input.as_ref()?.media_type.clone();
             (&new.records, &new.charset, new.csv) == (&old.spec.records, &old.spec.charset, old.spec.csv)
+                && media_type(new) == media_type(&old.spec)
         });
     // What the expressions would give is not known here, so it counts as the highest label.
     let label_expressions = old.spec.label_expressions();

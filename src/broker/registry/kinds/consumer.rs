@@ -13,7 +13,9 @@ use crate::broker::registry::transaction::Transaction;
 use crate::engine::access::{Principal, Role};
 use crate::engine::routing::{EntryContent, Member, Snapshot};
 use crate::model::forms::ConsumerForm;
-use crate::model::{Consumer, Entry, Kind, Period, Result, RetiredSecret, Timestamp, WebhookSecret, now};
+use crate::model::{
+    Consumer, Entry, Error, Kind, Period, Result, RetiredSecret, Timestamp, TopicUse, WebhookSecret, now,
+};
 use crate::runtime::outgoing::origin;
 
 /// How long the old secret still signs requests after a rotation, unless the caller says.
@@ -45,16 +47,37 @@ impl MemberForm for ConsumerForm {
         if let Some(options) = &self.delivery {
             check_delivery_options(options, self.endpoint.is_some()).map_err(|error| error.in_field("delivery"))?;
         }
+        let options = self.delivery.clone().unwrap_or_default();
+        if options.bypasses_queue() && self.endpoint.as_ref().is_none_or(|it| it.connection.is_none()) {
+            return Err(
+                Error::invalid("only an `endpoint` with a `connection` can do without it").in_field("delivery.queue")
+            );
+        }
         let Some(endpoint) = &self.endpoint else { return Ok(()) };
-        registry.delivery.validate_endpoint(endpoint, &self.delivery.clone().unwrap_or_default())?;
-        registry.check_address("endpoint.url", &endpoint.url).await
+        if !matches!(
+            (&endpoint.url, &endpoint.connection, &endpoint.topic),
+            (Some(_), None, None) | (None, Some(_), Some(_))
+        ) {
+            return Err(Error::invalid("give either a `url`, or a `connection` and a `topic`").in_field("endpoint"));
+        }
+        registry.delivery.validate_endpoint(endpoint, &options)?;
+        let Some(url) = &endpoint.url else { return Ok(()) };
+        registry.check_address("endpoint.url", url).await
     }
 
-    fn build_details(mut self, BuildContext { previous, .. }: &MemberBuildContext<'_, Consumer>) -> Result<Consumer> {
+    fn build_details(
+        mut self,
+        BuildContext { previous, visible, .. }: &MemberBuildContext<'_, Consumer>,
+    ) -> Result<Consumer> {
         if let Some(endpoint) = &mut self.endpoint {
+            if let Some((connection, topic)) = endpoint.output_topic() {
+                let usable =
+                    visible.snapshot.usable_connection(connection, visible.reader.name, topic, TopicUse::Write);
+                usable.map_err(|error| error.in_field("endpoint"))?;
+            }
             // Credentials were given for one server. Another server gets them only if they are given again.
             let before = previous.and_then(|previous| previous.spec.endpoint.as_ref());
-            if let Some(before) = before.filter(|before| origin(&before.url) == origin(&endpoint.url)) {
+            if let Some(before) = before.filter(|before| origin(before.address()) == origin(endpoint.address())) {
                 endpoint.keep_credentials_of(before);
             }
             if let Some(soap) = &mut endpoint.soap {

@@ -5,8 +5,10 @@
 //! [`Form`](super::Form) says when each method runs, and which of them holds the log's lock.
 
 mod composition;
+mod connection;
 mod consumer;
 mod faults;
+mod input;
 mod knowledge;
 mod parties;
 mod peer;

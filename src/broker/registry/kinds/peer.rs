@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use crate::broker::registry::Registry;
-use crate::broker::registry::checks::check_delivery_options;
+use crate::broker::registry::checks::{check_delivery_options, validate_granted_claims};
 use crate::broker::registry::entries::{BuildContext, Form, ViewContext};
 use crate::broker::registry::request::Target;
 use crate::broker::registry::transaction::Transaction;
-use crate::engine::access::{Principal, validate_names};
+use crate::engine::access::Principal;
 use crate::engine::routing::{EntryContent, EntryTable, Member, ReleaseCheck, Snapshot, VisibleRegistry};
 use crate::model::forms::{Difference, PeerForm};
 use crate::model::{
@@ -63,25 +63,6 @@ fn show_link_state(form: &mut PeerForm, state: LinkState) {
     form.events_received = traffic.events_received;
 }
 
-impl PeerForm {
-    /// The claims that cap what crosses the link. The caller must have all of them.
-    fn validate_claims(&self, caller: &Principal, snapshot: &Snapshot) -> Result<Claims> {
-        let policy = &snapshot.access.policy;
-        let claims = Claims {
-            clearance: policy.optional_level(self.clearance.as_deref()).map_err(|error| error.in_field("clearance"))?,
-            affiliations: validate_names(&self.affiliations).map_err(|error| error.in_field("affiliations"))?,
-            compartments: validate_names(&self.compartments).map_err(|error| error.in_field("compartments"))?,
-            roles: Vec::new(),
-        };
-        match policy.holds_all(caller.claims(), &claims) {
-            true => Ok(claims),
-            false => Err(Error::forbidden(
-                "nobody gives a peer a `clearance`, `affiliations` or `compartments` that they lack",
-            )),
-        }
-    }
-}
-
 impl Form for PeerForm {
     const KIND: Kind = Kind::Peer;
     type Spec = Peer;
@@ -106,8 +87,8 @@ impl Form for PeerForm {
                 "a link carries events whole and drops none, so it has no `original`, `payloads` or `backlog`";
             return Err(Error::invalid(problem).in_field("delivery"));
         }
-        if options.concurrency.is_some() || options.max_attempts.is_some() {
-            let problem = "a link sends in order and never gives up, so it has no `concurrency` or `max_attempts`";
+        if options.concurrency.is_some() || options.max_attempts.is_some() || options.queue.is_some() {
+            let problem = "a link sends its queue in order and never gives up, so it has no `queue`, `concurrency` or `max_attempts`";
             return Err(Error::invalid(problem).in_field("delivery"));
         }
         if matches!(self.mode, Some(Mode::Mixed | Mode::Local)) {
@@ -132,7 +113,9 @@ impl Form for PeerForm {
     }
 
     fn build(self, BuildContext { caller, previous, visible, .. }: &BuildContext<'_, Peer>) -> Result<EntryContent> {
-        let claims = self.validate_claims(caller, visible.snapshot)?;
+        let Self { clearance, affiliations, compartments, .. } = self.clone();
+        let stated = Claims { clearance, affiliations, compartments, roles: Vec::new() };
+        let claims = validate_granted_claims(&stated, Kind::Peer, caller, &visible.snapshot.access.policy)?;
         let Self { name, description, url, token, mode, lease, entailments, advertisements, merge, delivery, .. } =
             self;
         // A token was given for one server. Another server gets it only if it is given again.

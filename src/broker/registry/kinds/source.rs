@@ -1,20 +1,26 @@
 //! Data sources: the entries through which events are published.
 
+use std::sync::Arc;
+
+use super::input::check_input;
 use crate::broker::registry::Registry;
 use crate::broker::registry::entries::{MemberBuildContext, MemberForm, ViewContext};
 use crate::broker::registry::request::Target;
 use crate::broker::registry::transaction::Transaction;
-use crate::engine::access::Principal;
+use crate::engine::access::{Principal, Role};
 use crate::engine::formats::text;
 use crate::engine::routing::Member;
-use crate::model::forms::SourceForm;
+use crate::model::forms::{InputForm, SourceForm};
 use crate::model::{Entry, Error, Id, Kind, Registration, Result, Source};
 
 impl MemberForm for SourceForm {
     type Details = Source;
 
-    /// The gateway calls a publisher that publishes on demand, so its address must be one that it may reach.
+    /// The gateway polls a feed, and calls a publisher that publishes on demand. It must be allowed to reach both.
     async fn precheck(&self, registry: &Registry) -> Result<()> {
+        if let Some(input) = &self.input {
+            input.precheck(registry).await?;
+        }
         let on_demand = self.registration.iter().filter(|registration| registration.demand_key.is_some());
         let Some(publisher) = on_demand.flat_map(|registration| &registration.publisher).next() else { return Ok(()) };
         registry.check_address("PublisherReference", &publisher.address).await
@@ -31,7 +37,10 @@ impl MemberForm for SourceForm {
             text::encoding_by_name(charset.as_bytes())
                 .map_err(|error| Error::invalid(error.detail).in_field("charset"))?;
         }
-        Ok(Source {
+        let before = context.previous.and_then(|previous| previous.spec.input.as_deref());
+        let source = Source {
+            input: self.input.map(|input| input.build(context.id, before)).transpose()?.map(Box::new),
+            is_streaming: self.history == Some(false),
             registration: self.registration.map(Box::new).or_else(|| context.previous?.spec.registration.clone()),
             publisher: self.publisher,
             vocabulary: self.vocabulary,
@@ -43,7 +52,8 @@ impl MemberForm for SourceForm {
             offer: self.offer,
             mirrors: None,
             derive: self.derive.map(Box::new),
-        })
+        };
+        check_input(&source, &context.visible).map(|()| source)
     }
 
     /// Refuses another key or vocabulary while the source holds records, as those were read by the old ones.
@@ -51,6 +61,8 @@ impl MemberForm for SourceForm {
         let Some((old, new)) = transaction.before.sources.get(id).zip(transaction.after.sources.get(id)) else {
             return Ok(());
         };
+        let (old, new) = (Arc::clone(old), Arc::clone(new));
+        transaction.follow_input_change(&old, &new).await?;
         if new.spec.has_same_record_keys(&old.spec) || !transaction.log.writer().has_records(old.meta.key).await? {
             return Ok(());
         }
@@ -59,10 +71,26 @@ impl MemberForm for SourceForm {
         )))
     }
 
-    fn show_details(entry: &Entry<Member<Source>>, _: &ViewContext<'_>) -> Self {
-        let Source { publisher, vocabulary, key, records, replaces, charset, csv, derive, offer, .. } =
-            entry.spec.details.clone();
+    fn show_details(entry: &Entry<Member<Source>>, ViewContext { caller, is_creator, .. }: &ViewContext<'_>) -> Self {
+        let Source {
+            publisher,
+            vocabulary,
+            key,
+            records,
+            replaces,
+            charset,
+            csv,
+            derive,
+            offer,
+            input,
+            is_streaming,
+            ..
+        } = entry.spec.details.clone();
+        let sees_secrets = caller.owns(&entry.meta) || *is_creator;
+        let input = input.filter(|_| sees_secrets || caller.has_role(Role::Admin));
         Self {
+            input: input.map(|input| InputForm::show(*input, sees_secrets)),
+            history: is_streaming.then_some(false),
             publisher,
             vocabulary,
             key,

@@ -68,6 +68,15 @@ impl Transaction<'_> {
                 composition.spec.notify = None;
                 return Ok(Some(content));
             }
+            // A source keeps its records, and a consumer its queue, which is then pulled.
+            EntryContent::Source(source) if kind == Kind::Connection => {
+                (source.details.input, source.details.is_streaming) = (None, false);
+                return Ok(Some(content));
+            }
+            EntryContent::Consumer(consumer) if kind == Kind::Connection => {
+                consumer.details.remove_endpoint();
+                return Ok(Some(content));
+            }
             EntryContent::Source(source) => {
                 is_deleted(source.publisher.as_ref(), Kind::Publisher)
                     || is_deleted(source.vocabulary(), Kind::Vocabulary)

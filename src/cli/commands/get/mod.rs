@@ -14,7 +14,8 @@ use crate::model::{Error, ErrorKind, Id, Kind, Result, excerpt, nearest, now, pa
 #[derive(Args)]
 pub struct Get {
     /// knowledge, vocabularies, publishers, sources, subscribers, consumers, subscriptions, compositions, queries,
-    /// principals, peers, node, routes, audit or whoami; dead-letters, attempts or queue, with a consumer's id; demand, with a data source's; or event, with its id
+    /// principals, connections, peers, node, routes, audit or whoami; dead-letters, attempts or queue, with a consumer's
+    /// id; demand, input or rejected, with a data source's; or event, with its id
     #[arg(value_name = "KIND")]
     what: String,
     /// Show this one in full
@@ -66,19 +67,23 @@ enum Subject {
     Attempts,
     Queue,
     Demand,
+    Input,
+    Rejected,
     Event,
     Whoami,
     Node,
 }
 
 /// The spellings of the subjects that are not kinds of entry.
-const OTHER_SUBJECTS: [(Subject, &[&str]); 9] = [
+const OTHER_SUBJECTS: [(Subject, &[&str]); 11] = [
     (Subject::Routes, &["routes", "route"]),
     (Subject::Audit, &["audit"]),
     (Subject::DeadLetters, &["dead-letters", "dead-letter", "deadletters", "dl"]),
     (Subject::Attempts, &["attempts", "attempt"]),
     (Subject::Queue, &["queue"]),
     (Subject::Demand, &["demand"]),
+    (Subject::Input, &["input"]),
+    (Subject::Rejected, &["rejected"]),
     (Subject::Event, &["event", "events"]),
     (Subject::Whoami, &["whoami"]),
     (Subject::Node, &["node"]),
@@ -103,8 +108,7 @@ impl Subject {
 
     /// `word` is the subject as the user spelled it, for error messages.
     fn resource(self, word: &str, id: Option<&str>) -> Result<Resource> {
-        let of_consumer =
-            |id, part: &str| Ok::<_, Error>(format!("{}/{part}", EntryName::new(Kind::Consumer, id)?.path()));
+        let part_of = |kind, id, part: &str| Ok::<_, Error>(format!("{}/{part}", EntryName::new(kind, id)?.path()));
         let list = |path| Resource { path, is_list: true };
         let single = |path| Resource { path, is_list: false };
         Ok(match (self, id) {
@@ -114,11 +118,15 @@ impl Subject {
             (Self::Audit, None) => list("/v1/admin/audit".to_owned()),
             (Self::Whoami, None) => single("/v1/whoami".to_owned()),
             (Self::Node, None) => single("/v1/admin/node".to_owned()),
-            (Self::DeadLetters, Some(id)) => list(of_consumer(id, "dead-letters")?),
-            (Self::Attempts, Some(id)) => list(of_consumer(id, "attempts")?),
-            (Self::Queue, Some(id)) => single(of_consumer(id, "queue")?),
-            (Self::Demand, Some(id)) => list(format!("{}/demand", EntryName::new(Kind::Source, id)?.path())),
-            (Self::Demand, None) => return Err(Error::usage("give a data source's id after `demand`")),
+            (Self::DeadLetters, Some(id)) => list(part_of(Kind::Consumer, id, "dead-letters")?),
+            (Self::Attempts, Some(id)) => list(part_of(Kind::Consumer, id, "attempts")?),
+            (Self::Queue, Some(id)) => single(part_of(Kind::Consumer, id, "queue")?),
+            (Self::Demand, Some(id)) => list(part_of(Kind::Source, id, "demand")?),
+            (Self::Input, Some(id)) => single(part_of(Kind::Source, id, "input")?),
+            (Self::Rejected, Some(id)) => list(part_of(Kind::Source, id, "rejected")?),
+            (Self::Demand | Self::Input | Self::Rejected, None) => {
+                return Err(Error::usage(format!("give a data source's id after `{word}`")));
+            }
             (Self::Event, Some(id)) => single(format!("/v1/events/{}", id.parse::<Id>()?)),
             (Self::Event, None) => {
                 return Err(Error::usage("give an event's id; `infod query --since 1h` lists events"));

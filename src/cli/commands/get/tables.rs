@@ -32,6 +32,14 @@ fn summary(text: &Value) -> String {
     excerpt(&lines.flat_map(str::split_whitespace).collect::<Vec<_>>().join(" "), MAX_SUMMARY_CHARS)
 }
 
+/// Where an input reads, or an endpoint is: a URL, or a topic of a connection.
+fn address(place: &Value) -> String {
+    match place["topic"].as_str().zip(place["connection"].as_str()) {
+        Some((topic, connection)) => format!("{topic} on {connection}"),
+        None => place["url"].as_str().unwrap_or_default().to_owned(),
+    }
+}
+
 impl Subject {
     fn columns(self) -> Vec<Column> {
         use Column::{Computed, Field};
@@ -51,11 +59,15 @@ impl Subject {
                 Field("LANGUAGE", "/language"),
                 Computed("FIELDS", |it| it["fields"].as_object().map_or(0, |fields| fields.len()).to_string()),
             ]),
-            Self::Entries(Kind::Source) => {
-                entry(vec![Field("PUBLISHER", "/publisher"), Field("VOCABULARY", "/vocabulary"), Field("KEY", "/key")])
-            }
+            Self::Entries(Kind::Source) => entry(vec![
+                Field("PUBLISHER", "/publisher"),
+                Field("VOCABULARY", "/vocabulary"),
+                Field("KEY", "/key"),
+                Computed("INPUT", |it| address(&it["input"])),
+                Field("HISTORY", "/history"),
+            ]),
             Self::Entries(Kind::Consumer) => entry(vec![
-                Field("ENDPOINT", "/endpoint/url"),
+                Computed("ENDPOINT", |it| address(&it["endpoint"])),
                 Field("CONCURRENCY", "/delivery/concurrency"),
                 Field("MAX ATTEMPTS", "/delivery/max_attempts"),
                 Field("SHARED", "/shared"),
@@ -99,6 +111,17 @@ impl Subject {
                 Computed("DIFFERENCES", |it| items(&it["differences"]).len().to_string()),
                 Computed("ERROR", |it| summary(&it["last_error"])),
             ],
+            Self::Entries(Kind::Connection) => vec![
+                Field("ID", "/id"),
+                Field("STATE", "/state"),
+                Field("URL", "/url"),
+                Field("CLEARANCE", "/clearance"),
+                Computed("USERS", |it| {
+                    Vec::from_iter(items(&it["users"]).iter().map(|user| to_text(user.get("name").unwrap_or(user))))
+                        .join(", ")
+                }),
+                Computed("ERROR", |it| summary(&it["last_error"])),
+            ],
             Self::Entries(_) => {
                 entry(vec![Field("NAME", "/name"), Computed("CONSTRAINT", |it| summary(&it["constraint"]))])
             }
@@ -139,7 +162,15 @@ impl Subject {
                 Field("QOS", "/qos"),
                 Field("ADDRESSES", "/addresses"),
             ],
-            Self::Queue | Self::Event | Self::Whoami | Self::Node => Vec::new(),
+            Self::Rejected => vec![
+                Field("ID", "/id"),
+                Field("TIME", "/time"),
+                Field("TOPIC", "/topic"),
+                Field("BYTES", "/size"),
+                Computed("DATA", |it| summary(&it["data"])),
+                Field("REASON", "/reason"),
+            ],
+            Self::Queue | Self::Input | Self::Event | Self::Whoami | Self::Node => Vec::new(),
         }
     }
 }

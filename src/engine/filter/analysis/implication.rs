@@ -122,6 +122,7 @@ impl Implication<'_> {
             (Value::Constant(a), Value::Constant(b)) => is_identical(a, b),
             (Value::Field(a), Value::Field(b)) => self.is_same_step(*a, *b),
             (Value::Quality(a), Value::Quality(b)) => a == b,
+            (Value::Attribute(a), Value::Attribute(b)) => a == b,
             (Value::Call(f, a), Value::Call(g, b)) => f == g && self.are_same(a, b),
             (Value::Coalesce(a), Value::Coalesce(b)) => self.are_same(a, b),
             (Value::Case(a), Value::Case(b)) => {

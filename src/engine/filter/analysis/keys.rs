@@ -12,6 +12,13 @@ use crate::model::collections::hash;
 const MAX_AFFIX_BYTES: usize = 128;
 const MAX_FUNCTIONS: usize = 3;
 
+/// What the index can read of an event.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Operand<'a> {
+    Field(StepId),
+    Attribute(&'a str),
+}
+
 /// How a key is computed from a value.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct KeyKind {
@@ -43,13 +50,14 @@ impl Part {
 
 impl KeyKind {
     /// If the value is a field, perhaps within `lower`, `upper` or `trim`, that field and the key of the whole value.
-    pub(super) fn of(value: &Value) -> Option<(StepId, Self)> {
+    pub(super) fn of(value: &Value) -> Option<(Operand<'_>, Self)> {
         match value {
-            Value::Field(step) => Some((*step, Self::default())),
+            Value::Field(step) => Some((Operand::Field(*step), Self::default())),
+            Value::Attribute(name) => Some((Operand::Attribute(name), Self::default())),
             Value::Call(function @ (Function::Lower | Function::Upper | Function::Trim), arguments) => {
-                let (step, mut kind) = Self::of(arguments.first()?)?;
+                let (operand, mut kind) = Self::of(arguments.first()?)?;
                 kind.functions.push(*function);
-                (kind.functions.len() <= MAX_FUNCTIONS).then_some((step, kind))
+                (kind.functions.len() <= MAX_FUNCTIONS).then_some((operand, kind))
             }
             _ => None,
         }

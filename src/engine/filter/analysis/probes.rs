@@ -8,7 +8,7 @@
 //! evaluated on what the index finds.
 
 use super::degrees::{ROUNDING, cuts};
-use super::keys::{KeyKind, constant_value};
+use super::keys::{KeyKind, Operand, constant_value};
 use crate::engine::filter::evaluate::{FieldPath, RecordClass};
 use crate::engine::filter::paths::{PathRoot, StepId};
 use crate::engine::filter::tree::{Condition, Filter, Predicate, Value};
@@ -37,35 +37,41 @@ pub enum ProbeTest {
 }
 
 /// An OR of ANDs of tests. An alternative without tests passes every record.
-type Alternatives = Vec<Vec<(StepId, ProbeTest)>>;
+type Alternatives<'a> = Vec<Vec<(Operand<'a>, ProbeTest)>>;
 
 impl Filter {
     /// The filter's probes. Every record that passes the filter passes at least one of them.
     pub fn probes(&self) -> Vec<Probe> {
-        let probe = |mut tests: Vec<(StepId, ProbeTest)>| {
+        let probe = |mut tests: Vec<(Operand<'_>, ProbeTest)>| {
             // Lists of values come first, as they are the most selective. The index can look up only one range.
-            tests.sort_by_key(|(step, test)| {
+            tests.sort_by_key(|(operand, test)| {
                 let rank = match test {
                     ProbeTest::OneOf(..) => 0,
                     ProbeTest::Within(low, high) if low.is_finite() && high.is_finite() => 1,
                     ProbeTest::Within(..) => 2,
                     ProbeTest::Present => 3,
                 };
-                (rank, self.paths.display_path(*step))
+                match operand {
+                    Operand::Field(step) => (rank, self.paths.display_path(*step)),
+                    Operand::Attribute(name) => (rank, (*name).to_owned()),
+                }
             });
             let (lists, rest): (Vec<_>, Vec<_>) =
                 tests.into_iter().partition(|(_, test)| matches!(test, ProbeTest::OneOf(..)));
             let range =
                 rest.into_iter().next().filter(|(_, test)| lists.is_empty() || matches!(test, ProbeTest::Within(..)));
             let tests = lists.into_iter().take(MAX_LISTS).chain(range);
-            let tests = tests.map(|(step, test)| (self.paths.path_to(step), test));
+            let tests = tests.map(|(operand, test)| match operand {
+                Operand::Field(step) => (self.paths.path_to(step), test),
+                Operand::Attribute(name) => (FieldPath::of_attribute(name), test),
+            });
             Probe { class: self.paths.record_class(), tests: tests.collect() }
         };
         self.required_tests(&self.condition, true).into_iter().map(probe).collect()
     }
 
     /// The tests that a record must pass for the condition to have the truth value `wanted`.
-    fn required_tests(&self, condition: &Condition, wanted: bool) -> Alternatives {
+    fn required_tests<'a>(&self, condition: &'a Condition, wanted: bool) -> Alternatives<'a> {
         match (condition, wanted) {
             (Condition::And(parts), true) | (Condition::Or(parts), false) => {
                 parts.iter().fold(vec![Vec::new()], |so_far, part| {
@@ -99,16 +105,21 @@ impl Filter {
             (Condition::IsTrue(inner), true) => self.required_tests(inner, true),
             (Condition::IsTrue(_), false) => vec![Vec::new()],
             (Condition::Test(_, predicate), _) => {
-                let is_indexed = |(step, _): &(StepId, ProbeTest)| {
-                    self.paths.steps[*step].root == PathRoot::Event
-                        && self.paths.steps_to(*step).len() <= MAX_PATH_STEPS
+                let is_indexed = |(operand, _): &(Operand<'_>, ProbeTest)| match operand {
+                    Operand::Field(step) => {
+                        self.paths.steps[*step].root == PathRoot::Event
+                            && self.paths.steps_to(*step).len() <= MAX_PATH_STEPS
+                    }
+                    Operand::Attribute(_) => true,
                 };
+                let of_field = |(step, test)| (Operand::Field(step), test);
                 let cuts = cuts(predicate, ROUNDING)
                     .into_iter()
                     .filter(|_| wanted)
-                    .map(|(step, [low, high])| (step, widened_range(low, high)));
+                    .map(|(step, [low, high])| of_field((step, widened_range(low, high))));
                 let by_keys = wanted.then(|| key_tests(predicate)).flatten().filter(|tests| !tests.is_empty());
-                let tests = by_keys.unwrap_or_else(|| field_test(predicate, wanted).into_iter().collect());
+                let tests =
+                    by_keys.unwrap_or_else(|| field_test(predicate, wanted).map(of_field).into_iter().collect());
                 vec![tests.into_iter().chain(cuts).filter(is_indexed).collect()]
             }
         }
@@ -124,8 +135,8 @@ fn widened_range(low: f64, high: f64) -> ProbeTest {
 }
 
 /// The keys that a field must have for the predicate to be true, if it is an equality, a list, a prefix or a suffix.
-fn key_tests(predicate: &Predicate) -> Option<Vec<(StepId, ProbeTest)>> {
-    let one_of = |value: &Value, constants: &[Value]| {
+fn key_tests<'a>(predicate: &'a Predicate) -> Option<Vec<(Operand<'a>, ProbeTest)>> {
+    let one_of = |value: &'a Value, constants: &[Value]| {
         let (step, kind) = KeyKind::of(value)?;
         let keys = constants.iter().map(|value| Some(constant_value(value)?.equality_hash()));
         Some(vec![(step, ProbeTest::OneOf(kind, keys.collect::<Option<_>>()?))])

@@ -190,6 +190,7 @@ impl<'a> Checker<'a> {
             Value::Constant(value) => value.kind(),
             Value::Now => Type::Time,
             Value::Quality(_) => Type::Number,
+            Value::Attribute(_) => Type::Any,
             Value::Slot(slot) => self.slots.get(*slot).copied().unwrap_or(Type::Any),
             Value::Field(step) => self.declared[*step].kind().ok_or_else(|| {
                 Error::invalid(format!("`{}` is an object; name one of its fields", self.paths.display_path(*step)))

@@ -168,6 +168,10 @@ impl<'a> EvalContext<'a> {
         })
     }
 
+    pub(in crate::engine::filter) fn attribute(&self, name: &str) -> Availability<Scalar> {
+        self.event.and_then(|event| event.attributes.get(name).map(Scalar::text))
+    }
+
     pub(in crate::engine::filter) fn party(&self, root: PathRoot) -> Availability<Element<'a>> {
         match self.parties.get(root as usize) {
             Some(Availability::Known(node)) => Availability::Known(Element::Party(node)),

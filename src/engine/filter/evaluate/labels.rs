@@ -95,6 +95,10 @@ impl<'a> Evaluation<'a> {
                     .then(|| Gap::Unusable(self.paths.display_path(*step))),
             },
             Value::Quality(aspect) => self.value(value).known().is_none().then(|| Gap::Absent(aspect.name().into())),
+            Value::Attribute(name) => {
+                let is_stated = self.value(value).known().is_some_and(|text| !text.to_string().trim().is_empty());
+                (!is_stated).then(|| Gap::Absent(format!("attribute('{name}')")))
+            }
             Value::Call(_, arguments) => arguments.iter().find_map(|argument| self.gap_in_value(argument)),
             Value::Coalesce(values) => {
                 let mut first = None;

@@ -336,6 +336,7 @@ impl<'a> Evaluation<'a> {
                 self.context.now.map_or(Availability::Pending, |now| Scalar::of_timestamp(now).map(Cow::Owned).into())
             }
             Value::Quality(aspect) => self.context.quality(*aspect).and_then(|value| Some(Cow::Owned(value))),
+            Value::Attribute(name) => self.context.attribute(name).and_then(|value| Some(Cow::Owned(value))),
             Value::Call(function, arguments) => {
                 let operands: SmallVec<[Operand<'a>; 3]> =
                     arguments.iter().map(|argument| self.value(argument)).collect();

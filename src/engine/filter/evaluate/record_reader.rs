@@ -14,9 +14,15 @@ pub struct RecordClass {
     term: HashedTerm,
 }
 
-/// The steps from a record to one of its fields. It is equal for all filters that name that field.
+/// The way to one of a record's fields, or to an attribute of its event. It is equal for all filters that name that.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub struct FieldPath(Box<[Step]>);
+pub struct FieldPath(PathKind);
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+enum PathKind {
+    Steps(Box<[Step]>),
+    Attribute(Box<str>),
+}
 
 /// One record of an event.
 #[derive(Clone, Copy)]
@@ -32,14 +38,18 @@ impl FieldPaths {
 
     pub(in crate::engine::filter) fn path_to(&self, step: StepId) -> FieldPath {
         let alone = |id: StepId| Step { parent: None, is_shared: false, is_quoted: false, ..self.steps[id].clone() };
-        FieldPath(self.steps_to(step).into_iter().map(alone).collect())
+        FieldPath(PathKind::Steps(self.steps_to(step).into_iter().map(alone).collect()))
     }
 }
 
 impl FieldPath {
-    /// The digest of the name of the record's own field at which the path starts.
-    pub fn first_name_digest(&self) -> u64 {
-        self.0[0].name_digest
+    pub(in crate::engine::filter) fn of_attribute(name: &str) -> Self {
+        Self(PathKind::Attribute(name.into()))
+    }
+
+    /// The digest of the name of the record's own field at which the path starts, if it leads to a field.
+    pub fn first_name_digest(&self) -> Option<u64> {
+        if let PathKind::Steps(steps) = &self.0 { Some(steps[0].name_digest) } else { None }
     }
 }
 
@@ -64,13 +74,21 @@ impl<'a> RecordReader<'a> {
     }
 
     pub fn for_each_value(self, path: &FieldPath, mut each: impl FnMut(&Scalar)) {
-        self.for_each_element(&path.0, &mut |element| self.context.value(element).iter().for_each(|value| each(value)));
+        match &path.0 {
+            PathKind::Steps(steps) => self.for_each_element(steps, &mut |element| {
+                self.context.value(element).iter().for_each(|value| each(value))
+            }),
+            PathKind::Attribute(name) => self.context.attribute(name).known().iter().for_each(each),
+        }
     }
 
     /// Whether the field has a value or holds an object.
     pub fn has(self, path: &FieldPath) -> bool {
         let mut is_found = false;
-        self.for_each_element(&path.0, &mut |_| is_found = true);
+        match &path.0 {
+            PathKind::Steps(steps) => self.for_each_element(steps, &mut |_| is_found = true),
+            PathKind::Attribute(_) => self.for_each_value(path, |_| is_found = true),
+        }
         is_found
     }
 }

@@ -99,6 +99,7 @@ impl FieldPaths {
             Value::Constant(value) => display_constant(value),
             Value::Field(step) => self.display_path(*step),
             Value::Quality(aspect) => format!("{}()", aspect.name()),
+            Value::Attribute(name) => format!("attribute('{}')", name.replace('\'', "''")),
             Value::Now => "now()".to_owned(),
             Value::Call(function, arguments) => self.display_call(*function, &arguments.iter().collect::<Vec<_>>()),
             Value::Coalesce(values) => format!("coalesce({})", self.display_values(values)),

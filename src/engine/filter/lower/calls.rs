@@ -17,7 +17,7 @@ use crate::model::{Aspect, Error, Result, excerpt, suggestion};
 /// The functions that become a `Predicate::IsA`.
 const TAXONOMY_FUNCTIONS: [&str; 3] = ["is_a", "is_direct", "is_above"];
 /// The functions that [`Lowering::call`] handles itself. They are listed to be suggested for a misspelt name.
-const SPECIAL_FUNCTIONS: [&str; 5] = ["now", "coalesce", "product", "weighted", "triangle"];
+const SPECIAL_FUNCTIONS: [&str; 6] = ["now", "attribute", "coalesce", "product", "weighted", "triangle"];
 
 /// A function call in sqlparser's syntax tree.
 pub(super) struct Call<'a> {
@@ -100,6 +100,13 @@ impl Lowering<'_> {
             (_, []) if let Ok(aspect) = name.parse::<Aspect>() => {
                 self.uses_quality = true;
                 return Ok(Value::Quality(aspect));
+            }
+            ("attribute", [Value::Constant(Scalar::Text(name))]) => {
+                self.uses_attributes = true;
+                return Ok(Value::Attribute(name.to_lowercase().into()));
+            }
+            ("attribute", _) => {
+                return Err(Error::invalid("attribute takes a name in single quotes, as in attribute('topic')"));
             }
             ("coalesce", [_, ..]) => return Ok(Value::Coalesce(arguments.into())),
             ("least" | "min", [_, _, ..]) => return Ok(balanced_tree(Function::Least, arguments)),

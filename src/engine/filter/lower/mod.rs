@@ -36,6 +36,7 @@ pub(super) struct Lowering<'a> {
     uses_taxonomy: bool,
     uses_now: bool,
     uses_quality: bool,
+    uses_attributes: bool,
     fuzzy_terms: Vec<(StepId, Box<str>)>,
     depth: usize,
     nodes: usize,
@@ -87,6 +88,7 @@ impl<'a> Lowering<'a> {
             uses_taxonomy: false,
             uses_now: false,
             uses_quality: false,
+            uses_attributes: false,
             fuzzy_terms: Vec::new(),
             depth: 0,
             nodes: 0,
@@ -119,6 +121,7 @@ impl<'a> Lowering<'a> {
             uses_taxonomy: self.uses_taxonomy,
             uses_now: self.uses_now,
             uses_quality: self.uses_quality,
+            uses_attributes: self.uses_attributes,
             fuzzy_terms: self.fuzzy_terms.into(),
         }
     }

@@ -110,7 +110,7 @@ pub fn read_structured(content: &Content, headers: Option<&Record>, limits: &Lim
 }
 
 /// Collects attributes, and refuses one that is given twice, as the second could lower a label.
-fn attributes(given: impl IntoIterator<Item = (String, Value)>) -> Result<Record> {
+pub fn attributes(given: impl IntoIterator<Item = (String, Value)>) -> Result<Record> {
     given.into_iter().try_fold(Record::new(), |mut attributes, (name, value)| {
         if attributes.contains_key(&name) {
             return Err(Error::invalid(format!("the CloudEvent has `{}` twice", excerpt(&name, 60))));

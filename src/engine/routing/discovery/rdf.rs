@@ -127,6 +127,7 @@ fn class_name(kind: Kind) -> &'static str {
         Kind::Composition => "Composition",
         Kind::Principal | Kind::Calls | Kind::Password => "Principal",
         Kind::Peer | Kind::Declarations => "Peer",
+        Kind::Connection => "Connection",
     }
 }
 

@@ -95,7 +95,8 @@ impl Snapshot {
     }
 
     /// The entries whose routes can change when one entry is written. For a principal, those are the entries that it
-    /// owns. For a vocabulary with a new label, they are its referrers. Otherwise it is the entry itself.
+    /// owns. For a vocabulary with a new label, they are its referrers, and for a connection its consumers. Otherwise
+    /// it is the entry itself.
     pub(super) fn affected_by(
         &self,
         before: &Self,
@@ -113,6 +114,7 @@ impl Snapshot {
             Kind::Vocabulary if self.vocabulary_labels.get(id) != before.vocabulary_labels.get(id) => {
                 self.referrers(kind, id).cloned().collect()
             }
+            Kind::Connection => self.consumers_over(id).map(|it| (Kind::Consumer, it.meta.id.clone())).collect(),
             _ => vec![(kind, id.clone())],
         }
     }

@@ -18,14 +18,15 @@ use crate::model::{Error, Event, Limits, Result, Timestamp};
 
 /// An event's content, parsed and reasoned over.
 pub struct ReasonedContent {
-    /// The graph with its entailments. An opaque payload has none, unless the event states its quality.
+    /// The graph with its entailments. An opaque payload has none, unless the event has a quality or attributes.
     pub entailed: Option<Entailed>,
     /// For a record that is read in place, it is parsed on first use.
     record: OnceLock<Box<Value>>,
 }
 
 impl ReasonedContent {
-    fn new(entailed: Option<Entailed>, record: Option<Record>) -> Self {
+    fn new(event: &Event, mut entailed: Option<Entailed>, record: Option<Record>) -> Self {
+        entailed.iter_mut().for_each(|entailed| entailed.attributes.clone_from(&event.attributes));
         Self { entailed, record: record.map_or_else(OnceLock::new, |record| Box::new(Value::from(record)).into()) }
     }
 
@@ -56,7 +57,7 @@ impl Snapshot {
         let is_json = matches!(Format::of(&event.content.media_type), Ok(Format::Json));
         let scanned = is_json.then(|| scan_record(&event.content.bytes)).flatten();
         match scanned.and_then(|scanned| self.read_in_place(event, scanned, limits)) {
-            Some(in_place) => Ok(ReasonedContent::new(in_place.entailed, record)),
+            Some(in_place) => Ok(ReasonedContent::new(event, in_place.entailed, record)),
             None => self.parse_and_reason_with(&self.knowledge, event, record, limits),
         }
     }
@@ -67,7 +68,7 @@ impl Snapshot {
         (event.quality.is_empty() && event.provenance.is_none()).then_some(())?;
         let vocabulary = event.vocabulary.as_ref().and_then(|id| self.vocabularies.get(id)).map(|entry| &entry.spec);
         let entailed = self.knowledge.entail_lazily(TypedRecord::new(record, vocabulary, limits.event_triples)?)?;
-        Some(ReasonedContent::new(Some(entailed), None))
+        Some(ReasonedContent::new(event, Some(entailed), None))
     }
 
     /// Like [`Self::parse_and_reason`], with any knowledge, such as a composition's. It builds the graph at once.
@@ -106,11 +107,12 @@ impl Snapshot {
                     may_be_a_context: false,
                 };
                 let entailed = entail(read_rdf(&event.content, syntax, &options)?)?;
-                return Ok(ReasonedContent::new(Some(entailed), None));
+                return Ok(ReasonedContent::new(event, Some(entailed), None));
             }
             (None, _) => {
-                let entailed = (!event.quality.is_empty()).then(|| entail(Statements::small())).transpose()?;
-                return Ok(ReasonedContent::new(entailed, None));
+                let is_described = !event.quality.is_empty() || !event.attributes.is_empty();
+                let entailed = is_described.then(|| entail(Statements::small())).transpose()?;
+                return Ok(ReasonedContent::new(event, entailed, None));
             }
         };
         let vocabulary = event.vocabulary.as_ref().and_then(|id| self.vocabulary(id));
@@ -119,7 +121,7 @@ impl Snapshot {
                 Some(id) => lift_foreign(&record, id, limits.event_triples)?,
                 None => lift(&record, vocabulary, limits.event_triples)?,
             })?;
-        Ok(ReasonedContent::new(Some(entailed), Some(record)))
+        Ok(ReasonedContent::new(event, Some(entailed), Some(record)))
     }
 
     /// The XML form of an event, on which a subscription's `xpath` is evaluated.

@@ -10,7 +10,7 @@ use super::reference::{EntryReference, ReferenceRule};
 use crate::engine::reasoning::Document;
 use crate::engine::schema::Vocabulary;
 use crate::model::{
-    Consumer, Content, DeclarationSet, EntryMetadata, Error, Id, Kind, LastCall, Limits, Password, Peer,
+    Connection, Consumer, Content, DeclarationSet, EntryMetadata, Error, Id, Kind, LastCall, Limits, Password, Peer,
     PrincipalRecord, Profile, Publisher, Result, Source, StandingQuery, Subscriber, Subscription,
 };
 
@@ -32,6 +32,7 @@ pub enum EntryContent {
     Password(Password),
     Peer(Box<Peer>),
     Declarations(Arc<DeclarationSet>),
+    Connection(Box<Connection>),
 }
 
 /// The creation, replacement or deletion of one entry.
@@ -63,6 +64,7 @@ impl EntryContent {
             | Self::Calls(_)
             | Self::Peer(_)
             | Self::Declarations(_)
+            | Self::Connection(_)
             | Self::Password(_) => {
                 return None;
             }
@@ -109,6 +111,7 @@ impl EntryContent {
             Self::Principal(record) => serde_json::to_vec(record),
             Self::Peer(peer) => serde_json::to_vec(peer),
             Self::Declarations(declarations) => serde_json::to_vec(&declarations.texts()),
+            Self::Connection(connection) => serde_json::to_vec(connection),
             Self::Calls(calls) => serde_json::to_vec(calls),
             Self::Password(password) => serde_json::to_vec(password),
             other => other.as_member().ok_or_else(|| Error::internal("an entry of no kind"))?.encode(),
@@ -136,6 +139,7 @@ impl EntryContent {
             Kind::Password => json(bytes).map(Self::Password),
             Kind::Peer => json(bytes).map(Self::Peer),
             Kind::Declarations => Ok(Self::Declarations(DeclarationSet::from_iter(json::<Vec<_>>(bytes)?).into())),
+            Kind::Connection => json(bytes).map(Self::Connection),
             Kind::Calls => json(bytes).map(Self::Calls),
         }
     }

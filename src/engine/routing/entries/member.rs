@@ -317,8 +317,6 @@ macro_rules! without_expressions {
             const KIND: Kind = Kind::$kind;
             type Plan = ();
 
-
-
             fn plan(&self, _: ParseContext<'_>) -> Result<()> {
                 Ok(())
             }
@@ -326,4 +324,18 @@ macro_rules! without_expressions {
     )*};
 }
 
-without_expressions!(Publisher, Subscriber, Consumer);
+without_expressions!(Publisher, Subscriber);
+
+impl MemberDetails for Consumer {
+    const KIND: Kind = Kind::Consumer;
+    type Plan = ();
+
+    fn plan(&self, _: ParseContext<'_>) -> Result<()> {
+        Ok(())
+    }
+
+    fn references(&self) -> Vec<EntryReference> {
+        let connection = self.output_topic().map(|(connection, _)| connection);
+        EntryReference::each("endpoint.connection", Kind::Connection, ReferenceRule::Exists, connection).collect()
+    }
+}

@@ -159,7 +159,10 @@ impl MemberDetails for Source {
     }
 
     fn references(&self) -> Vec<EntryReference> {
-        EntryReference::each("publisher", Kind::Publisher, ReferenceRule::SameOwner, &self.publisher).collect()
+        let connection = self.input_topic().map(|input| &input.connection);
+        EntryReference::each("publisher", Kind::Publisher, ReferenceRule::SameOwner, &self.publisher)
+            .chain(EntryReference::each("input.connection", Kind::Connection, ReferenceRule::Exists, connection))
+            .collect()
     }
 
     fn paths(plan: &SourcePlan) -> Vec<&FieldPaths> {

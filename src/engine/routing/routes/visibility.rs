@@ -79,7 +79,7 @@ impl<'a> CandidateRoute<'a> {
             .endpoint
             .as_ref()
             .filter(|_| consumer.direct && *reader == self.source.meta.owner)
-            .map(|it| it.url.clone())
+            .and_then(|it| it.url.clone())
     }
 
     /// The label that a reader must pass to know of the route. It joins the labels of all the entries, because whether

@@ -57,18 +57,27 @@ impl Snapshot {
             EntryContent::Document(spec, _) => _ = self.documents.insert(Entry { meta, spec }),
             EntryContent::Vocabulary(spec) => _ = self.vocabularies.insert(Entry { meta, spec }),
             EntryContent::Publisher(spec) => _ = self.publishers.insert(Entry { meta, spec }),
-            EntryContent::Source(spec) => _ = self.sources.insert(Entry { meta, spec }),
+            EntryContent::Source(spec) => {
+                self.input_sources.extend(spec.input.is_some().then_some(meta.key));
+                self.sources.insert(Entry { meta, spec });
+            }
             EntryContent::Subscriber(spec) => _ = self.subscribers.insert(Entry { meta, spec }),
             EntryContent::Consumer(spec) => {
                 self.original_consumer_count += usize::from(spec.options().original);
                 if let Some(place) = spec.party.facts.place() {
                     self.consumers_by_location.insert(meta.key, place);
                 }
-                self.consumers_by_owner.insert(owner_index_key(&self.consumers.insert(Entry { meta, spec })));
+                let consumer = self.consumers.insert(Entry { meta, spec });
+                self.consumers_by_owner.insert(owner_index_key(&consumer));
+                self.cap_by_connection(&consumer);
             }
             EntryContent::Subscription(spec) => self.subscriptions.insert(Entry { meta, spec }),
             EntryContent::Peer(spec) => _ = self.peers.insert(Entry { meta, spec: *spec }),
             EntryContent::Declarations(spec) => _ = self.declarations.insert(Entry { meta, spec }),
+            EntryContent::Connection(spec) => {
+                let connection = self.connections.insert(Entry { meta, spec: *spec });
+                self.cap_consumers_of(&connection.meta.id);
+            }
             EntryContent::Query(spec) => _ = self.queries.insert(Entry { meta, spec }),
             EntryContent::Composition(spec) => self.compositions.insert(Entry { meta, spec }),
             EntryContent::Principal(spec) => {
@@ -82,7 +91,7 @@ impl Snapshot {
     }
 
     /// Takes an entry out of its table and out of every index.
-    fn remove(&mut self, kind: Kind, EntryMetadata { id, owner, .. }: &EntryMetadata) {
+    fn remove(&mut self, kind: Kind, EntryMetadata { id, owner, key, .. }: &EntryMetadata) {
         self.created_over_soap.remove(&(kind, id.clone()));
         for reference in self.entry_content(kind, id).iter().flat_map(EntryContent::references) {
             self.referrers.update_or_remove(&(reference.kind, reference.id), |referrers| {
@@ -94,18 +103,26 @@ impl Snapshot {
             Kind::Knowledge => _ = self.documents.remove(id),
             Kind::Vocabulary => _ = self.vocabularies.remove(id),
             Kind::Publisher => _ = self.publishers.remove(id),
-            Kind::Source => _ = self.sources.remove(id),
+            Kind::Source => {
+                self.sources.remove(id);
+                self.input_sources.remove(key);
+            }
             Kind::Subscriber => _ = self.subscribers.remove(id),
             Kind::Consumer => {
                 if let Some(consumer) = self.consumers.remove(id) {
                     self.original_consumer_count -= usize::from(consumer.spec.options().original);
                     self.consumers_by_location.remove(consumer.meta.key);
+                    self.access.connection_claims.update_or_remove(&consumer.meta.key, |_| false);
                     self.consumers_by_owner.remove(&owner_index_key(&consumer));
                 }
             }
             Kind::Subscription => self.subscriptions.remove(id),
             Kind::Peer => _ = self.peers.remove(id),
             Kind::Declarations => _ = self.declarations.remove(id),
+            Kind::Connection => {
+                self.connections.remove(id);
+                self.cap_consumers_of(id);
+            }
             Kind::Query => _ = self.queries.remove(id),
             Kind::Composition => self.compositions.remove(id),
             Kind::Principal => _ = self.access.records.remove(owner),

@@ -11,6 +11,7 @@
 
 mod apply;
 mod compositions;
+mod connections;
 mod labels;
 mod member_kind;
 mod peers;
@@ -32,8 +33,8 @@ use crate::engine::routing::indexes::{AreaTree, Compositions, EntryTable, Subscr
 use crate::engine::schema::Vocabulary;
 use crate::model::collections::{PersistentMap, SmallOrdMap};
 use crate::model::{
-    Consumer, DeclarationSet, Entry, EntryMetadata, Id, Key, Kind, Label, Limits, Owner, Peer, Position, Profile,
-    Publisher, RegistryVersion, Result, Source, StandingQuery, Subscriber, Timestamp,
+    Connection, Consumer, DeclarationSet, Entry, EntryMetadata, Id, Key, Kind, Label, Limits, Owner, Peer, Position,
+    Profile, Publisher, RegistryVersion, Result, Source, StandingQuery, Subscriber, Timestamp,
 };
 
 /// The whole registry at one position of the log, compiled and indexed.
@@ -61,6 +62,9 @@ pub struct Snapshot {
     pub compositions: Compositions,
     pub peers: EntryTable<Peer>,
     pub declarations: EntryTable<Arc<DeclarationSet>>,
+    pub connections: EntryTable<Connection>,
+    /// The sources that have an input.
+    input_sources: OrdSet<Key>,
     /// The sources' labels that are not empty. A deleted source's label is kept, so that deleting the source does not
     /// release the notifications that are still queued.
     pub(super) source_labels: PersistentMap<Id, Label>,
@@ -112,6 +116,8 @@ impl Snapshot {
             compositions: Compositions::default(),
             peers: EntryTable::new(Kind::Peer),
             declarations: EntryTable::new(Kind::Declarations),
+            connections: EntryTable::new(Kind::Connection),
+            input_sources: OrdSet::new(),
             original_consumer_count: 0,
             consumers_by_owner: OrdSet::new(),
             consumers_by_location: AreaTree::default(),
@@ -133,6 +139,7 @@ impl Snapshot {
             Kind::Composition => &self.compositions.table.get(id)?.meta,
             Kind::Peer => &self.peers.get(id)?.meta,
             Kind::Declarations => &self.declarations.get(id)?.meta,
+            Kind::Connection => &self.connections.get(id)?.meta,
             _ => self.member(kind, id)?.0,
         })
     }
@@ -153,6 +160,7 @@ impl Snapshot {
             | Kind::Calls
             | Kind::Peer
             | Kind::Declarations
+            | Kind::Connection
             | Kind::Password => {
                 return None;
             }
@@ -183,6 +191,7 @@ impl Snapshot {
             Kind::Subscription => EntryContent::Subscription(self.subscriptions.table.get(id)?.spec.clone()),
             Kind::Peer => EntryContent::Peer(self.peers.get(id)?.spec.clone().into()),
             Kind::Declarations => EntryContent::Declarations(Arc::clone(&self.declarations.get(id)?.spec)),
+            Kind::Connection => EntryContent::Connection(self.connections.get(id)?.spec.clone().into()),
             Kind::Query => EntryContent::Query(self.queries.get(id)?.spec.clone()),
             Kind::Composition => EntryContent::Composition(self.compositions.table.get(id)?.spec.clone()),
         })
@@ -203,7 +212,7 @@ impl Snapshot {
         self.original_consumer_count > 0
     }
 
-    pub fn entry_counts(&self) -> [(Kind, usize); 10] {
+    pub fn entry_counts(&self) -> [(Kind, usize); 11] {
         [
             (Kind::Knowledge, self.documents.len()),
             (Kind::Vocabulary, self.vocabularies.len()),
@@ -214,6 +223,7 @@ impl Snapshot {
             (Kind::Subscription, self.subscriptions.table.len()),
             (Kind::Query, self.queries.len()),
             (Kind::Peer, self.peers.len()),
+            (Kind::Connection, self.connections.len()),
             (Kind::Composition, self.compositions.table.len()),
         ]
     }

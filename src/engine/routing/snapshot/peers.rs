@@ -8,7 +8,9 @@ use std::sync::{Arc, LazyLock};
 use super::Snapshot;
 use crate::engine::access::Reader;
 use crate::engine::routing::entries::ConsumerEntry;
-use crate::model::{DeclarationBody, DeclarationSet, Fingerprint, Id, Kind, Owner, Result, VocabularyKind, link_id};
+use crate::model::{
+    DeclarationBody, DeclarationSet, Fingerprint, Id, Kind, Owner, Result, VocabularyKind, VocabularySpec, link_id,
+};
 
 impl Snapshot {
     /// The consumer that holds the queue of the link to a peer. It has the link's claims.
@@ -46,10 +48,12 @@ impl Snapshot {
             .iter()
             .filter(|it| it.spec.spec.kind == VocabularyKind::Data && link.passes(&it.meta.label));
         documents.chain(visible.map(|it| {
-            DeclarationBody::Vocabulary(
-                it.meta.id.clone(),
-                Fingerprint::of_json(&(&it.spec.spec.schema, &it.spec.spec.terms)),
-            )
+            let VocabularySpec { schema, terms, files, message, .. } = &it.spec.spec;
+            let fingerprint = match files.is_empty() && message.is_none() {
+                true => Fingerprint::of_json(&(schema, terms)),
+                false => Fingerprint::of_json(&(schema, terms, files, message)),
+            };
+            DeclarationBody::Vocabulary(it.meta.id.clone(), fingerprint)
         }))
     }
 }

@@ -59,8 +59,10 @@ impl HistoryMatcher {
     fn route(&self, routed: &mut RoutedEvent, now: Timestamp) -> bool {
         let snapshot = &*self.snapshot;
         let event = &routed.event;
-        let is_for_it =
-            !event.audience.is_direct() && snapshot.access.entry_reader(&self.subscription.meta).passes(&event.label);
+        // Of a source without history, the log has only the events that some queue has needed.
+        let is_for_it = !event.audience.is_direct()
+            && !(event.lineage.is_none() && snapshot.is_streaming(&event.source))
+            && snapshot.access.entry_reader(&self.subscription.meta).passes(&event.label);
         if !is_for_it {
             return true;
         }

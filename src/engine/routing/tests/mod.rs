@@ -43,6 +43,8 @@ impl Registry {
                 kind,
                 language,
                 schema: schema.into(),
+                files: Default::default(),
+                message: None,
                 attested: false,
                 imports,
                 terms: Default::default(),

@@ -11,6 +11,7 @@ use indexmap::IndexSet;
 
 pub use self::temporary::add_temporary_subscription;
 use super::faults::fault_warning;
+use super::input::check_history;
 use crate::broker::registry::Registry;
 use crate::broker::registry::checks::{check_terms, validate_expiry, validate_place};
 use crate::broker::registry::entries::{BuildContext, MemberBuildContext, MemberForm, ViewContext};
@@ -182,7 +183,8 @@ impl MemberForm for SubscriptionForm {
     }
 
     fn check_access(subscription: &Member<Subscription>, context: &MemberBuildContext<'_, Subscription>) -> Result<()> {
-        check_terms(subscription, &context.visible, context.limits)
+        check_terms(subscription, &context.visible, context.limits)?;
+        check_history(subscription, context.visible.snapshot)
     }
 
     async fn after_write(transaction: &mut Transaction<'_>, target: &Target) -> Result<()> {
@@ -267,6 +269,7 @@ impl MemberForm for SubscriptionForm {
                 .map(|id| format!("the consumer `{id}` is no longer `shared`, so it gets nothing"))
                 .chain(over_quota)
                 .chain(trouble)
+                .chain(check_history(spec, visible.snapshot).err().map(|error| error.detail))
                 .chain(why_scanned(spec).map(str::to_owned))
                 .chain(visible.query_warnings(entry))
                 .chain(is_owner_or_admin.then(|| visible.no_route_warning(entry)).flatten())

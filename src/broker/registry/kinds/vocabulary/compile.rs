@@ -13,8 +13,8 @@ pub fn compile_with_imports(
     snapshot: &Snapshot,
     may_import: impl Fn(&Id) -> bool,
 ) -> Result<Arc<Vocabulary>> {
-    let others =
-        snapshot.vocabularies.iter_after(None).filter(|entry| entry.meta.id != *id && may_import(&entry.meta.id));
+    let in_language = snapshot.vocabularies.iter_after(None).filter(|entry| entry.spec.spec.language == spec.language);
+    let others = in_language.filter(|entry| entry.meta.id != *id && may_import(&entry.meta.id));
     let imports = others.map(|entry| (entry.meta.id.clone(), Arc::clone(&entry.spec.spec.schema))).collect();
     Vocabulary::compile(id.clone(), VocabularySpec { imports, ..spec }).map(Arc::new)
 }

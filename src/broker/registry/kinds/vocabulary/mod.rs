@@ -34,14 +34,21 @@ impl Form for VocabularyForm {
     }
 
     fn build(self, BuildContext { id, visible, .. }: &BuildContext<'_, Self::Spec>) -> Result<EntryContent> {
-        let Self { name, description, kind, language, schema, attested, terms, .. } = self;
+        let Self { name, description, kind, language, schema, files, message, attested, terms, .. } = self;
         if attested && kind != VocabularyKind::Property {
             return Err(Error::invalid("`attested` is for a vocabulary whose `kind` is `property`"));
         }
         records::check_numbers(&schema).map_err(|error| error.in_field("schema"))?;
-        let language = language.unwrap_or(if schema.is_string() { Language::Xsd } else { Language::JsonSchema });
+        if schema.is_null() && files.is_empty() {
+            return Err(Error::invalid("it is missing").in_field("schema"));
+        }
+        let language = language.unwrap_or_else(|| Language::detect(&schema, files.keys()));
+        if language.binary_media_type().is_none() && (!files.is_empty() || message.is_some()) {
+            return Err(Error::invalid("`files` and `message` are for the languages `protobuf` and `avro`"));
+        }
+        let imports = Default::default();
         let spec =
-            VocabularySpec { name, description, kind, language, schema, attested, terms, imports: Default::default() };
+            VocabularySpec { name, description, kind, language, schema, files, message, attested, terms, imports };
         let vocabulary =
             compile_with_imports(id, spec, visible.snapshot, |other| visible.is_visible(Kind::Vocabulary, other))
                 .map_err(|error| error.in_field("schema"))?;
@@ -69,7 +76,7 @@ impl Form for VocabularyForm {
     }
 
     fn show(Entry { meta, spec: vocabulary }: &Entry<Self::Spec>, _: &ViewContext<'_>) -> Self {
-        let VocabularySpec { name, description, kind, language, schema, attested, imports, terms } =
+        let VocabularySpec { name, description, kind, language, schema, files, message, attested, imports, terms } =
             vocabulary.spec.clone();
         let id = Some(meta.id.clone());
         let owner = Some(meta.owner.clone());
@@ -83,6 +90,8 @@ impl Form for VocabularyForm {
             kind,
             language: Some(language),
             schema,
+            files,
+            message,
             attested,
             terms,
             fields: vocabulary.outline.paths(),
