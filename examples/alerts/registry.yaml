@@ -1,6 +1,7 @@
 kind: data-source
 id: met
 spec:
+  input: {url: "https://met.example/alerts.atom", every: PT1M}
   records: entry.content.alert
   key: [sender, identifier]
   replaces: references
@@ -13,6 +14,7 @@ spec:
 kind: data-source
 id: roads
 spec:
+  input: {url: "https://roads.example/alerts.edxl", every: PT5M}
   records: contentObject.xmlContent.embeddedXMLContent.alert
   key: [sender, identifier]
   replaces: references

@@ -1,6 +1,7 @@
 kind: data-source
 id: quakes
 spec:
+  input: {url: "https://quakes.example/all_hour.geojson", every: PT1M}
   key: id
   derive:
     # A revision may move `time` back, and the record would then count as older.

@@ -1,6 +1,24 @@
+kind: vocabulary
+id: vehicle-position
+spec:
+  kind: data
+  language: protobuf
+  schema: !file gtfs-realtime.proto
+  message: VehiclePosition
+---
+kind: vocabulary
+id: trip-update
+spec:
+  kind: data
+  language: protobuf
+  schema: !file gtfs-realtime.proto
+  message: TripUpdate
+---
 kind: data-source
 id: vehicles
 spec:
+  input: {url: "https://transit.example/vehicles.pb", every: PT15S, snapshot: true}
+  vocabulary: vehicle-position
   records: entity.vehicle
   key: vehicle.id
   derive:
@@ -10,6 +28,8 @@ spec:
 kind: data-source
 id: trips
 spec:
+  input: {url: "https://transit.example/trips.pb", every: PT30S, snapshot: true}
+  vocabulary: trip-update
   records: entity.trip_update
   key: trip.trip_id
 ---

@@ -7,10 +7,12 @@ mod harness;
 
 mod access;
 mod audit;
+mod binary;
 mod client;
 mod command;
 mod compositions;
 mod concurrency;
+mod connectors;
 mod console;
 mod constraints;
 mod database_faults;

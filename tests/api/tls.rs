@@ -4,39 +4,12 @@ use std::sync::Arc;
 
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::service::TowerToHyperService;
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use tempfile::TempDir;
 
 use crate::harness::*;
 
-/// A private certificate authority, with its files.
-struct Authority {
-    issuer: CertifiedIssuer<'static, KeyPair>,
-    folder: TempDir,
-}
-
 impl Authority {
-    fn new(name: &str) -> Self {
-        let mut parameters = CertificateParams::default();
-        parameters.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        parameters.distinguished_name.push(DnType::CommonName, name);
-        let issuer = CertifiedIssuer::self_signed(parameters, KeyPair::generate().unwrap()).unwrap();
-        let authority = Self { issuer, folder: tempfile::tempdir().unwrap() };
-        std::fs::write(authority.path("ca"), authority.issuer.pem()).unwrap();
-        let key = KeyPair::generate().unwrap();
-        let certificate =
-            CertificateParams::new(["127.0.0.1".to_owned()]).unwrap().signed_by(&key, &authority.issuer).unwrap();
-        std::fs::write(authority.path("cert"), certificate.pem()).unwrap();
-        std::fs::write(authority.path("key"), key.serialize_pem()).unwrap();
-        authority
-    }
-
-    fn path(&self, name: &str) -> String {
-        self.folder.path().join(name).to_str().unwrap().to_owned()
-    }
-
     /// Whether a client that trusts this authority gets an answer, with a certificate from `identity`.
     fn reaches(&self, gateway: &Gateway, identity: Option<&Self>) -> bool {
         let root = reqwest::Certificate::from_pem(self.issuer.pem().as_bytes()).unwrap();
@@ -83,17 +56,7 @@ fn with_a_client_authority_only_its_certificates_get_in() {
 
 /// Answers one request of a client with a certificate from `clients`, and gives what it read first.
 fn endpoint(own: &Authority, clients: &Authority) -> (String, std::thread::JoinHandle<Option<String>>) {
-    let mut roots = rustls::RootCertStore::empty();
-    roots.add(clients.issuer.der().clone()).unwrap();
-    let verifier = rustls::server::WebPkiClientVerifier::builder_with_provider(roots.into(), cryptography().into())
-        .build()
-        .unwrap();
-    let builder = rustls::ServerConfig::builder_with_provider(cryptography().into())
-        .with_safe_default_protocol_versions()
-        .unwrap();
-    let chain = CertificateDer::from_pem_file(own.path("cert")).unwrap();
-    let key = PrivateKeyDer::from_pem_file(own.path("key")).unwrap();
-    let config = Arc::new(builder.with_client_cert_verifier(verifier).with_single_cert(vec![chain], key).unwrap());
+    let config = Arc::new(own.server_config(clients));
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("https://{}/hook", listener.local_addr().unwrap());
     let serve = move || {

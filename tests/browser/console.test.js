@@ -659,3 +659,54 @@ scenario(
     assert.equal(page.url(), `${proxy}/gateway/console#/`);
   },
 );
+
+scenario(
+  "an administrator sets up a connection, a feed and a Protobuf vocabulary",
+  async ({ context, admin, enter }) => {
+    const keys = [];
+    const feed = await listen(context, (request, response) => {
+      keys.push(request.headers["x-key"]);
+      response.writeHead(503).end();
+    });
+    const page = await enter();
+    const dialog = page.getByRole("dialog");
+    // The feed's server speaks no MQTT.
+    const URL = feed.replace("http", "mqtt");
+    await create(page, "Connections", "connection", { Id: "bus", URL, Users: "admin", "User name at the broker": "u" });
+    await press(page, "Test");
+    await sees(page, "The test failed");
+    await create(page, "Consumers", "consumer", { Id: "out", Connection: "bus", "Topic to write to": "alerts" });
+    await press(page, "Edit");
+    await press(dialog, "Save");
+    await dialog.waitFor({ state: "detached" });
+    await sees(page, "alerts on bus");
+    await create(page, "Sources", "source", { Id: "rooms", Connection: "bus", "Topic to read": "rooms/+" });
+    await sees(page, "A message that cannot be read is kept here");
+
+    const input = { url: feed, every: "PT1H", headers: { "X-Key": "mine" } };
+    await admin.put("data-sources/feed", { input });
+    await eventually("the feed failed", async () => (await admin.get("data-sources/feed/input")).state === "down");
+    await visit(page, "#/sources/feed");
+    await sees(page, "the feed answered 503");
+    await press(page, "Edit");
+    await type(dialog, { "Poll every": "PT2H" });
+    await press(dialog, "Save");
+    await sees(page, "PT2H");
+    assert.deepEqual((await admin.get("data-sources/feed")).input, { ...input, every: "PT2H" });
+    assert.equal(keys[0], "mine");
+
+    await upload(
+      page,
+      "Vocabularies",
+      "vocabulary",
+      file("heat.proto", 'syntax = "proto3"; message H { int32 deg = 1; }'),
+    );
+    await page.getByRole("cell", { name: "deg" }).waitFor();
+    await create(page, "Sources", "source", { Id: "binary", Vocabulary: "heat" });
+    await page.getByLabel("From a file").setInputFiles(file("one.pb", "\x08\x0d"));
+    await sees(page, "which are sent as they are");
+    await press(page, "Publish");
+    await sees(page, "Published 1 event");
+    assert.deepEqual((await admin.post("query", { since: "PT1H", sources: ["binary"] })).items[0].data, { deg: 13 });
+  },
+);

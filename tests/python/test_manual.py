@@ -2,7 +2,7 @@
 
 A page's `sh` blocks are typed in order into one bash, in an empty folder. Each `text` block must then be printed,
 as whole lines, since the `sh` block before it; `…` in it stands for any part of a line. `cargo run --` runs the
-binary under test, and other cargo commands are skipped. It needs bash and curl.
+binary under test, and other cargo commands are skipped. It needs bash, curl and Mosquitto.
 """
 
 import os
@@ -20,13 +20,16 @@ from rig import BINARY, unused_port, wait_for
 
 ROOT = Path(__file__).resolve().parents[2]
 FENCE = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
-GATEWAY, RECEIVER = "8080", "9000"
+GATEWAY = "8080"
+PORTS = [GATEWAY, "9000", "1883"]
 # Each of these gets a terminal of its own, and is ready once it has printed this.
 LASTING = {
     "infod serve": "infod is listening",
     "infod demo --keep": "console#token=",
     "infod subscribe": "Subscribed as",
     "python3 receiver.py": "Listening",
+    "mosquitto -c": " running",
+    "mosquitto_sub": "Subscribed",
 }
 APART = re.compile(f"^((?:cargo |{'|'.join(map(re.escape, LASTING))}).*)$", re.MULTILINE)
 # A block that only looks is typed again until it shows what it should, as a reader would.
@@ -77,9 +80,9 @@ class Reader:
         (scratch / "bin/infod").symlink_to(BINARY)
         (scratch / "bin/python3").symlink_to(Path(sys.executable).resolve())
         ports = set()
-        while len(ports) < 2:
+        while len(ports) < len(PORTS):
             ports.add(str(unused_port()))
-        self.ports = dict(zip([GATEWAY, RECEIVER], ports, strict=True))
+        self.ports = dict(zip(PORTS, ports, strict=True))
         self.environment = {
             "PATH": f"{scratch}/bin:{os.environ['PATH']}",
             "HOME": str(scratch),
@@ -98,7 +101,7 @@ class Reader:
             terminal.close()
 
     def start(self, command, ready):
-        terminal = self.open("-c", f"exec {command}")
+        terminal = self.open("-c", f"exec stdbuf -oL {command}")
         wait_for(command, lambda: terminal.process.poll() is not None or ready in terminal.news())
         assert ready in terminal.news(), f"{command} has ended"
 
@@ -136,7 +139,7 @@ class Reader:
             assert any(shows(line, refusal) for line in lines), "a refusal that the page does not show"
 
     def follow(self, page):
-        text = re.sub(rf"\b({GATEWAY}|{RECEIVER})\b", lambda port: self.ports[port[0]], page.read_text("utf-8"))
+        text = re.sub(rf"\b({'|'.join(PORTS)})\b", lambda port: self.ports[port[0]], page.read_text("utf-8"))
         text = text.replace("cargo run -- ", "infod ")
         steps = []
         for language, block in FENCE.findall(text):

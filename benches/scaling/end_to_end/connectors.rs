@@ -51,8 +51,11 @@ struct Bridge<'a> {
 impl<'a> Bridge<'a> {
     fn start(bus: &'a dyn Bus, has_history: bool) -> Outcome<Self> {
         let gateway = Gateway::start()?;
-        let users = Vec::from_iter((0..CONSUMERS).map(|number| format!("owner{number}")).chain(["publisher".to_owned()]));
-        gateway.caller("--sub admin --role admin")?.put("admin/connections/bus", json!({"url": bus.url(), "users": users}))?;
+        let users =
+            Vec::from_iter((0..CONSUMERS).map(|number| format!("owner{number}")).chain(["publisher".to_owned()]));
+        gateway
+            .caller("--sub admin --role admin")?
+            .put("admin/connections/bus", json!({"url": bus.url(), "users": users}))?;
         let consumer = json!({"endpoint": {"connection": "bus", "topic": "out"}, "delivery": {"queue": has_history}});
         let consumers = Consumers::register(&gateway, "topic", CONSUMERS, &consumer)?;
         consumers.subscribe(filters(), |number| THRESHOLDS.spellings(number).0)?;
@@ -64,7 +67,8 @@ impl<'a> Bridge<'a> {
     fn round(&self, count: usize, mut watch: impl FnMut(usize)) -> Outcome<Round> {
         let before = self.bus.written()?;
         let path = format!("data-sources/s{before}");
-        self.publisher.put(&path, json!({"input": {"connection": "bus", "topic": "in"}, "history": self.has_history}))?;
+        self.publisher
+            .put(&path, json!({"input": {"connection": "bus", "topic": "in"}, "history": self.has_history}))?;
         let deadline = Instant::now() + ROUND_TIMEOUT;
         let mut first = (Instant::now(), 0);
         let mut handled = 0;
@@ -78,7 +82,11 @@ impl<'a> Bridge<'a> {
         }
         let round = Round { events: count - first.1, elapsed: first.0.elapsed() };
         self.publisher.exchange(&self.publisher.request("DELETE", &path, JSON, ""), |_| ())?;
-        if handled == count { Ok(round) } else { Err(format!("{} of {} were written", handled / EVERY, count / EVERY).into()) }
+        if handled == count {
+            Ok(round)
+        } else {
+            Err(format!("{} of {} were written", handled / EVERY, count / EVERY).into())
+        }
     }
 }
 
@@ -86,17 +94,19 @@ fn compare_rates(name: &str, bus: &dyn Bus) -> Outcome {
     let count = sized(200_000, 100);
     bus.fill(&mut records(count))?;
     let (stream, stored) = (Bridge::start(bus, false)?, Bridge::start(bus, true)?);
-    let mut sides: [&dyn Fn() -> Outcome<Round>; 4] = [
-        &|| bus.bare_loop(count, 1),
-        &|| bus.bare_loop(count, EVERY),
-        &|| stream.round(count, drop),
-        &|| stored.round(count, drop),
-    ];
+    let mut sides: [&dyn Fn() -> Outcome<Round>; 4] =
+        [&|| bus.bare_loop(count, 1), &|| bus.bare_loop(count, EVERY), &|| stream.round(count, drop), &|| {
+            stored.round(count, drop)
+        }];
     let rounds = take_turns(sized(5, 1), &mut sides, |side, _| side())?;
     let [all, tenth, stream, stored] = [0, 1, 2, 3].map(|side| median_rate(&rounds[side]));
     println!("  {name}: the bare loop reads {all:.0} a second if it writes all, and {tenth:.0} if it writes a tenth");
     for (mode, rate, target) in [("stream mode", stream, 0.6), ("through the database", stored, 0.25)] {
-        println!("    {mode}: {rate:.0} a second, {:.2} and {:.2} of those (target: {target})", rate / all, rate / tenth);
+        println!(
+            "    {mode}: {rate:.0} a second, {:.2} and {:.2} of those (target: {target})",
+            rate / all,
+            rate / tenth
+        );
     }
     Ok(())
 }
@@ -114,7 +124,9 @@ fn memory_behind_a_backlog(bus: &dyn Bus) -> Outcome {
             *peak = peak.max(server.resident_mebibytes());
         })?;
         let [early, late] = peaks;
-        println!("  a backlog of {count}, {mode}: {idle:.0} MiB before, at most {early:.0} in its first half and {late:.0} in its second");
+        println!(
+            "  a backlog of {count}, {mode}: {idle:.0} MiB before, at most {early:.0} in its first half and {late:.0} in its second"
+        );
     }
     Ok(())
 }

@@ -16,6 +16,7 @@ use super::openapi::{EntryId, PublishParameters, parameter_names};
 use super::{App, Routes};
 use crate::api::http::UnreadBody;
 use crate::api::http::json::from_json;
+use crate::broker::ingest::Publication;
 use crate::broker::query::{ExplainedEvent, ExplainedSource, ExplainedSubscription};
 use crate::engine::formats::text;
 use crate::model::{Content, Error, Explanation, Id, Kind, Result};
@@ -35,6 +36,8 @@ pub fn routes() -> Routes {
             description = "The data source that the event would come through; by default one with no settings"),
         ("event" = Option<Id>, Query,
             description = "The id of a past event to explain. Give no body and no other parameter with it"),
+        ("attributes" = Option<String>, Query, example = json!(r#"{"topic": "rooms/1"}"#),
+            description = "What `attribute` is to read, as if the event came from a message broker: a JSON object of texts"),
         PublishParameters,
     ),
     request_body(content(
@@ -57,7 +60,8 @@ async fn explain_event(
         None => {
             let explained_source =
                 query.get("source")?.map_or(ExplainedSource::Temporary(None), ExplainedSource::Source);
-            ExplainedEvent::New(explained_source, read_publication(&query, &headers, &content)?.into())
+            let attributes = query.read("attributes", from_json)?.unwrap_or_default();
+            new_event(explained_source, read_publication(&query, &headers, &content)?, attributes)
         }
     };
     explain(&app, &caller, id, sample).await
@@ -67,6 +71,15 @@ async fn explain(app: &App, caller: &Caller, id: Id, sample: ExplainedEvent) -> 
     let mut explanation = app.queries.explain(caller, ExplainedSubscription::Registered(id.clone()), sample).await?;
     explanation.warnings.extend(app.federation.explain_links(&id).await?);
     Ok(Json(explanation))
+}
+
+fn new_event(
+    source: ExplainedSource,
+    publication: Publication,
+    attributes: BTreeMap<String, String>,
+) -> ExplainedEvent {
+    let attributes = attributes.into_iter().map(|(name, value)| (name.to_lowercase(), value)).collect();
+    ExplainedEvent::New(source, Publication { attributes, ..publication }.into())
 }
 
 fn past_event_with_extras() -> Error {
@@ -107,13 +120,16 @@ struct Draft {
     /// The query parameters that the event would be published with.
     #[serde(default)]
     parameters: BTreeMap<String, String>,
+    /// What `attribute` is to read, as if the event came from a message broker.
+    #[serde(default)]
+    attributes: BTreeMap<String, String>,
     /// The id of a past event.
     event: Option<Id>,
 }
 
 impl Draft {
     fn sample(self) -> Result<ExplainedEvent> {
-        let Self { payload, media_type, source, vocabulary, parameters, event, .. } = self;
+        let Self { payload, media_type, source, vocabulary, parameters, attributes, event, .. } = self;
         let explained_source = match (source, vocabulary) {
             (Some(_), Some(_)) => {
                 return Err(Error::invalid("`vocabulary`: the `source` says which it is; give one of the two"));
@@ -125,6 +141,7 @@ impl Draft {
             (Some(event), None)
                 if media_type.is_none()
                     && parameters.is_empty()
+                    && attributes.is_empty()
                     && matches!(explained_source, ExplainedSource::Temporary(None)) =>
             {
                 Ok(ExplainedEvent::Past(event))
@@ -139,10 +156,7 @@ impl Draft {
                 // its source names.
                 let media_type = text::with_charset(media_type.as_deref().unwrap_or("application/json"), "utf-8");
                 let content = Content::new(media_type, payload);
-                Ok(ExplainedEvent::New(
-                    explained_source,
-                    read_publication(&parameters, &HeaderMap::new(), &content)?.into(),
-                ))
+                Ok(new_event(explained_source, read_publication(&parameters, &HeaderMap::new(), &content)?, attributes))
             }
         }
     }

@@ -25,7 +25,7 @@ pub struct Explain {
     #[arg(short, long, value_name = "TEXT", conflicts_with = "file")]
     data: Option<String>,
     /// Or the id of a past event
-    #[arg(long, value_name = "ID", conflicts_with_all = ["file", "data", "media_type", "source"])]
+    #[arg(long, value_name = "ID", conflicts_with_all = ["file", "data", "media_type", "source", "attribute"])]
     event: Option<String>,
     /// A media type, or an ending such as csv [default: by the file's name]
     #[arg(short = 't', long = "type", alias = "content-type", value_name = "TYPE", value_parser = media_type)]
@@ -35,6 +35,9 @@ pub struct Explain {
     /// The data source that the event would come through
     #[arg(long, value_name = "ID")]
     source: Option<String>,
+    /// What a message broker would say of it, such as topic=rooms/1; may be repeated
+    #[arg(long, value_name = "NAME=VALUE", value_parser = attribute)]
+    attribute: Vec<(String, Value)>,
     #[command(flatten)]
     selectors: Selectors,
     /// Only events under this topic
@@ -45,6 +48,10 @@ pub struct Explain {
     match_area: Option<Value>,
     #[command(flatten)]
     parameters: Parameters,
+}
+
+fn attribute(text: &str) -> Result<(String, Value), &'static str> {
+    text.split_once('=').map(|(name, value)| (name.to_owned(), value.into())).ok_or("write it as NAME=VALUE")
 }
 
 impl Explain {
@@ -71,6 +78,7 @@ impl Explain {
         let mut selectors = self.selectors.fields();
         let parameters = self.parameters.pairs();
         let content = self.content(source_charset)?;
+        let attributes = (!self.attribute.is_empty()).then(|| Value::from_iter(self.attribute.iter().cloned()));
         selectors.extend(non_empty_fields(json!({"topic": self.match_topic, "area": self.match_area})));
         if let (Some(_), Some((name, _))) = (&self.event, parameters.first()) {
             return Err(Error::usage(format!("a past event has its own `{name}`, so leave that flag out")));
@@ -79,7 +87,7 @@ impl Explain {
             let parameters: Map<_, _> =
                 parameters.into_iter().map(|(name, text)| (name.to_owned(), text.into())).collect();
             let mut body = non_empty_fields(json!({
-                "source": self.source, "event": self.event, "parameters": parameters,
+                "source": self.source, "event": self.event, "parameters": parameters, "attributes": attributes,
                 "payload": content.as_ref().map(text::decode).transpose()?,
                 "media_type": content.as_ref().map(|content| text::without_charset(&content.media_type)),
             }));
@@ -94,7 +102,9 @@ impl Explain {
             Some(content) => ApiRequest::post(path, content),
             None => ApiRequest::get(path),
         };
-        Ok(request.query(query_pairs([("source", &self.source), ("event", &self.event)])).query(parameters))
+        let attributes = attributes.map(|attributes| attributes.to_string());
+        let own = [("source", &self.source), ("event", &self.event), ("attributes", &attributes)];
+        Ok(request.query(query_pairs(own)).query(parameters))
     }
 
     pub async fn run(&self, client: &Client, out: &Output) -> Result<Exit> {

@@ -53,6 +53,12 @@ impl<'a> Player<'a> {
             let spec = &mut consumer.ok_or_else(|| missing_manifest(&name).in_field("webhooks"))?.spec;
             spec.insert("endpoint".to_owned(), json!({"url": format!("{}/{path}", receiver.url)}));
         }
+        for Manifest { name, spec, .. } in &mut manifests {
+            if let Some(input) = spec.get_mut("input").filter(|input| input.get("url").is_some()) {
+                input["url"] = receiver.feed_url(&name.id).into();
+                input["every"] = "PT1S".into();
+            }
+        }
         Ok(Self {
             example,
             scenario,
@@ -109,6 +115,7 @@ impl<'a> Player<'a> {
         let has_more = step.file.is_some() || step.json.is_some() || step.show;
         match &step.request {
             None if let Some(subscription) = &step.direct => self.send_direct(step, subscription).await?,
+            None if let Some(source) = &step.feed => self.change_feed(step, source).await?,
             Some(request) if step.apply.is_empty() && step.without.is_empty() => {
                 self.request(&client, step, request).await.map_err(|error| error.within(request))?;
             }
@@ -218,6 +225,13 @@ impl<'a> Player<'a> {
         ))?;
         *self.received.entry(arrival.endpoint).or_default().entry(name.clone()).or_default() += 1;
         Ok(())
+    }
+
+    async fn change_feed(&mut self, step: &Step, source: &str) -> Result<()> {
+        let name = step.file.as_ref().ok_or_else(|| Error::invalid("`feed` needs a `file`"))?;
+        let fetched = tokio::time::timeout(MAX_WAIT, self.receiver.serve(source, self.example.file(name)?)).await;
+        fetched.map_err(|_| Error::invalid(format!("no source `{source}` polls a feed")))?;
+        self.say(&format!("  {source} polls {} < {name}", self.receiver.feed_url(source)))
     }
 
     fn body(&self, step: &Step) -> Result<Option<Content>> {

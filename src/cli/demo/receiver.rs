@@ -1,20 +1,32 @@
-//! A webhook receiver on loopback, with an endpoint at `/NAME` for any name.
+//! A web server on loopback, with a webhook endpoint at `/NAME` and a feed at `/feeds/NAME` for any name.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use axum::Router;
 use axum::body::Bytes;
 use axum::extract::Path;
-use axum::http::HeaderMap;
-use axum::routing::post;
+use axum::http::header::CONTENT_TYPE;
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::IntoResponse;
+use axum::routing::{get, post};
 use serde_json::Value;
 use tokio::net::TcpListener;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, oneshot};
 
-use crate::model::{Error, Result, WebhookSecret};
+use crate::model::{Content, Error, Result, WebhookSecret};
 
 /// A running receiver. It serves in a task of its own, and passes each request on through `requests`.
 pub struct WebhookReceiver {
     pub url: String,
     pub requests: mpsc::UnboundedReceiver<ReceivedRequest>,
+    feeds: Arc<Mutex<BTreeMap<String, Feed>>>,
+}
+
+struct Feed {
+    content: Content,
+    /// It is dropped when the content is first fetched.
+    unfetched: Option<oneshot::Sender<()>>,
 }
 
 /// One request that the receiver got.
@@ -45,7 +57,30 @@ impl WebhookReceiver {
             let consumer = notification["consumer"].as_str().unwrap_or_default().to_owned();
             drop(sender.send(ReceivedRequest { endpoint, consumer, notification, body, headers }));
         };
-        tokio::spawn(axum::serve(listener, Router::new().route("/{endpoint}", post(receive))).into_future());
-        Ok(Self { url, requests })
+        let feeds = Arc::new(Mutex::new(BTreeMap::<String, Feed>::new()));
+        let served = Arc::clone(&feeds);
+        let fetch = async move |Path(name): Path<String>| {
+            let mut feeds = served.lock().unwrap_or_else(PoisonError::into_inner);
+            let Some(Feed { content, unfetched }) = feeds.get_mut(&name) else {
+                return StatusCode::NO_CONTENT.into_response();
+            };
+            *unfetched = None;
+            ([(CONTENT_TYPE, content.media_type.clone())], content.bytes.clone()).into_response()
+        };
+        let router = Router::new().route("/{endpoint}", post(receive)).route("/feeds/{name}", get(fetch));
+        tokio::spawn(axum::serve(listener, router).into_future());
+        Ok(Self { url, requests, feeds })
+    }
+
+    pub fn feed_url(&self, name: &str) -> String {
+        format!("{}/feeds/{name}", self.url)
+    }
+
+    /// Gives a feed new content, and returns once that has been fetched.
+    pub async fn serve(&self, name: &str, content: Content) {
+        let (unfetched, fetched) = oneshot::channel();
+        let feed = Feed { content, unfetched: Some(unfetched) };
+        self.feeds.lock().unwrap_or_else(PoisonError::into_inner).insert(name.to_owned(), feed);
+        let _ = fetched.await;
     }
 }

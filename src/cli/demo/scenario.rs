@@ -48,7 +48,7 @@ impl CastMember {
     }
 }
 
-/// One step: some entries to apply, one request, or one direct delivery.
+/// One step: some entries to apply, one request, one direct delivery, or a feed's new content.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Step {
@@ -67,6 +67,8 @@ pub struct Step {
     pub request: Option<String>,
     /// A subscription. `file` bypasses the gateway, and goes to the address in the demand that a request last listed.
     pub direct: Option<String>,
+    /// A source that polls a feed. The feed has `file` from now on.
+    pub feed: Option<String>,
     /// The file that holds the request's body. Its name's ending gives the media type.
     pub file: Option<String>,
     /// The request's body, in place of `file`. `{receiver}`, `{url NODE}` and `{token NODE}` in it are filled in.

@@ -1,5 +1,7 @@
 //! Gateways, callers and webhook endpoints for tests.
 
+mod authority;
+pub mod buses;
 mod client;
 mod database;
 mod gateway;
@@ -11,6 +13,7 @@ mod soap;
 
 use std::time::{Duration, Instant};
 
+pub use authority::Authority;
 pub use client::{Client, Reply};
 pub use database::{Database, HeldLock};
 pub use gateway::{Gateway, SECRET, command};

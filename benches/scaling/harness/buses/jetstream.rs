@@ -65,7 +65,8 @@ impl Bus for JetStream {
 
     fn bare_loop(&self, count: usize, every: usize) -> Outcome<Round> {
         self.runtime.block_on(async {
-            let config = pull::Config { ack_policy: AckPolicy::All, max_ack_pending: 20_000, ..pull::Config::default() };
+            let config =
+                pull::Config { ack_policy: AckPolicy::All, max_ack_pending: 20_000, ..pull::Config::default() };
             let consumer = self.context.create_consumer_on_stream(config, "in").await?;
             let mut messages = consumer.stream().max_messages_per_batch(2 * BATCH).messages().await?;
             let mut started = None;

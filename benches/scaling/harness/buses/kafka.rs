@@ -31,7 +31,8 @@ impl MockKafka {
         let cluster = MockCluster::new(1)?;
         cluster.create_topic("in", PARTITIONS, 1)?;
         cluster.create_topic("out", 1, 1)?;
-        let producer = config(cluster.bootstrap_servers(), &[("enable.idempotence", "true"), ("linger.ms", "1")]).create()?;
+        let producer =
+            config(cluster.bootstrap_servers(), &[("enable.idempotence", "true"), ("linger.ms", "1")]).create()?;
         Ok(Self { producer, cluster })
     }
 
@@ -52,7 +53,9 @@ impl Bus for MockKafka {
     fn fill(&self, messages: &mut dyn Iterator<Item = String>) -> Outcome {
         for (number, message) in messages.enumerate() {
             let partition = i32::try_from(number / BATCH)? % PARTITIONS;
-            self.producer.send(BaseRecord::<(), _>::to("in").payload(&message).partition(partition)).map_err(|(error, _)| error)?;
+            self.producer
+                .send(BaseRecord::<(), _>::to("in").payload(&message).partition(partition))
+                .map_err(|(error, _)| error)?;
             if (number + 1) % BATCH == 0 {
                 self.flush();
             }
@@ -79,7 +82,11 @@ impl Bus for MockKafka {
         let deadline = Instant::now() + TIMEOUT;
         for number in 1..=count {
             let polled = std::iter::repeat_with(|| consumer.poll(Duration::from_secs(1)));
-            let message = polled.take_while(|it| it.is_some() || Instant::now() < deadline).flatten().next().ok_or("no message came")??;
+            let message = polled
+                .take_while(|it| it.is_some() || Instant::now() < deadline)
+                .flatten()
+                .next()
+                .ok_or("no message came")??;
             started.get_or_insert_with(Instant::now);
             if number % every == 0 {
                 let record = BaseRecord::<(), _>::to("out").payload(message.payload().unwrap_or_default());

@@ -44,7 +44,11 @@ impl CandidateRoute<'_> {
         [&subscription.meta, &self.consumer.meta].into_iter().find_map(|entry| {
             let reader = snapshot.access.entry_reader(entry);
             let lack = reader.check(&label).err()?;
+            let is_capped = || snapshot.access.stored_claims_reader(&entry.owner, &entry.stored_claims).passes(&label);
             Some(match reader.inactive_reason() {
+                None if is_capped() => {
+                    format!("the label needs {lack}, which the connection of {} lacks", self.name_of(entry))
+                }
                 Some(why) => format!("nothing passes through {}, as {why}", self.name_of(entry)),
                 None => format!("the label needs {lack}, which the stored claims of {} lack", self.name_of(entry)),
             })

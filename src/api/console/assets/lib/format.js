@@ -89,3 +89,11 @@ export function condition(field, { min, max, values, above_min, below_max }) {
     ? `${literal(min)} ${above_min ? "<" : "≤"} ${field}${upper}`
     : `${field} ${above_min ? ">" : "≥"} ${literal(min)}`;
 }
+
+/**
+ * Where an input reads, or an endpoint is.
+ * @param {import("./types.js").Address} [address]
+ */
+export function whereabouts(address) {
+  return address?.connection ? `${address.topic} on ${address.connection}` : address?.url;
+}

@@ -67,11 +67,25 @@
 /** @typedef {Entry & Selectors & SubscriptionState} Subscription */
 /**
  * @typedef {Entry & Partial<Record<"vocabulary" | "publisher" | "records" | "replaces" | "offer" | "charset", string>> &
- *   {key?: string | string[], csv?: Partial<Record<"delimiter" | "decimal" | "date_order", string>>}} Source
+ *   {input?: Input, history?: boolean, key?: string | string[], csv?: Partial<Record<"delimiter" | "decimal" | "date_order", string>>}} Source
  */
-/** @typedef {{concurrency?: number, max_attempts?: number}} DeliveryOptions */
-/** @typedef {Entry & {endpoint?: {url: string}, delivery?: DeliveryOptions, shared?: boolean, direct?: boolean, secret?: string}} Consumer */
-/** @typedef {Entry & {kind: string, language: string, schema: unknown, fields?: Record<string, string>, terms?: Record<string, Terms>}} Vocabulary */
+/** @typedef {{url?: string, connection?: string, topic?: string}} Address */
+/** @typedef {Address & {every?: string, headers?: Record<string, string>}} Input */
+/**
+ * @typedef {Record<"gateways" | "rejected" | "rejected_dropped", number> &
+ *   {state: "starting" | "up" | "partial" | "down", lag: number | null, last_error: string | null}} InputStatus
+ */
+/**
+ * @typedef {Record<"time" | "topic" | "reason", string> &
+ *   {id: number, size: number, replayable: boolean, data?: string, data_base64?: string, label?: Label}} Rejection
+ */
+/**
+ * @typedef {Entry & Record<"affiliations" | "compartments", string[]> & {url: string, clearance?: string, last_error: string | null,
+ *   state: "connecting" | "up" | "down", users: (string | {name: string, topics: string[]})[]}} Connection
+ */
+/** @typedef {{concurrency?: number, max_attempts?: number, queue?: boolean}} DeliveryOptions */
+/** @typedef {Entry & {endpoint?: Address, delivery?: DeliveryOptions, shared?: boolean, direct?: boolean, secret?: string}} Consumer */
+/** @typedef {Entry & {kind: string, language: string, schema?: unknown, files?: Record<string, string>, fields?: Record<string, string>, terms?: Record<string, Terms>}} Vocabulary */
 /** @typedef {Entry & {media_type: string, triples: number, rules: number, inconsistencies: string[]}} Knowledge */
 /** @typedef {Selectors & {subscription: string, source: string, consumer: string}} Route */
 

@@ -3,10 +3,10 @@
 import { address } from "../lib/address.js";
 import { get, path, post } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
-import { counted, number } from "../lib/format.js";
+import { counted, number, whereabouts } from "../lib/format.js";
 import { has, madeFor } from "../lib/session.js";
 import { button, toast } from "../ui/actions.js";
-import { editEntry, entryHeading, entryList, readEntry, without } from "../ui/entries.js";
+import { editEntry, entryHeading, entryList, readEntry, statedCredential, without } from "../ui/entries.js";
 import { badge, card, code, facts, figures, link, literal, muted, notice, prose, region, time } from "../ui/parts.js";
 import { paged, table } from "../ui/table.js";
 
@@ -18,20 +18,15 @@ const ROWS = 10;
 const TONES = { posting: "good", waiting: "warn", disabled: "bad" };
 
 /**
- * The dialog is filled with the stored credentials. Those that were not changed are left out, so that the gateway keeps
- * them for the same server and sends them to no other. Those that were deleted are stated as empty.
  * @param {Record<string, any>} endpoint
  * @param {Record<string, any>} [stored]
  */
 function withoutStoredCredentials(endpoint, stored) {
-  /** @type {(typed: unknown, before: unknown, empty: object) => unknown} */
-  const stated = (typed, before, empty) =>
-    JSON.stringify(typed) === JSON.stringify(before) ? undefined : (typed ?? empty);
   const soap = endpoint.soap && {
     ...endpoint.soap,
-    reference_parameters: stated(endpoint.soap.reference_parameters, stored?.soap?.reference_parameters, []),
+    reference_parameters: statedCredential(endpoint.soap.reference_parameters, stored?.soap?.reference_parameters, []),
   };
-  return { ...endpoint, headers: stated(endpoint.headers, stored?.headers, {}), soap };
+  return { ...endpoint, headers: statedCredential(endpoint.headers, stored?.headers, {}), soap };
 }
 
 /** @type {import("../ui/entries.js").Kind<Consumer>} */
@@ -40,10 +35,10 @@ const CONSUMER = {
   page: "consumers",
   path: "consumers",
   role: "consumer",
-  lead: "Where notifications go. Each is a queue that is posted to a webhook, or pulled.",
+  lead: "Where notifications go. Each is a queue that is posted to a webhook, written to a broker, or pulled.",
   advice: "A consumer needs only an id. Give it a URL to have its notifications posted.",
   columns: (visit) => [
-    { title: "Endpoint", class: "code", cell: ({ endpoint }) => endpoint?.url },
+    { title: "Endpoint", class: "code", cell: ({ endpoint }) => whereabouts(endpoint) },
     {
       title: "Queue",
       cell: (consumer) => (seesQueue(visit.me, consumer) ? queueSummary(consumer, visit.signal) : muted("Its owner's")),
@@ -59,6 +54,8 @@ const CONSUMER = {
           placeholder: "https://…",
           hint: "Without one, you pull or stream the queue. Stored headers do not follow it to another server.",
         },
+        { name: "endpoint.connection", label: "Connection", hint: "Or else, to write to a message broker." },
+        { name: "endpoint.topic", label: "Topic to write to" },
         {
           name: "delivery.concurrency",
           label: "Requests at once",
@@ -85,7 +82,7 @@ const CONSUMER = {
       ],
       readOnly: ["secret"],
       finish: (values) =>
-        values.endpoint?.url
+        values.endpoint?.url || values.endpoint?.connection || values.endpoint?.topic
           ? { ...values, endpoint: withoutStoredCredentials(values.endpoint, existing?.entry.endpoint) }
           : without(values, ["endpoint"]),
     }),
@@ -140,13 +137,14 @@ async function one(visit) {
   ];
   const settings = facts({
     Owner: owner,
-    Endpoint: endpoint && [h("code", {}, endpoint.url), " ", direct && badge("told to publishers", "info")],
-    "Requests at once": endpoint && String(delivery?.concurrency ?? 1),
+    Endpoint: endpoint && [h("code", {}, whereabouts(endpoint)), " ", direct && badge("told to publishers", "info")],
+    "Requests at once": endpoint && String(delivery?.concurrency ?? (endpoint.connection ? 256 : 1)),
+    Queue: delivery?.queue === false && "Bypassed by the events of sources without history",
     "Tries on a 500": delivery?.max_attempts?.toString(),
     Location: literal(location),
     "Open to": shared ? "Everyone's subscriptions" : "Its owner's subscriptions",
     Constraint: constraint && code(constraint),
-    "Signing secret": endpoint && secret && h("details", {}, h("summary", {}, "Show"), code(secret)),
+    "Signing secret": endpoint?.url && secret && h("details", {}, h("summary", {}, "Show"), code(secret)),
   });
   return [
     entryHeading(CONSUMER, visit, existing, { actions }),

@@ -2,6 +2,7 @@
 
 import { audit } from "./audit.js";
 import { classes } from "./classes.js";
+import { connections } from "./connections.js";
 import { consumers } from "./consumers.js";
 import { knowledge } from "./knowledge.js";
 import { live } from "./live.js";
@@ -17,6 +18,7 @@ export const PAGES = [
   sources,
   subscriptions,
   consumers,
+  connections,
   peers,
   vocabularies,
   knowledge,

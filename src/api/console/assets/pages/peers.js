@@ -5,7 +5,7 @@ import { call, get, path, post } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { bytes, number } from "../lib/format.js";
 import { ask, button, toast } from "../ui/actions.js";
-import { editEntry, entryHeading, entryList, levelOptions, readEntry, warningCount } from "../ui/entries.js";
+import { claimFields, editEntry, entryHeading, entryList, readEntry, warningCount } from "../ui/entries.js";
 import { control } from "../ui/fields.js";
 import {
   badge,
@@ -95,14 +95,7 @@ const PEER = {
             ? "It is never shown. Leave this empty to keep it, unless the URL names another server."
             : "Made there, with the role peer and this gateway's node id as sub.",
         },
-        {
-          name: "clearance",
-          label: "Clearance",
-          options: { "": "The lowest", ...levelOptions(visit.me) },
-          hint: "With the next two, it caps what crosses, either way.",
-        },
-        { name: "affiliations", label: "Affiliations", kind: "list", placeholder: "None" },
-        { name: "compartments", label: "Compartments", kind: "list", placeholder: "None" },
+        ...claimFields(visit.me, "With the next two, it caps what crosses, either way."),
         { name: "mode", label: "Mode", options: ["cloud", "mobile"] },
         {
           name: "lease",

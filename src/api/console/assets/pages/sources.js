@@ -3,11 +3,12 @@
 import { address } from "../lib/address.js";
 import { get, path, post } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
-import { condition, counted } from "../lib/format.js";
+import { condition, counted, whereabouts } from "../lib/format.js";
 import { has, madeFor, mayChange } from "../lib/session.js";
 import { button, form } from "../ui/actions.js";
-import { editEntry, entryHeading, entryList, readEntry } from "../ui/entries.js";
+import { editEntry, entryHeading, entryList, readEntry, statedCredential } from "../ui/entries.js";
 import { ANNOUNCING, eventEditor, MODE } from "../ui/events.js";
+import { inputCards } from "../ui/input.js";
 import { card, code, facts, link, literal, muted } from "../ui/parts.js";
 import { paged, table } from "../ui/table.js";
 
@@ -28,6 +29,7 @@ const SOURCE = {
   columns: () => [
     { title: "Vocabulary", cell: vocabulary },
     { title: "Key", class: "code", cell: ({ key }) => keyText(key) },
+    { title: "Input", class: "code", cell: ({ input }) => whereabouts(input) },
   ],
   edit: (visit, existing) =>
     editEntry(SOURCE, visit, existing, {
@@ -39,6 +41,10 @@ const SOURCE = {
           kind: "paths",
           hint: "A field that identifies a record, to keep current state. Or several: sender, identifier",
         },
+        { name: "input.connection", label: "Connection", hint: "To read from a message broker." },
+        { name: "input.topic", label: "Topic to read", hint: "It may have the broker's wildcards." },
+        { name: "input.url", label: "Feed URL", placeholder: "https://…", hint: "Or else, to poll a feed." },
+        { name: "input.every", label: "Poll every", placeholder: "PT1M" },
         { name: "records", label: "Records", hint: "The path to the records inside a wrapper, such as entity." },
         { name: "replaces", label: "Replaces", hint: "A field that lists the keys which a record supersedes." },
         { name: "charset", label: "Charset", hint: "The encoding of files that are not UTF-8, such as windows-1252." },
@@ -57,6 +63,10 @@ const SOURCE = {
           hint: "A filter that describes what it can publish: pixels BETWEEN 256 AND 1024",
         },
       ],
+      finish({ input, ...values }) {
+        const headers = statedCredential(input?.headers, existing?.entry.input?.headers, {});
+        return input ? { ...values, input: { ...input, headers } } : values;
+      },
     }),
 };
 
@@ -94,12 +104,15 @@ function vocabulary(source) {
 async function one(visit) {
   const existing = await readEntry(SOURCE, visit);
   const { id, owner, publisher, key, records, replaces, charset, csv, offer, constraint } = existing.entry;
+  const { input, history } = existing.entry;
   const takesEvents = !madeFor(existing.entry);
   const actions = h("a", { class: "button", href: address("routes", "", { source: id }) }, "Routes");
   const settings = facts({
     Owner: owner,
     Publisher: publisher,
     Vocabulary: vocabulary(existing.entry),
+    Input: input && [literal(whereabouts(input)), input.every && [" every ", literal(input.every)]],
+    History: history === false && "None: the broker is the log",
     Records: literal(records),
     Key: literal(keyText(key)),
     Replaces: literal(replaces),
@@ -111,6 +124,7 @@ async function one(visit) {
   });
   return [
     entryHeading(SOURCE, visit, existing, { actions }),
+    input && inputCards(existing.entry, visit),
     card("Settings", settings),
     mayChange(visit.me, existing.entry) && demand(existing.entry, visit.signal),
     takesEvents &&

@@ -22,6 +22,8 @@ const NUMERIC = /^(any|number|decimal|double|float|integer|long|int|short|byte|\
 const LANGUAGES = [
   { type: "json-schema", name: "JSON Schema", endings: ["json"] },
   { type: "xsd", name: "XSD", endings: ["xsd", "xml"] },
+  { type: "protobuf", name: "Protobuf", endings: ["proto"] },
+  { type: "avro", name: "Avro", endings: ["avsc"] },
 ];
 
 /** @type {import("../ui/entries.js").Kind<Vocabulary>} */
@@ -33,7 +35,8 @@ const VOCABULARY = {
   role: "admin",
   creation: "Upload",
   lead: "The schemas that communities agree on, for events and for the properties of parties.",
-  advice: "Upload a JSON Schema or an XSD. Records are then checked against it, and so are the names in filters.",
+  advice:
+    "Upload a JSON Schema, an XSD, or a Protobuf or Avro schema. Records and filters are then checked against it.",
   columns: () => [
     { title: "Describes", cell: describes },
     { title: "Language", cell: ({ language }) => LANGUAGES.find(({ type }) => type === language)?.name },
@@ -82,7 +85,8 @@ async function one(visit) {
       "div",
       { class: "halves" },
       card("Fields", named.length > 0 ? outline : muted("The schema names none.")),
-      card("Schema", code(pretty(existing.entry.schema))),
+      existing.entry.schema !== undefined && card("Schema", code(pretty(existing.entry.schema))),
+      Object.entries(existing.entry.files ?? {}).map(([name, text]) => card(name, code(text))),
     ),
     terms(visit, existing),
   ];
@@ -211,13 +215,14 @@ function edit(visit, existing) {
   const schema = contentEditor({
     label: "Schema",
     formats: LANGUAGES,
-    value: entry && { type: entry.language, text: pretty(entry.schema) },
+    value: entry && { type: entry.language, text: pretty(entry.schema ?? "") },
     onFile: (stem) => profile.controls.id?.write(profile.controls.id.read() ?? stem),
   });
   async function submit() {
-    const { type: language, text } = await schema.readText();
     const typed = profile.read();
-    const json = { ...typed, language, schema: language === "xsd" ? text : parseObject(text, "The schema") };
+    const { type: language, text } = await schema.readText(Boolean(typed.files));
+    const isJson = text && (language === "json-schema" || language === "avro");
+    const json = { ...typed, language, schema: isJson ? parseObject(text, "The schema") : text || undefined };
     await saveEntry(VOCABULARY, visit, entry?.id ?? typed.id, existing, { json });
   }
   ask(entry ? `Edit ${entry.id}` : "Upload a vocabulary", {

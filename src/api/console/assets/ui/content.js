@@ -4,7 +4,7 @@ import { fill, h, uniqueId } from "../lib/dom.js";
 import { counted } from "../lib/format.js";
 import { control } from "./fields.js";
 
-/** @typedef {{type: string, name: string, endings: string[]}} Format */
+/** @typedef {{type: string, name: string, endings: string[], isBinary?: boolean}} Format */
 
 /** A larger file is sent as it is, without passing through the editor. */
 const MAX_EDITED_BYTES = 500_000;
@@ -24,6 +24,8 @@ export const EVENTS = [
   { type: "text/csv", name: "CSV", endings: ["csv"] },
   { type: "application/xml", name: "XML", endings: ["xml"] },
   { type: "application/geo+json", name: "GeoJSON", endings: ["geojson"] },
+  { type: "application/protobuf", name: "Protobuf", endings: ["pb", "binpb"], isBinary: true },
+  { type: "application/avro", name: "Avro", endings: ["avro"], isBinary: true },
   ...RDF,
   { type: "application/cloudevents+json", name: "CloudEvent", endings: [] },
   { type: "text/plain", name: "Plain text", endings: ["txt"] },
@@ -47,13 +49,14 @@ export function contentEditor({ label, formats, value = {}, onFile }) {
 
   async function choose() {
     const file = picker.files?.[0];
-    const text = file && file.size <= MAX_EDITED_BYTES ? await utf8(file) : undefined;
+    const ending = file?.name.split(".").at(-1)?.toLowerCase() ?? "";
+    const known = formats.find(({ endings }) => endings.includes(ending));
+    const text = file && file.size <= MAX_EDITED_BYTES && !known?.isBinary ? await utf8(file) : undefined;
     whole = text === undefined ? file : undefined;
     editor.element.hidden = Boolean(whole);
     fill(note, whole && `${counted(whole.size, "byte")}, which are sent as they are.`);
     if (!file) return;
-    const ending = file.name.split(".").at(-1)?.toLowerCase() ?? "";
-    format.write(formats.find(({ endings }) => endings.includes(ending))?.type ?? format.read());
+    format.write(known?.type ?? format.read());
     editor.write(text);
     onFile?.(file.name.replace(/\.[^.]*$/, "").replace(/[^\w.-]+/g, "-"));
   }
@@ -66,7 +69,8 @@ export function contentEditor({ label, formats, value = {}, onFile }) {
     return { type: typeof body === "string" ? `${format.read()}; charset=utf-8` : format.read(), body };
   }
 
-  async function readText() {
+  async function readText(mayBeEmpty = false) {
+    if (mayBeEmpty && !whole && !editor.read()) return { type: format.read(), text: "" };
     const [type, { body }] = [format.read(), read()];
     const text = typeof body === "string" ? body : await utf8(body);
     if (text === undefined) throw new Error("The file is not text in UTF-8.");

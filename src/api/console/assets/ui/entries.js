@@ -48,6 +48,20 @@ export function levelOptions(me) {
 }
 
 /**
+ * The claims that an administrator gives a peer or a connection.
+ * @param {Me} me
+ * @param {string} hint What they do.
+ * @returns {Field[]}
+ */
+export function claimFields(me, hint) {
+  return [
+    { name: "clearance", label: "Clearance", options: { "": "The lowest", ...levelOptions(me) }, hint },
+    { name: "affiliations", label: "Affiliations", kind: "list", placeholder: "None" },
+    { name: "compartments", label: "Compartments", kind: "list", placeholder: "None" },
+  ];
+}
+
+/**
  * The fields that all entries have.
  * @param {Me} me
  * @returns {Field[]}
@@ -263,6 +277,17 @@ export function editEntry(
       await saveEntry(kind, visit, existing?.entry.id ?? json.id, existing, { json }, cascade);
     },
   });
+}
+
+/**
+ * What to send of a credential that a dialog was filled with. One that was not changed is left out, so that the gateway
+ * keeps it for the same server and sends it to no other. One that was deleted is stated as `empty`.
+ * @param {unknown} typed
+ * @param {unknown} stored
+ * @param {object} empty
+ */
+export function statedCredential(typed, stored, empty) {
+  return JSON.stringify(typed) === JSON.stringify(stored) ? undefined : (typed ?? empty);
 }
 
 /**
