@@ -99,6 +99,14 @@ impl Credentials {
 }
 
 impl Connection {
+    /// Fails if its credentials have been lost. It must not sign in without them.
+    pub fn check_credentials_kept(&self) -> Result<()> {
+        if self.has_credentials && self.credentials.is_none() {
+            return Err(Error::invalid("its `credentials` were discarded with a lost encryption key; PUT it again"));
+        }
+        Ok(())
+    }
+
     /// Requires that `owner` may use a topic of the connection `id`, and that the topic is valid there.
     pub fn check_use(&self, id: &Id, owner: &Owner, topic: &str, usage: TopicUse) -> Result<()> {
         let mut prefixes = Vec::new();

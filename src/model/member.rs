@@ -103,6 +103,9 @@ pub struct Source {
     pub mirrors: Option<Box<RemoteSource>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub input: Option<Box<SourceInput>>,
+    /// If set without an `input`, that was discarded with a lost encryption key.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_input: bool,
     /// Whether the input's broker is the log, so that an event is stored only if a queue needs it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_streaming: bool,

@@ -257,6 +257,6 @@ fn the_options_are_refused_where_they_mean_nothing() {
     put(&Value::Null, json!({"concurrency": 2})).refused(422, "need an `endpoint`");
     put(&Value::Null, json!({"max_attempts": 2})).refused(422, "need an `endpoint`");
     let link = json!({"delivery": {"concurrency": 2}});
-    gateway.admin().put("/v1/admin/peers/other", link).refused(422, "no `concurrency`");
+    gateway.admin().put("/v1/admin/peers/other", link).refused(422, "no `queue`, `concurrency`");
     assert_eq!(put(&endpoint, json!({"concurrency": 256})).ok()["delivery"]["concurrency"], 256);
 }

@@ -52,6 +52,10 @@ fn store_credentials(admin: &Client, hook: &Receiver) -> Value {
     admin.enter("admin/principals/camera", json!({"roles": ["consumer"]}));
     admin.enter("admin/principals/camera/password", json!({"password": PASSWORD}));
     admin.enter("admin/peers/far", json!({"url": hook.url, "token": "Nightjar-token"}));
+    let broker = hook.url.replace("http", "nats").replace("/hook", "");
+    admin.enter("admin/connections/bus", json!({"url": broker, "credentials": {"token": "Nightjar-broker"}}));
+    let feed = json!({"url": broker.replace("nats", "https"), "every": "PT1H", "headers": {"X-Key": "Nightjar-feed"}});
+    admin.enter("data-sources/feed", json!({"input": feed}));
     let endpoint = json!({
         "url": format!("{}?key=Nightjar-query", hook.url), "headers": {"Authorization": "Bearer Nightjar-header"},
         "format": "wsn", "soap": {"reference_parameters": ["<k:Key xmlns:k='urn:k'>Nightjar-parameter</k:Key>"]},
@@ -162,7 +166,7 @@ fn a_lost_key_costs_the_credentials_and_nothing_that_is_queued() {
     let refusal = installation.refusal(&format!("--jwt-secret {OTHER}"));
     let flag = refusal.split('`').nth(1).unwrap();
     let Running { admin, .. } = &installation.start(&format!("--jwt-secret {OTHER} {flag}"));
-    for entry in ["consumers/c", "admin/peers/far"] {
+    for entry in ["consumers/c", "admin/peers/far", "admin/connections/bus", "data-sources/feed"] {
         let shown = admin.get(&format!("/v1/{entry}")).ok();
         assert!(shown["warnings"][0].as_str().unwrap().contains("lost encryption key"), "{shown}");
     }

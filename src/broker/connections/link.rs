@@ -52,9 +52,7 @@ pub struct Link {
 }
 
 pub async fn connect(connector: &Result<Arc<dyn Connector>>, connection: &Connection) -> Result<Arc<dyn Client>> {
-    if connection.has_credentials && connection.credentials.is_none() {
-        return Err(Error::invalid("its `credentials` were discarded with a lost encryption key; PUT it again"));
-    }
+    connection.check_credentials_kept()?;
     connector.clone()?.connect(connection).await
 }
 

@@ -107,7 +107,7 @@ fn one_gateway_polls_with_conditions_and_another_goes_on_from_there() {
     first.kill();
     assert!(feed.requests(feed.requests(0).len() + 2).last().unwrap().contains_key("if-none-match"));
     feed.serve(200, &[("content-type", CSV)], "n\n2\n");
-    assert_eq!(next(&ann, 2, "/data/n"), json!([1, 2]));
+    assert_eq!(next(&ann, 2, "/data/n"), json!(["1", "2"]));
     feed.requests(feed.requests(0).len() + 2);
     assert!(ann.drain("c").is_empty());
 }

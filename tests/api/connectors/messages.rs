@@ -90,7 +90,7 @@ fn a_rejected_message_is_labelled_and_can_be_replayed_after_a_fix<B: Bus>() {
     let replay = || ann.post("/v1/data-sources/s/rejected/replay", json!({})).ok();
     assert_eq!([replay(), replay()], [2, 0].map(|count| json!({"replayed": count, "rejected": 1})));
     let replayed = Vec::from_iter(ann.drain("c").iter().map(|it| json!([it["data"]["n"], it["classification"]])));
-    assert_eq!(json!(replayed), json!([["one", null], ["two", "SECRET"]]));
+    assert_eq!(json!(replayed), json!([["one", "UNCLASSIFIED"], ["two", "SECRET"]]));
     assert_eq!(ann.post("/v1/data-sources/s/rejected/discard", json!({})).ok()["discarded"], 1);
     assert!(rejected(&ann, 0).is_empty());
 }
@@ -114,14 +114,15 @@ fn notifications_go_out_in_both_formats_within_the_connections_claims<B: Bus>() 
     let (_gateway, ann) = connected(&bus);
     ann.enter("data-sources/s", json!({"key": "id"}));
     forward(&ann, json!({}));
-    ann.report("s?classification=SECRET", json!({"id": "secret"}));
+    ann.source("mixed");
+    ann.report("mixed?classification=SECRET", json!({"id": "secret"}));
     (0..50).for_each(|n| _ = ann.report("s", json!({"id": "a b", "n": n})));
     let events = bus.written(50);
     assert_eq!(Value::from_iter(events.iter().map(|it| it.json()["data"]["n"].clone())), Value::from_iter(0..50));
     assert_eq!(events[0].header("content-type"), Some("application/cloudevents+json"));
     assert_eq!(events[0].json()["subject"], "a b");
 
-    eventually("an empty queue", || (ann.get("/v1/consumers/out/queue").ok()["pending"] == 0).then_some(()));
+    eventually("an empty queue", || (ann.get("/v1/consumers/out/queue").ok()["backlog"] == 0).then_some(()));
     forward(&ann, json!({"endpoint": {"format": "data"}}));
     ann.report("s", json!({"id": "a b", "n": 50}));
     let data = bus.written(51).pop().unwrap();

@@ -78,6 +78,8 @@ impl Form for ConnectionForm {
 
     fn show(Entry { meta, spec }: &Entry<Connection>, _: &ViewContext<'_>) -> Self {
         let Connection { name, description, url, users, claims, .. } = spec.clone();
+        let lost = spec.check_credentials_kept().err().map(|error| error.detail);
+        let unused = users.is_empty().then(|| "it has no `users`, so nobody can name it".to_owned());
         Self {
             id: Some(meta.id.clone()),
             owner: Some(meta.owner.clone()),
@@ -85,7 +87,7 @@ impl Form for ConnectionForm {
             description,
             url,
             credentials: None,
-            warnings: Vec::from_iter(users.is_empty().then(|| "it has no `users`, so nobody can name it".to_owned())),
+            warnings: lost.into_iter().chain(unused).collect(),
             users,
             clearance: claims.clearance,
             affiliations: claims.affiliations,

@@ -39,6 +39,7 @@ impl MemberForm for SourceForm {
         }
         let before = context.previous.and_then(|previous| previous.spec.input.as_deref());
         let source = Source {
+            has_input: self.input.is_some(),
             input: self.input.map(|input| input.build(context.id, before)).transpose()?.map(Box::new),
             is_streaming: self.history == Some(false),
             registration: self.registration.map(Box::new).or_else(|| context.previous?.spec.registration.clone()),
@@ -83,14 +84,18 @@ impl MemberForm for SourceForm {
             derive,
             offer,
             input,
+            has_input,
             is_streaming,
             ..
         } = entry.spec.details.clone();
         let sees_secrets = caller.owns(&entry.meta) || *is_creator;
+        let lost = "its `input` was discarded with a lost encryption key; PUT it again";
+        let warnings = Vec::from_iter((has_input && input.is_none()).then(|| lost.to_owned()));
         let input = input.filter(|_| sees_secrets || caller.has_role(Role::Admin));
         Self {
             input: input.map(|input| InputForm::show(*input, sees_secrets)),
             history: is_streaming.then_some(false),
+            warnings,
             publisher,
             vocabulary,
             key,

@@ -70,7 +70,7 @@ impl Transaction<'_> {
             }
             // A source keeps its records, and a consumer its queue, which is then pulled.
             EntryContent::Source(source) if kind == Kind::Connection => {
-                (source.details.input, source.details.is_streaming) = (None, false);
+                (source.details.input, source.details.has_input, source.details.is_streaming) = (None, false, false);
                 return Ok(Some(content));
             }
             EntryContent::Consumer(consumer) if kind == Kind::Connection => {

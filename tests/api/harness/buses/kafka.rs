@@ -10,6 +10,7 @@ use rdkafka::producer::{BaseProducer, BaseRecord, DefaultProducerContext, Produc
 use rdkafka::{ClientConfig, Message as _, Offset, TopicPartitionList};
 
 use super::{Bus, Message};
+use crate::harness::Line;
 
 const PARTITIONS: i32 = 4;
 
@@ -18,6 +19,8 @@ pub struct Kafka {
     consumer: BaseConsumer,
     /// The cluster belongs to it.
     producer: BaseProducer,
+    /// All clients come through it. The mock cannot close its own port, which the gateways' processes inherit.
+    line: Line,
     output: RefCell<Vec<Message>>,
 }
 
@@ -49,17 +52,20 @@ impl Bus for Kafka {
             config.clone().set("test.mock.num.brokers", "1").set("enable.idempotence", "true").create().unwrap();
         let cluster = producer.client().mock_cluster().unwrap();
         ["in", "out"].iter().for_each(|topic| cluster.create_topic(topic, PARTITIONS, 1).unwrap());
+        let line = Line::to(&cluster.bootstrap_servers());
         config.set("bootstrap.servers", cluster.bootstrap_servers()).set("group.id", "test");
         let consumer: BaseConsumer = config.set("enable.auto.commit", "false").create().unwrap();
         let mut partitions = TopicPartitionList::new();
         partitions.add_partition_range("out", 0, PARTITIONS - 1);
         partitions.set_all_offsets(Offset::Beginning).and_then(|()| consumer.assign(&partitions)).unwrap();
         drop(cluster);
-        Self { consumer, producer, output: RefCell::default() }
+        let kafka = Self { consumer, producer, line, output: RefCell::default() };
+        kafka.advertise(kafka.url().replace("kafka://", "").parse().unwrap());
+        kafka
     }
 
     fn url(&self) -> String {
-        format!("kafka://{}", self.cluster().bootstrap_servers())
+        self.line.url.replace("http", "kafka")
     }
 
     fn topic(_: &str) -> String {
@@ -92,10 +98,10 @@ impl Bus for Kafka {
     }
 
     fn stop(&mut self) {
-        self.cluster().broker_down(1).unwrap();
+        self.line.cut(true);
     }
 
     fn resume(&mut self) {
-        self.cluster().broker_up(1).unwrap();
+        self.line.cut(false);
     }
 }

@@ -19,7 +19,7 @@ fn connect(port: u16, options: &dyn Fn() -> ConnectOptions) -> Context {
     eventually("JetStream", || {
         runtime().block_on(async {
             let context = jetstream::new(options().connect(format!("127.0.0.1:{port}")).await.ok()?);
-            context.query_account().await.ok().map(|_| context)
+            context.client().request("$JS.API.INFO", "".into()).await.ok().map(|_| context)
         })
     })
 }
