@@ -13,8 +13,7 @@ use futures_util::future::BoxFuture;
 use super::binding::{Encoded, escaped_header, header_safe};
 use crate::broker::connections::Connections;
 use crate::broker::delivery::{
-    ATTEMPT_TIMEOUT, BrokerRoute, Contents, Draft, Message, MessageContext, ORIGIN_HEADER, RetryCause, SendReport,
-    Sink, origin_mark,
+    ATTEMPT_TIMEOUT, BrokerRoute, Contents, Draft, Message, MessageContext, RetryCause, SendReport, Sink, origin_header,
 };
 use crate::model::{DeliveryOptions, Endpoint, EndpointFormat, Error, Protocol, RecordChange, Result, TopicUse};
 
@@ -77,7 +76,7 @@ impl Sink for TopicSink {
             }
         }
         let input = notification.and_then(|it| snapshot.sources.get(&it.attributes.source)?.spec.input.as_ref());
-        headers.extend(input.map(|input| (ORIGIN_HEADER.to_owned(), origin_mark(&input.reader))));
+        headers.extend(input.zip(notification).map(|(input, it)| origin_header(&input.reader, &it.message_attributes)));
         let route = BrokerRoute {
             connection: Arc::clone(connection),
             topic: topic.to_owned(),

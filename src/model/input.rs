@@ -66,13 +66,15 @@ pub enum Start {
     Latest,
 }
 
+/// A header of a message without a payload. `true` or `false` says whether that is a tombstone, where the broker can tell.
+pub const TOMBSTONE_HEADER: &str = "infod-tombstone";
+
 /// One message as a broker has delivered it.
 #[derive(Debug, Clone, Default)]
 pub struct InputMessage {
     pub topic: String,
     pub key: Option<Bytes>,
     pub headers: Vec<(String, String)>,
-    /// A message without a payload is a tombstone.
     pub payload: Bytes,
     /// `None` if the broker does not number its messages.
     pub position: Option<MessagePosition>,

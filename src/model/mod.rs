@@ -63,7 +63,7 @@ pub use fuzzy::{BoundTerm, Terms, Trapezoid};
 pub use id::{Id, Key, Owner, Position, RegistryVersion, hex, random_text};
 pub use input::{
     Attributes, FeedInput, InputMessage, InputOrigin, MessagePosition, RejectedMessage, ResumePosition, SourceInput,
-    Start, TopicInput,
+    Start, TOMBSTONE_HEADER, TopicInput,
 };
 pub use kind::Kind;
 pub use label::{Category, CategoryKind, Choices, Label, Marking, is_subset, words_of};

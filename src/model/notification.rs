@@ -5,8 +5,8 @@ use std::fmt::{self, Display};
 use serde::Deserialize;
 
 use super::{
-    Attachment, Content, Error, Event, EventKind, Id, Key, Label, Origins, Owner, Position, Priority, Quality,
-    RecordChange, Timestamp, Topic, excerpt,
+    Attachment, Attributes, Content, Error, Event, EventKind, Id, Key, Label, Origins, Owner, Position, Priority,
+    Quality, RecordChange, Timestamp, Topic, excerpt,
 };
 
 /// What one consumer is sent about an event.
@@ -121,6 +121,8 @@ pub struct QueuedNotification {
     pub subject: Option<String>,
     pub topic: Option<Topic>,
     pub quality: Quality,
+    /// Those of the broker's message that its event was read from.
+    pub message_attributes: Attributes,
     pub change: Option<RecordChange>,
     pub time: Timestamp,
     pub queued: Timestamp,

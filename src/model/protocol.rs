@@ -86,6 +86,11 @@ impl Protocol {
         }
     }
 
+    /// What stands between the levels of a topic, if topics have levels.
+    pub fn separator(self) -> Option<char> {
+        self.hierarchy().map(|hierarchy| hierarchy.separator)
+    }
+
     /// Whether writing to a topic would give the broker itself an order.
     fn is_reserved(self, topic: &str) -> bool {
         match self {

@@ -81,7 +81,10 @@ pub struct ReadRequest {
 pub trait Input: Send {
     /// Waits for the next messages. Those of one partition come in the order of their offsets, and none is left out.
     /// After an error, or if the future is dropped, the input is only closed.
-    fn next(&mut self) -> BoxFuture<'_, Result<Received>>;
+    ///
+    /// More than `max_messages` are committed in parts, and acknowledged after the last. So an input without positions
+    /// keeps to that bound, or a stop would repeat the earlier parts.
+    fn next(&mut self, max_messages: usize) -> BoxFuture<'_, Result<Received>>;
 
     /// Sends the last acknowledgements, and leaves.
     fn close(self: Box<Self>) -> BoxFuture<'static, ()>;

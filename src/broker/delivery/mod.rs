@@ -63,7 +63,7 @@ pub use self::retry::RetrySchedule;
 use self::settler::Settler;
 pub use self::sink::{
     ATTEMPT_TIMEOUT, BrokerRoute, Contents, Draft, Message, MessageContext, ORIGIN_HEADER, Outcome, RetryCause,
-    SendReport, Sink, origin_mark,
+    SendReport, Sink, origin_header, origin_mark,
 };
 use self::wakeups::{WakeupListener, Wakeups};
 use crate::broker::commit::CommitLog;

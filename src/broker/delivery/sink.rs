@@ -16,15 +16,24 @@ use super::cloud_event::CloudEvent;
 use crate::engine::access::Cleared;
 use crate::engine::routing::{Member, Snapshot};
 use crate::model::{
-    Connection, Consumer, DeliveryOptions, Endpoint, Entry, Error, Label, QueuedNotification, Result, hex,
+    Attributes, Connection, Consumer, DeliveryOptions, Endpoint, Entry, Error, Label, QueuedNotification, Result, hex,
 };
 
 /// The time within which [`Sink::send`] must return. A sender renews its lease early enough to outlast it.
 pub const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(15);
 
-/// A header of the messages that go to a broker. It has the [`origin_mark`] of the input that the event came from, which
-/// skips such a message if it comes round again.
+/// A header of the messages that go to a broker. It lists the [`origin_mark`] of each input that has led to the message,
+/// and those skip it if it comes round again.
 pub const ORIGIN_HEADER: &str = "infod-origin";
+const MAX_ORIGINS: usize = 32;
+
+/// The header for a notification whose event `reader` has read from a message with these attributes.
+pub fn origin_header(reader: &str, attributes: &Attributes) -> (String, String) {
+    let is_mark = |word: &&str| word.len() == 16 && word.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let earlier = attributes.get(ORIGIN_HEADER).unwrap_or_default().split(' ').filter(is_mark);
+    let marks = earlier.take(MAX_ORIGINS - 1).fold(origin_mark(reader), |all, mark| all + " " + mark);
+    (ORIGIN_HEADER.to_owned(), marks)
+}
 
 /// Stands for an input's reader, whose name would let others take its place at the broker.
 pub fn origin_mark(reader: &str) -> String {

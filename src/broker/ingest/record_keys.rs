@@ -31,7 +31,7 @@ fn as_text(value: &Value) -> Option<String> {
 
 /// The key of a record whose key's fields have these values. Several are joined by commas, with a backslash before each
 /// comma and backslash of their own, so that different values never make the same key.
-fn join_key(values: &[impl AsRef<str>], fields: &[Vec<String>]) -> String {
+pub fn join_key(values: &[impl AsRef<str>], fields: &[Vec<String>]) -> String {
     if let [only] = values {
         return only.as_ref().to_owned();
     }

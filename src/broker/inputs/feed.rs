@@ -100,7 +100,7 @@ impl Poller<'_> {
     fn typed(&self, content: Content) -> Result<Content> {
         let is_page = |media_type: &str| matches!(&*text::essence(media_type), "text/html" | "application/xhtml+xml");
         let media_type = self.input.media_type.as_ref().unwrap_or(&content.media_type);
-        let start = &content.bytes.trim_ascii_start()[..];
+        let start = content.bytes.trim_ascii_start();
         let starts_with = |tag: &[u8]| start.get(..tag.len()).is_some_and(|it| it.eq_ignore_ascii_case(tag));
         let is_wanted_page = self.input.media_type.as_deref().is_some_and(is_page);
         if !is_wanted_page && (is_page(media_type) || starts_with(b"<!doctype html") || starts_with(b"<html")) {

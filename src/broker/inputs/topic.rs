@@ -1,8 +1,8 @@
 //! Reads one shard of a topic.
 //!
-//! Two stages run side by side. One receives a batch and lifts it, while the other makes the batch before it durable and
-//! then acknowledges it. Only one batch waits between them, so a slow database or a quota slows the reading, and the
-//! backlog stays in the broker.
+//! Two stages run side by side. One receives batches, and has workers lift several of them at once. The other takes them in
+//! order, makes each durable, and acknowledges it. Only a few wait between the stages, so a slow database or a quota slows
+//! the reading, and the backlog stays in the broker.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,6 +11,7 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::direct::DirectSender;
 use super::{Inputs, SourceEntry};
@@ -19,9 +20,15 @@ use crate::broker::ingest::{Admitted, LiftedMessages, MessageBatch, MessageOrigi
 use crate::model::{Connection, Entry, ErrorKind, Result};
 
 const FORGET_TIMEOUT: Duration = Duration::from_secs(5);
+/// How many batches may wait between the stages.
+const MAX_WAITING_BATCHES: usize = 2;
 
-/// A lifted batch, with the acknowledgement that is due once it is durable.
-type Lifting = (LiftedMessages, Option<BoxFuture<'static, ()>>);
+/// A batch that is being lifted, with the acknowledgement that is due once it is durable.
+struct Lifting {
+    batch: MessageBatch,
+    lifted: AbortOnDropHandle<Result<LiftedMessages>>,
+    acknowledge: Option<BoxFuture<'static, ()>>,
+}
 
 pub struct TopicReader {
     inputs: Arc<Inputs>,
@@ -76,7 +83,7 @@ impl TopicReader {
         };
         let Some((client, mut input)) = self.stop.run_until_cancelled(open).await.transpose()? else { return Ok(()) };
         self.request.progress.set_up();
-        let (sender, receiver) = mpsc::channel(1);
+        let (sender, receiver) = mpsc::channel(MAX_WAITING_BATCHES);
         // What has been received is handled even if the receiving fails.
         let receive = async {
             let outcome = tokio::select! {
@@ -90,21 +97,23 @@ impl TopicReader {
         outcome?.0
     }
 
-    async fn receive(&self, input: &mut dyn Input, lifted: mpsc::Sender<Lifting>) -> Result<()> {
+    async fn receive(&self, input: &mut dyn Input, batches: mpsc::Sender<Lifting>) -> Result<()> {
         let reader: Arc<str> = self.request.reader.as_str().into();
         let id = &self.source.meta.id;
-        while let Some(received) = self.stop.run_until_cancelled(input.next()).await {
+        let max_messages =
+            || Admitted::of_input(id, Some(&reader), self.inputs.replica.cached()).map(|it| it.max_batch_messages());
+        while let Some(received) = self.stop.run_until_cancelled(input.next(max_messages()?)).await {
             let Received { mut messages, acknowledge } = received?;
             let mut acknowledge = Some(acknowledge);
             while acknowledge.is_some() {
-                let max = Admitted::of_input(id, Some(&reader), self.inputs.replica.cached())?.max_batch_messages();
-                let rest = messages.split_off(max.min(messages.len()));
+                let rest = messages.split_off(max_messages()?.min(messages.len()));
                 let batch =
                     MessageBatch::new(id.clone(), Some(Arc::clone(&reader)), std::mem::replace(&mut messages, rest));
-                let start = self.lift(&batch).await?;
-                messages.splice(..0, batch.messages[start.batch.messages.len()..].iter().cloned());
-                self.inputs.ingest.wait_for_quotas(&start).await;
-                if lifted.send((start, acknowledge.take_if(|_| messages.is_empty()))).await.is_err() {
+                let (inputs, own) = (Arc::clone(&self.inputs), batch.clone());
+                let lifted =
+                    AbortOnDropHandle::new(tokio::spawn(async move { inputs.ingest.lift_messages(&own).await }));
+                let acknowledge = acknowledge.take_if(|_| messages.is_empty());
+                if batches.send(Lifting { batch, lifted, acknowledge }).await.is_err() {
                     return Ok(());
                 }
             }
@@ -129,27 +138,43 @@ impl TopicReader {
     async fn handle(&self, mut batches: mpsc::Receiver<Lifting>) -> Result<()> {
         let progress = &self.request.progress;
         let mut direct = self.source.spec.is_streaming.then(|| DirectSender::new(&self.inputs, progress));
-        while let Some((mut lifted, acknowledge)) = batches.recv().await {
-            let batch = lifted.batch.clone();
-            let mut origin = MessageOrigin::Broker;
-            if let Some(direct) = &mut direct {
-                let sent;
-                (lifted, sent) = direct.send(lifted, || self.lift(&batch)).await?;
-                origin = MessageOrigin::Stream(sent);
-            }
-            let mut backoff = Backoff::default();
-            while let Err(error) = self.inputs.ingest.commit_messages(lifted, origin.clone()).await {
-                if error.kind != ErrorKind::Unavailable {
-                    return Err(error);
-                }
-                progress.set_down(&error);
-                backoff.wait().await;
-                lifted = self.lift(&batch).await?;
+        while let Some(Lifting { batch, lifted, acknowledge }) = batches.recv().await {
+            let mut lifted = lifted.await.ok().and_then(Result::ok);
+            // Lifting may cut off the end of a batch, which then follows as a batch of its own.
+            let mut rest = Some(batch);
+            while let Some(batch) = rest {
+                let start = match lifted.take() {
+                    Some(lifted) => lifted,
+                    None => self.lift(&batch).await?,
+                };
+                rest = batch.after(start.batch.messages.len());
+                self.inputs.ingest.wait_for_quotas(&start).await;
+                self.make_durable(start, direct.as_mut()).await?;
             }
             progress.set_up();
             if let Some(acknowledge) = acknowledge {
                 acknowledge.await;
             }
+        }
+        Ok(())
+    }
+
+    async fn make_durable(&self, mut lifted: LiftedMessages, direct: Option<&mut DirectSender<'_>>) -> Result<()> {
+        let batch = lifted.batch.clone();
+        let mut origin = MessageOrigin::Broker;
+        if let Some(direct) = direct {
+            let sent;
+            (lifted, sent) = direct.send(lifted, || self.lift(&batch)).await?;
+            origin = MessageOrigin::Stream(sent);
+        }
+        let mut backoff = Backoff::default();
+        while let Err(error) = self.inputs.ingest.commit_messages(lifted, origin.clone()).await {
+            if error.kind != ErrorKind::Unavailable {
+                return Err(error);
+            }
+            self.request.progress.set_down(&error);
+            backoff.wait().await;
+            lifted = self.lift(&batch).await?;
         }
         Ok(())
     }

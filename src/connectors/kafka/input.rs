@@ -22,7 +22,7 @@ use super::cluster::partition_name;
 use super::handle::{Network, Settings, describe};
 use crate::broker::connections::{Input, MAX_BATCH_BYTES, MAX_BATCH_MESSAGES, ReadRequest, Received};
 use crate::connectors::session::CONNECT_TIMEOUT;
-use crate::model::{Error, InputMessage, MessagePosition, Result, ResumePosition};
+use crate::model::{Error, InputMessage, MessagePosition, Result, ResumePosition, TOMBSTONE_HEADER};
 
 const PROPERTIES: [(&str, &str); 13] = [
     ("enable.auto.offset.store", "false"),
@@ -197,11 +197,13 @@ impl Reading {
             .into_iter()
             .flat_map(|headers| (0..headers.count()).filter_map(|index| headers.try_get(index)));
         let text = |value: Option<&[u8]>| String::from_utf8_lossy(value.unwrap_or_default()).into_owned();
+        let is_null = message.payload().is_none();
+        let tombstone = (message.payload_len() == 0).then(|| (TOMBSTONE_HEADER.to_owned(), is_null.to_string()));
         self.bytes += message.payload_len();
         self.messages.push(InputMessage {
             topic: topic.to_owned(),
             key: message.key().map(Bytes::copy_from_slice),
-            headers: headers.map(|header| (header.key.to_owned(), text(header.value))).collect(),
+            headers: headers.map(|header| (header.key.to_owned(), text(header.value))).chain(tombstone).collect(),
             payload: Bytes::copy_from_slice(message.payload().unwrap_or_default()),
             position: Some(MessagePosition { partition: Arc::clone(&assigned.name), offset, is_rewound }),
         });
@@ -270,12 +272,12 @@ impl KafkaInput {
         };
         std::thread::Builder::new().name("kafka-input".to_owned()).spawn(read).map_err(Error::unavailable)?;
         let mut input = Self { batches, ended };
-        input.next().await.map(|_empty| input)
+        input.next(MAX_BATCH_MESSAGES).await.map(|_empty| input)
     }
 }
 
 impl Input for KafkaInput {
-    fn next(&mut self) -> BoxFuture<'_, Result<Received>> {
+    fn next(&mut self, _: usize) -> BoxFuture<'_, Result<Received>> {
         Box::pin(async {
             self.batches.recv().await.unwrap_or_else(|| Err(Error::internal("the thread that reads Kafka has ended")))
         })

@@ -3,8 +3,10 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use rumqttc::{Publish, QoS, RetainForwardRule, SubscribeFilterInput, SubscribeReasonCode};
+use tokio::task::unconstrained;
 
 use super::session::{Dialer, Session};
 use crate::broker::connections::{Input, MAX_BATCH_BYTES, MAX_BATCH_MESSAGES, ReadRequest, Received};
@@ -36,11 +38,23 @@ impl MqttInput {
                     "the broker does not let the connection subscribe to the topic at QoS 1",
                 ));
             }
+            Ok(Err(_)) => return Err(session.failure.wait().await),
             Err(_) if !session.received.is_empty() => {}
-            _ => return Err(Error::unavailable("the broker did not answer the subscription")),
+            Err(_) => return Err(Error::unavailable("the broker did not answer the subscription")),
         }
         request.progress.set_lag(session.received.len());
         Ok(Self { session, request, under_way: Arc::default() })
+    }
+
+    /// The next message that has arrived. Once the session has failed, those that the broker will send again are left
+    /// out, as they could not be acknowledged.
+    async fn receive(&mut self) -> Option<Publish> {
+        loop {
+            let (publish, _permit) = self.session.received.recv().await?;
+            if publish.qos == QoS::AtMostOnce || !self.session.received.is_closed() {
+                return Some(publish);
+            }
+        }
     }
 
     fn message(&self, Publish { topic, payload, properties, .. }: Publish) -> InputMessage {
@@ -58,19 +72,19 @@ impl MqttInput {
 }
 
 impl Input for MqttInput {
-    fn next(&mut self) -> BoxFuture<'_, Result<Received>> {
-        Box::pin(async {
-            let Some(first) = self.session.received.recv().await else { return Err(self.session.failure.wait().await) };
+    fn next(&mut self, max_messages: usize) -> BoxFuture<'_, Result<Received>> {
+        Box::pin(async move {
+            let Some(first) = self.receive().await else { return Err(self.session.failure.wait().await) };
             let mut next = Some(first);
             let mut messages = Vec::new();
             let mut acks = Vec::new();
             let mut bytes = 0;
-            while let Some((publish, _permit)) = next.take() {
+            while let Some(publish) = next.take() {
                 bytes += publish.payload.len();
                 acks.extend(self.session.client.prepare_ack(&publish));
                 messages.push(self.message(publish));
-                if messages.len() < MAX_BATCH_MESSAGES && bytes < MAX_BATCH_BYTES {
-                    next = self.session.received.try_recv().ok();
+                if messages.len() < max_messages.min(MAX_BATCH_MESSAGES) && bytes < MAX_BATCH_BYTES {
+                    next = unconstrained(self.receive()).now_or_never().flatten();
                 }
             }
             let count = messages.len();

@@ -78,6 +78,7 @@ impl Client for MqttClient {
         Box::pin(self.session.failure.wait())
     }
 
+    #[expect(clippy::async_yields_async, reason = "the caller waits for the answer later")]
     fn publish<'a>(&'a self, route: &'a BrokerRoute, message: &'a Message) -> BoxFuture<'a, Acknowledgement> {
         Box::pin(async move {
             let mut user_properties = message.headers.clone();

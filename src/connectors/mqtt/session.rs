@@ -112,7 +112,7 @@ impl Dialer {
             let stream = TcpStream::connect(address).await?;
             stream.set_nodelay(true).map(|()| stream)
         });
-        options.set_keep_alive(KEEP_ALIVE_SECONDS).set_unlimited_incoming_packet_size();
+        options.set_keep_alive(KEEP_ALIVE_SECONDS);
         if let Some(config) = &self.tls {
             options.set_transport(Transport::tls_with_config(TlsConfiguration::Rustls(Arc::clone(config))));
         }
@@ -166,7 +166,9 @@ async fn drive(mut events: EventLoop, received: &mpsc::UnboundedSender<(Publish,
 }
 
 impl Session {
-    async fn open(options: MqttOptions) -> Result<Self> {
+    async fn open(mut options: MqttOptions) -> Result<Self> {
+        // A message over the limit would end the session each time that it is sent. Other options reset the limit.
+        options.set_unlimited_incoming_packet_size();
         // What waits to be sent is bounded by the senders' windows, and by the messages that are not acknowledged.
         let (client, mut events) = AsyncClient::builder(options).unbounded().try_build().map_err(Error::invalid)?;
         let limits = loop {

@@ -207,7 +207,7 @@ impl NatsInput {
 }
 
 impl Input for NatsInput {
-    fn next(&mut self) -> BoxFuture<'_, Result<Received>> {
+    fn next(&mut self, _: usize) -> BoxFuture<'_, Result<Received>> {
         Box::pin(self.receive())
     }
 

@@ -138,6 +138,7 @@ impl Client for NatsClient {
         Box::pin(self.failure.wait())
     }
 
+    #[expect(clippy::async_yields_async, reason = "the caller waits for the answer later")]
     fn publish<'a>(&'a self, route: &'a BrokerRoute, message: &'a Message) -> BoxFuture<'a, Acknowledgement> {
         Box::pin(async move {
             let mut headers = HeaderMap::new();

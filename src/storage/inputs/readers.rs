@@ -58,7 +58,7 @@ impl Store {
         let sql = "UPDATE input_readers SET leased_until = (SELECT ms FROM clock) + $2
             WHERE holder = $1 AND leased_until > (SELECT ms FROM clock)";
         query(sql, values![holder, length]).execute(&mut transaction).await?;
-        Ok(transaction.commit().await?)
+        transaction.commit().await
     }
 
     /// Takes the lease on each source's shard that has a report, and gives up those that have none. Returns the shards

@@ -160,6 +160,7 @@ impl QueueEntry {
             subject: event.subject.clone(),
             topic: shown.topic.clone(),
             quality: sent.map(|event| event.quality.clone()).unwrap_or_default(),
+            message_attributes: event.attributes.clone(),
             change: self.change,
             time: event.time,
             queued: self.queued,

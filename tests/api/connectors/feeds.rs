@@ -67,24 +67,25 @@ fn an_error_or_an_error_page_removes_nothing() {
     let (gateway, feed) = (Gateway::posting("1h"), Feed::at("127.0.0.1"));
     let ann = gateway.user("ann");
     ann.subscribe("c", json!({})).ok();
-    feed.serve(200, &[AS_JSON], r#"[{"id": "a"}, {"id": "b"}]"#);
+    feed.serve(200, &[AS_JSON], r#"{"items": [{"id": "a"}, {"id": "b"}]}"#);
     let mut input = feed.input();
     input["snapshot"] = true.into();
-    ann.enter("data-sources/s", json!({"key": "id", "input": input}));
+    ann.enter("data-sources/s", json!({"key": "id", "records": "items", "input": input}));
     assert_eq!(next(&ann, 2, "/subject"), json!(["a", "b"]));
     for (status, body, words) in [
         (503, "[]", "the feed answered 503"),
         (200, "<!DOCTYPE html><p>Down for maintenance", "answered with a web page"),
-        (200, r#"{"error": "quota exceeded"}"#, "the feed's answer is refused"),
+        (200, r#"{"error": "quota exceeded"}"#, "finds nothing"),
         (200, "", "is empty"),
+        (200, "null", "finds nothing"),
     ] {
         feed.serve(status, &[AS_JSON], body);
         // A new version of the source is polled at once, which saves waiting for the backoff.
-        ann.enter("data-sources/s", json!({"key": "id", "input": input, "name": words}));
+        ann.enter("data-sources/s", json!({"key": "id", "records": "items", "input": input, "name": words}));
         input_fails(&ann, words);
     }
     assert!(ann.drain("c").is_empty());
-    feed.serve(200, &[AS_JSON], r#"[{"id": "a"}]"#);
+    feed.serve(200, &[AS_JSON], r#"{"items": [{"id": "a"}]}"#);
     let removal = ann.next("c");
     assert_eq!([&removal["change"], &removal["subject"]], ["removed", "b"]);
 }

@@ -7,7 +7,9 @@ for_each_bus!(
     a_message_goes_the_way_of_a_request,
     a_cloud_event_is_read_in_both_modes_with_its_label,
     a_rejected_message_is_labelled_and_can_be_replayed_after_a_fix,
-    an_input_starts_at_the_latest_and_a_quota_drops_nothing,
+    a_long_message_is_read_and_one_over_the_limit_is_rejected,
+    an_empty_message_is_a_tombstone_or_a_record_of_defaults,
+    an_input_starts_at_the_latest_and_a_quota_drops_and_repeats_nothing,
     notifications_go_out_in_both_formats_within_the_connections_claims,
     a_source_without_history_stores_only_what_a_queue_needs,
     a_connection_comes_back_with_what_waited_for_it,
@@ -95,7 +97,38 @@ fn a_rejected_message_is_labelled_and_can_be_replayed_after_a_fix<B: Bus>() {
     assert!(rejected(&ann, 0).is_empty());
 }
 
-fn an_input_starts_at_the_latest_and_a_quota_drops_nothing<B: Bus>() {
+fn a_long_message_is_read_and_one_over_the_limit_is_rejected<B: Bus>() {
+    let bus = B::start();
+    let gateway = Gateway::with(&["--allow-private", "127.0.0.1", "--max-request-bytes", "200000"]);
+    gateway.admin().enter("admin/connections/bus", json!({"url": bus.url(), "users": ["ann"]}));
+    let ann = gateway.user("ann");
+    ann.subscribe("c", json!({"select": ["length"]})).ok();
+    listen::<B>(&ann, json!({}));
+    for length in [300_000, 100_000] {
+        bus.send(&[Message::new("a", json!({"length": length, "text": "x".repeat(length)}))]);
+    }
+    assert_eq!(next(&ann, 1, "/data/length"), json!([100_000]));
+    assert!(rejected(&ann, 1)[0]["reason"].as_str().unwrap().contains("--max-request-bytes"));
+}
+
+fn an_empty_message_is_a_tombstone_or_a_record_of_defaults<B: Bus>() {
+    let bus = B::start();
+    let (gateway, ann) = connected(&bus);
+    gateway.admin().vocabulary("heat", "data", "syntax = 'proto3'; message Heat { int32 celsius = 1; }".into()).ok();
+    ann.subscribe("c", json!({})).ok();
+    listen::<B>(&ann, json!({"vocabulary": "heat"}));
+    bus.send(&[Message::new("a", "").with("value", "empty")]);
+    assert_eq!(next(&ann, 1, "/data"), json!([{"celsius": 0}]));
+
+    ann.enter("data-sources/s", json!({"key": ["site", "room"]}));
+    ann.report("s", json!({"site": "a", "room": 1}));
+    listen::<B>(&ann, json!({"key": ["site", "room"], "input": {"start": "latest"}}));
+    bus.send(&[Message::new("a", ""), Message::new(B::KEY_OF_TWO_PARTS, "")]);
+    assert_eq!(next(&ann, 2, "/change"), json!(["added", "removed"]));
+    assert!(rejected(&ann, 1)[0]["reason"].as_str().unwrap().contains("lacks the 2 parts"));
+}
+
+fn an_input_starts_at_the_latest_and_a_quota_drops_and_repeats_nothing<B: Bus>() {
     let bus = B::start();
     let (gateway, ann) = connected(&bus);
     gateway.admin().enter(
@@ -105,8 +138,11 @@ fn an_input_starts_at_the_latest_and_a_quota_drops_nothing<B: Bus>() {
     ann.subscribe("c", json!({})).ok();
     bus.send(&numbered(0..5));
     listen::<B>(&ann, json!({"input": {"start": "latest"}}));
-    bus.send(&numbered(5..45));
-    assert_eq!(next(&ann, 40, "/data/n"), Value::from_iter(5..45));
+    bus.send(&numbered(5..85));
+    assert_eq!(next(&ann, 1, "/data/n"), json!([5]));
+    // This has the input opened again.
+    gateway.admin().enter("admin/connections/bus", json!({"url": bus.url(), "users": ["ann", "bob"]}));
+    assert_eq!(next(&ann, 79, "/data/n"), Value::from_iter(6..85));
 }
 
 fn notifications_go_out_in_both_formats_within_the_connections_claims<B: Bus>() {

@@ -21,7 +21,7 @@ fn a_stream_that_is_made_anew_is_read_from_its_start_and_a_deleted_source_leaves
     assert_eq!(next(&ann, 2, "/data/n"), json!([1, 2]));
     runtime().block_on(bus.context.delete_stream("in")).unwrap();
     input_is(&ann, |it| it["state"] == "down");
-    bus.add_stream("in", "in.*", Config { retention: RetentionPolicy::WorkQueue, ..Config::default() });
+    bus.add_stream("in", "in.>", Config { retention: RetentionPolicy::WorkQueue, ..Config::default() });
     bus.send(&[Message::new("a", json!({"n": 3}))]);
     assert_eq!(next(&ann, 1, "/data/n"), json!([3]));
 
@@ -52,12 +52,13 @@ fn a_notification_that_comes_round_to_its_own_source_is_skipped() {
     let (_gateway, ann) = connected(&bus);
     ann.enter("consumers/back", json!({"endpoint": {"connection": "bus", "topic": "in.back"}}));
     ann.enter("subscriptions/back", json!({"consumers": ["back"]}));
-    ann.subscribe("c", json!({})).ok();
+    ann.subscribe("c", json!({"sources": ["s"]})).ok();
     listen::<Nats>(&ann, json!({}));
+    ann.enter("data-sources/echoes", json!({"input": {"connection": "bus", "topic": "in.back"}}));
     let length = || runtime().block_on(bus.context.get_stream("in")).unwrap().cached_info().state.messages;
     for n in 1..=2 {
         bus.send(&[Message::new("a", json!({"n": n}))]);
-        eventually("the echo", || (length() == 2 * n).then_some(()));
+        eventually("an echo from each source", || (length() == 3 * n).then_some(()));
     }
     input_is(&ann, |it| it["lag"] == 0);
     assert_eq!(ann.got("c", "/data/n"), json!([1, 2]));

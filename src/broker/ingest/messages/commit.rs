@@ -113,7 +113,20 @@ impl LiftedMessages {
             Some(_) => RecordKeys::OfSource { source: source.meta.key, snapshot: None },
             None => RecordKeys::None,
         };
-        for (_, item) in self.items {
+        let mut items = self.items.into_iter().map(|(_, item)| item).peekable();
+        // Adding many events at once costs less. The budgets of joined messages are held until they have all been added.
+        let is_plain =
+            |item: &Item| matches!(item, Item::Events(it) if !it.fan_out.is_deferred() && source.spec.key.is_none());
+        let mut budgets = Vec::new();
+        while let Some(mut item) = items.next() {
+            if is_plain(&item)
+                && let Item::Events(first) = &mut item
+            {
+                while let Some(Item::Events(next)) = items.next_if(is_plain) {
+                    first.events.extend(next.events);
+                    budgets.push(next.fan_out);
+                }
+            }
             match (item, origin) {
                 // Routing an event again would bring back what has been sent, so that is done here, and undone.
                 (Item::Events(Lifted { events, fan_out, .. }), MessageOrigin::Stream(is_sent)) => {

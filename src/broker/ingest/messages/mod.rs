@@ -13,13 +13,13 @@ use std::time::{Duration, Instant};
 use sha2::{Digest, Sha256};
 
 pub use self::commit::{AlreadySent, MessageOrigin};
-use self::reading::{MessageReader, header};
+use self::reading::{MessageReader, attributes_of, header};
 use super::lift::{Lifted, lift};
 use super::{Admitted, Ingest};
 use crate::broker::delivery::{ORIGIN_HEADER, origin_mark};
 use crate::broker::quotas::Rate;
 use crate::engine::routing::{RoutedEvent, Snapshot};
-use crate::model::{Error, ErrorKind, Id, InputMessage, Label, Limits, RejectedMessage, Result, now};
+use crate::model::{Attributes, Error, ErrorKind, Id, InputMessage, Label, Limits, RejectedMessage, Result, now};
 use crate::runtime::metrics::{Count, Metrics};
 
 /// Of a longer message that is rejected, only the start is kept.
@@ -69,6 +69,12 @@ pub struct LiftedMessages {
 impl MessageBatch {
     pub fn new(source: Id, reader: Option<Arc<str>>, messages: Vec<InputMessage>) -> Self {
         Self { source, reader, messages: messages.into(), salt: fastrand::u128(..), may_shrink: true }
+    }
+
+    /// The messages after the first `count`, if there are any.
+    pub fn after(&self, count: usize) -> Option<Self> {
+        let rest = self.messages.get(count..).filter(|rest| !rest.is_empty())?;
+        Some(Self::new(self.source.clone(), self.reader.clone(), rest.to_vec()))
     }
 
     fn id_seed(&self, index: usize) -> u128 {
@@ -128,19 +134,26 @@ impl LiftedMessages {
         let own_mark = batch.reader.as_deref().map(origin_mark);
         let mut bytes = 0;
         let mut end = None;
+        let mut attributes = Attributes::default();
         for (index, message) in batch.messages.iter().enumerate() {
             if batch.may_shrink && bytes > MAX_LIFTED_BYTES {
                 end = Some(index);
                 break;
             }
-            // A notification of this very source would go round for ever.
-            if own_mark.is_some() && header(message, ORIGIN_HEADER) == own_mark.as_deref() {
+            let before = index.checked_sub(1).map(|before| &batch.messages[before]);
+            if before
+                .is_none_or(|it| (&it.topic, &it.key, &it.headers) != (&message.topic, &message.key, &message.headers))
+            {
+                attributes = attributes_of(message);
+            }
+            // What this very source has led to would go round for ever.
+            if header(message, ORIGIN_HEADER).zip(own_mark.as_ref()).is_some_and(|(marks, own)| marks.contains(own)) {
                 continue;
             }
             let read = || match reader.is_tombstone(message) {
                 true => reader.removed_key(message).map(Item::Removal),
                 false => {
-                    let mut publication = reader.publication(message)?;
+                    let mut publication = reader.publication(message, attributes.clone())?;
                     publication.id_seed = source.spec.is_streaming.then(|| batch.id_seed(index));
                     lift(&publication, source, snapshot, None, limits).map(Item::Events)
                 }

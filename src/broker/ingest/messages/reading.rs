@@ -8,12 +8,14 @@ use serde_json::Value;
 use crate::broker::ingest::embedded_labels::embedded_labels;
 use crate::broker::ingest::parameters::Parameters;
 use crate::broker::ingest::publication::Publication;
-use crate::broker::ingest::record_keys::key_of;
+use crate::broker::ingest::record_keys::{join_key, key_of};
 use crate::engine::formats::records::{Record, cloud_events};
 use crate::engine::formats::{Format, text};
 use crate::engine::json;
 use crate::engine::routing::{Member, Snapshot};
-use crate::model::{Content, Entry, Error, InputMessage, Label, Limits, Marking, Result, Source};
+use crate::model::{
+    Attributes, Content, Entry, Error, InputMessage, Label, Limits, Marking, Result, Source, TOMBSTONE_HEADER,
+};
 
 const CONTENT_TYPE_HEADERS: [&str; 3] = ["content-type", "ce-datacontenttype", "ce_datacontenttype"];
 /// Producers give these to any payload, so the input's `media_type` counts for more.
@@ -33,6 +35,14 @@ pub(super) struct MessageReader<'a> {
 
 pub(super) fn header<'a>(message: &'a InputMessage, name: &str) -> Option<&'a str> {
     message.headers.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, value)| value.as_str())
+}
+
+/// What filters read with `attribute`.
+pub(super) fn attributes_of(message: &InputMessage) -> Attributes {
+    let topic = ("topic".to_owned(), message.topic.clone());
+    let key = message.key.iter().map(|key| ("key".to_owned(), String::from_utf8_lossy(key).into_owned()));
+    let headers = message.headers.iter().map(|(name, value)| (name.to_lowercase(), value.clone()));
+    [topic].into_iter().chain(key).chain(headers).collect()
 }
 
 /// The attributes of a CloudEvent in binary mode, and the labels of a message that is none.
@@ -69,13 +79,23 @@ impl MessageReader<'_> {
         Content::new(media_type, message.payload.clone())
     }
 
-    /// Whether the message removes a record. A CloudEvent may have no data, and is an event all the same.
+    /// Whether the message removes a record. Without a payload it may be an event all the same: a CloudEvent need have no
+    /// data, and Protobuf writes nothing for a message of only defaults.
     pub fn is_tombstone(&self, message: &InputMessage) -> bool {
-        let is_cloud_event = || ["ce_id", "ce-id", "specversion"].iter().any(|name| header(message, name).is_some());
-        message.payload.is_empty() && (self.source.spec.key.is_some() || !is_cloud_event())
+        if !message.payload.is_empty() {
+            return false;
+        }
+        let is_keyed = self.source.spec.key.is_some();
+        let is_cloud_event = ["ce_id", "ce-id", "specversion"].iter().any(|name| header(message, name).is_some());
+        match header(message, TOMBSTONE_HEADER) {
+            _ if is_cloud_event && !is_keyed => false,
+            Some(stated) => stated == "true",
+            None => is_keyed || !text::essence(&self.content(message).media_type).contains("protobuf"),
+        }
     }
 
-    /// The key of the record that a tombstone removes. A message's key is that key, or a JSON object with its fields.
+    /// The key of the record that a tombstone removes. A message's key is that key, a JSON object with its fields, or
+    /// one level of a topic for each of them.
     pub fn removed_key(&self, message: &InputMessage) -> Result<String> {
         let Some(fields) = &self.source.spec.plan.key else {
             return Err(Error::invalid("it is empty, and the source has no `key` by which it could remove a record"));
@@ -84,32 +104,43 @@ impl MessageReader<'_> {
             message.key.as_ref().ok_or_else(|| Error::invalid("it is empty, and has no key of a record to remove"))?;
         let text = std::str::from_utf8(key).ok().filter(|text| !text.contains('\0'));
         let text = text.ok_or_else(|| Error::invalid("it is empty, and its key is not text"))?;
+        let last_names: Vec<_> = fields.iter().map(|path| path[path.len() - 1..].to_vec()).collect();
         match json::parse(text, self.limits.nesting) {
             Ok(object @ Value::Object(_)) => {
                 // Kafka Connect may wrap a key with its schema, and a record's fields may lie deeper than a key's.
                 let object = object.get("schema").and(object.get("payload")).unwrap_or(&object);
-                let last_names: Vec<_> = fields.iter().map(|path| path[path.len() - 1..].to_vec()).collect();
                 key_of(object, fields).or_else(|_| key_of(object, &last_names))
             }
             Ok(Value::String(text)) => Ok(text),
-            _ => Ok(text.to_owned()),
+            _ if fields.len() == 1 => Ok(text.to_owned()),
+            _ => match self.levels(text) {
+                levels if levels.len() == fields.len() => Ok(join_key(&levels, fields)),
+                _ if text.contains(',') => Ok(text.to_owned()),
+                _ => Err(Error::invalid(format!(
+                    "it is empty, and its key lacks the {} parts of the source's",
+                    fields.len()
+                ))),
+            },
         }
     }
 
-    pub fn publication(&self, message: &InputMessage) -> Result<Publication> {
+    fn levels(&self, key: &str) -> Vec<String> {
+        let connection = self.source.spec.input_topic().and_then(|it| self.snapshot.connections.get(&it.connection));
+        let separator = connection.and_then(|it| it.spec.url.protocol.separator());
+        key.split(|c| Some(c) == separator).map(str::to_owned).collect()
+    }
+
+    pub fn publication(&self, message: &InputMessage, attributes: Attributes) -> Result<Publication> {
         if message.payload.len() > self.limits.request_bytes {
             let max = self.limits.request_bytes;
             return Err(Error::over_limit(format!("it has more than {max} bytes (--max-request-bytes)")));
         }
         let (cloud_event, labels) = read_headers(message)?;
-        let topic = ("topic".to_owned(), message.topic.clone());
-        let key = message.key.iter().map(|key| ("key".to_owned(), String::from_utf8_lossy(key).into_owned()));
-        let headers = message.headers.iter().map(|(name, value)| (name.to_lowercase(), value.clone()));
         Ok(Publication {
             content: self.content(message),
             cloud_event,
             parameters: Parameters { labels, ..Parameters::default() },
-            attributes: [topic].into_iter().chain(key).chain(headers).collect(),
+            attributes,
             ..Publication::default()
         })
     }

@@ -93,7 +93,11 @@ pub fn read_at_path(
     let text = || text::decode(content);
     let place = |number| format!("record {number} of `{}`", excerpt(&path.join("."), 200));
     let wrappers = match format {
-        Format::Json | Format::GeoJson => flatten_lists(json::parse_without_duplicates(&text()?, limits.nesting)?),
+        Format::Json | Format::GeoJson => match json::parse_without_duplicates(&text()?, limits.nesting)? {
+            // Only an empty list stands for no records. `null` is a document in which the path finds nothing.
+            Value::Array(documents) if documents.is_empty() => documents,
+            document => Some(flatten_lists(document)).filter(|all| !all.is_empty()).unwrap_or(vec![Value::Null]),
+        },
         Format::JsonLines => {
             super::read_json_lines(&text()?, limits)?.into_iter().map(|row| row.fields.into()).collect()
         }

@@ -60,8 +60,9 @@ impl HistoryMatcher {
         let snapshot = &*self.snapshot;
         let event = &routed.event;
         // Of a source without history, the log has only the events that some queue has needed.
+        let has_history = event.lineage.is_some() || !snapshot.is_streaming(&event.source);
         let is_for_it = !event.audience.is_direct()
-            && !(event.lineage.is_none() && snapshot.is_streaming(&event.source))
+            && has_history
             && snapshot.access.entry_reader(&self.subscription.meta).passes(&event.label);
         if !is_for_it {
             return true;
@@ -124,6 +125,7 @@ impl HistoryMatcher {
             subject: event.subject,
             topic: event.topic,
             quality: event.quality,
+            message_attributes: event.attributes,
             change: None,
             time: event.time,
             queued: event.received,

@@ -43,6 +43,7 @@ impl Kafka {
 impl Bus for Kafka {
     const INPUT: &str = "in";
     const ATTRIBUTE_PREFIX: &str = "ce_";
+    const KEY_OF_TWO_PARTS: &str = r#"{"room": 1, "site": "a"}"#;
     const HAS_POSITIONS: bool = true;
 
     fn start() -> Self {
@@ -77,7 +78,8 @@ impl Bus for Kafka {
             let add =
                 |all: OwnedHeaders, (key, value): &(String, String)| all.insert(Header { key, value: Some(value) });
             let mut record = BaseRecord::to("in").key(key).headers(headers.iter().fold(OwnedHeaders::new(), add));
-            record.payload = Some(payload).filter(|payload| !payload.is_empty());
+            // An empty payload is null, unless the message has a header.
+            record.payload = Some(payload).filter(|payload| !payload.is_empty() || !headers.is_empty());
             self.producer.send(record).map_err(|(error, _)| error).unwrap();
         }
         self.producer.flush(Duration::from_secs(60)).unwrap();

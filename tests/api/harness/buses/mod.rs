@@ -46,6 +46,8 @@ pub trait Bus {
     const INPUT: &str;
     /// What the binding of CloudEvents puts before an attribute's name.
     const ATTRIBUTE_PREFIX: &str;
+    /// The key of a message about the record whose key has the parts `a` and `1`.
+    const KEY_OF_TWO_PARTS: &str;
     /// Whether it numbers its messages, so that each is read exactly once.
     const HAS_POSITIONS: bool;
 

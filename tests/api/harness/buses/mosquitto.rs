@@ -58,8 +58,9 @@ fn client(program: &str, port: u16) -> Command {
 }
 
 impl Bus for Mosquitto {
-    const INPUT: &str = "in/+";
+    const INPUT: &str = "in/#";
     const ATTRIBUTE_PREFIX: &str = "";
+    const KEY_OF_TWO_PARTS: &str = "a/1";
     const HAS_POSITIONS: bool = false;
 
     fn start() -> Self {

@@ -32,7 +32,7 @@ impl Nats {
         });
         let context = connect(server.port, &options);
         let nats = Self { server, options: Box::new(options), context, output: RefCell::default() };
-        nats.add_stream("in", "in.*", stream::Config::default());
+        nats.add_stream("in", "in.>", stream::Config::default());
         nats.add_stream("out", "out", stream::Config::default());
         nats
     }
@@ -44,8 +44,9 @@ impl Nats {
 }
 
 impl Bus for Nats {
-    const INPUT: &str = "in.*";
+    const INPUT: &str = "in.>";
     const ATTRIBUTE_PREFIX: &str = "ce-";
+    const KEY_OF_TWO_PARTS: &str = "a.1";
     const HAS_POSITIONS: bool = true;
 
     fn start() -> Self {
