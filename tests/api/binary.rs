@@ -52,6 +52,7 @@ fn what_is_not_protobuf_of_the_schema_is_refused_with_the_cause() {
     let user = reading(&gateway, protobuf(), "count > 0");
     user.publish("s", PROTOBUF, &READING[..8]).refused(400, "not a Protobuf `Reading`");
     user.publish("s", PROTOBUF, [FRAME, b"\x02\x02", READING].concat()).refused(422, "it is a `Batch`");
+    user.publish("s", "application/octet-stream", "").refused(400, "has no body");
     user.source("plain");
     user.publish("plain", PROTOBUF, READING).is(202);
     let admin = gateway.admin();

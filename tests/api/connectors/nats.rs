@@ -52,8 +52,8 @@ fn a_notification_that_comes_round_to_its_own_source_is_skipped() {
     let (_gateway, ann) = connected(&bus);
     ann.enter("consumers/back", json!({"endpoint": {"connection": "bus", "topic": "in.back"}}));
     ann.enter("subscriptions/back", json!({"consumers": ["back"]}));
-    ann.subscribe("c", json!({"sources": ["s"]})).ok();
     listen::<Nats>(&ann, json!({}));
+    ann.subscribe("c", json!({"sources": ["s"]})).ok();
     ann.enter("data-sources/echoes", json!({"input": {"connection": "bus", "topic": "in.back"}}));
     let length = || runtime().block_on(bus.context.get_stream("in")).unwrap().cached_info().state.messages;
     for n in 1..=2 {

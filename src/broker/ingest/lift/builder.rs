@@ -62,8 +62,10 @@ impl EventBuilder<'_> {
     pub fn read(&mut self, payload: &EventPayload, validate: &RecordValidator<'_>) -> Result<()> {
         let mut content = &payload.content;
         let mut format = Format::of(&content.media_type)?;
-        if content.bytes.is_empty() {
-            return Err(Error::unreadable("the request has no body; send the event as the body"));
+        let no_body = || Error::unreadable("the request has no body; send the event as the body");
+        // Protobuf writes nothing for a message of only defaults. As a snapshot, that could be a failed download.
+        if content.bytes.is_empty() && (self.publication.is_snapshot || !content.media_type.contains("protobuf")) {
+            return Err(no_body());
         }
         let plan = &self.source.spec.plan;
         let decoded;
@@ -74,6 +76,9 @@ impl EventBuilder<'_> {
             decoded = json;
             content = &decoded;
             format = Format::Json;
+        }
+        if content.bytes.is_empty() {
+            return Err(no_body());
         }
         let needs_tree = self.vocabulary.is_some() || plan.records.is_some() || plan.key.is_some();
         let scanned = if needs_tree { None } else { records::scan_body(content, format, self.limits) };

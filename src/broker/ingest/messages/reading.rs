@@ -79,19 +79,10 @@ impl MessageReader<'_> {
         Content::new(media_type, message.payload.clone())
     }
 
-    /// Whether the message removes a record. Without a payload it may be an event all the same: a CloudEvent need have no
-    /// data, and Protobuf writes nothing for a message of only defaults.
+    /// Whether the message removes a record. Protobuf also writes nothing for a message of only defaults.
     pub fn is_tombstone(&self, message: &InputMessage) -> bool {
-        if !message.payload.is_empty() {
-            return false;
-        }
-        let is_keyed = self.source.spec.key.is_some();
-        let is_cloud_event = ["ce_id", "ce-id", "specversion"].iter().any(|name| header(message, name).is_some());
-        match header(message, TOMBSTONE_HEADER) {
-            _ if is_cloud_event && !is_keyed => false,
-            Some(stated) => stated == "true",
-            None => is_keyed || !text::essence(&self.content(message).media_type).contains("protobuf"),
-        }
+        let is_so = || self.source.spec.key.is_some() || !self.content(message).media_type.contains("protobuf");
+        message.payload.is_empty() && header(message, TOMBSTONE_HEADER).map_or_else(is_so, |stated| stated == "true")
     }
 
     /// The key of the record that a tombstone removes. A message's key is that key, a JSON object with its fields, or
