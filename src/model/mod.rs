@@ -46,7 +46,9 @@ mod vocabulary;
 pub use audit::AuditRecord;
 pub use broker_url::{BrokerUrl, Server};
 pub use claims::{Claims, LastCall, Password, PrincipalRecord, Quota, StoredClaims};
-pub use connection::{Connection, ConnectionUser, Credentials, SaslMechanism};
+#[cfg(feature = "kafka")]
+pub use connection::SaslMechanism;
+pub use connection::{Connection, ConnectionUser, Credentials};
 pub use consumer::{Consumer, Endpoint, EndpointFormat, Originals};
 pub use csv::{CsvOptions, DateOrder, DecimalMark, Delimiter};
 pub use declaration::{Advertisement, Declaration, DeclarationBody, DeclarationSet, Interest, Presence, is_default};

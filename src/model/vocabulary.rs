@@ -78,7 +78,7 @@ impl Language {
             Some(text) if !text.starts_with('<') && text.contains("message ") => Self::Protobuf,
             Some(_) => Self::Xsd,
             None if schema["type"] == "record" => Self::Avro,
-            None => match files.next().filter(|_| schema.is_null()) {
+            None => match files.next().filter(|_| schema.is_null()).map(|name| name.to_lowercase()) {
                 Some(name) if name.ends_with(".proto") => Self::Protobuf,
                 Some(name) if name.ends_with(".avsc") => Self::Avro,
                 _ => Self::JsonSchema,

@@ -76,7 +76,7 @@ fn avro() -> Value {
         {"name": "place", "type": ["null", "geo.Place"]},
         {"name": "at", "type": {"type": "long", "logicalType": "timestamp-millis"}},
     ]});
-    json!({"kind": "data", "language": "avro", "files": {"a.avsc": reading.to_string(), "b.avsc": place.to_string()}})
+    json!({"kind": "data", "files": {"A.AVSC": reading.to_string(), "b.avsc": place.to_string()}})
 }
 
 #[test]

@@ -59,6 +59,7 @@ pub trait Client: Send + Sync {
 #[derive(Clone)]
 pub enum Shards {
     /// Every gateway reads, and the broker divides the partitions among them.
+    #[cfg_attr(not(feature = "kafka"), expect(dead_code, reason = "only Kafka does"))]
     ByBroker,
     /// Each of these is read by one gateway at a time.
     Exclusive(Vec<String>),

@@ -120,6 +120,7 @@ pub struct BrokerRoute {
     pub topic: String,
     pub key: Option<Bytes>,
     /// Whether it only says that the record with this key is gone.
+    #[cfg_attr(not(feature = "kafka"), expect(dead_code, reason = "only Kafka has tombstones"))]
     pub is_tombstone: bool,
 }
 
