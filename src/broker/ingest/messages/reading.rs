@@ -95,11 +95,11 @@ impl MessageReader<'_> {
             message.key.as_ref().ok_or_else(|| Error::invalid("it is empty, and has no key of a record to remove"))?;
         let text = std::str::from_utf8(key).ok().filter(|text| !text.contains('\0'));
         let text = text.ok_or_else(|| Error::invalid("it is empty, and its key is not text"))?;
-        let last_names: Vec<_> = fields.iter().map(|path| path[path.len() - 1..].to_vec()).collect();
         match json::parse(text, self.limits.nesting) {
             Ok(object @ Value::Object(_)) => {
                 // Kafka Connect may wrap a key with its schema, and a record's fields may lie deeper than a key's.
                 let object = object.get("schema").and(object.get("payload")).unwrap_or(&object);
+                let last_names: Vec<_> = fields.iter().map(|path| path[path.len() - 1..].to_vec()).collect();
                 key_of(object, fields).or_else(|_| key_of(object, &last_names))
             }
             Ok(Value::String(text)) => Ok(text),

@@ -96,7 +96,10 @@ pub fn read_at_path(
         Format::Json | Format::GeoJson => match json::parse_without_duplicates(&text()?, limits.nesting)? {
             // Only an empty list stands for no records. `null` is a document in which the path finds nothing.
             Value::Array(documents) if documents.is_empty() => documents,
-            document => Some(flatten_lists(document)).filter(|all| !all.is_empty()).unwrap_or(vec![Value::Null]),
+            document => {
+                let documents = flatten_lists(document);
+                if documents.is_empty() { vec![Value::Null] } else { documents }
+            }
         },
         Format::JsonLines => {
             super::read_json_lines(&text()?, limits)?.into_iter().map(|row| row.fields.into()).collect()
