@@ -14,6 +14,6 @@ ENV INFOD_LISTEN=0.0.0.0:8080 INFOD_METRICS_LISTEN=127.0.0.1:9090 INFOD_DATA_DIR
 VOLUME /data
 EXPOSE 8080
 # On the metrics port, which has no TLS whatever the other has.
-HEALTHCHECK --interval=5s --start-period=60s CMD ["curl", "--fail", "--silent", "http://127.0.0.1:9090/readyz"]
+HEALTHCHECK --interval=5s --start-period=60s CMD ["curl", "--fail", "--silent", "--noproxy", "*", "http://127.0.0.1:9090/readyz"]
 ENTRYPOINT ["infod"]
 CMD ["serve"]

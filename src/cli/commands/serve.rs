@@ -33,8 +33,12 @@ impl Serve {
             Some(_) => "--jwt-secret KEY".to_owned(),
             None => format!("--data-dir {}", shell_quote(&options.identity.data_dir.to_string_lossy())),
         };
-        let gateway = Gateway::open(options).await?;
-        let stop = stop_signal().map_err(Error::internal)?;
+        // The first process of a container ignores the signals that it does not catch, so they are caught from the start.
+        let mut stop = std::pin::pin!(stop_signal().map_err(Error::internal)?);
+        let gateway = tokio::select! {
+            () = &mut stop => return Ok(()),
+            opened = tokio::spawn(Gateway::open(options)) => opened.map_err(Error::internal)??,
+        };
         let program = std::env::args_os().next().map_or("infod".into(), |path| shell_quote(&path.to_string_lossy()));
         let _ = writeln!(
             io::stdout(),
