@@ -124,11 +124,52 @@ pub fn syntax_error(error: &serde_json::Error) -> Error {
     Error::unreadable(format!("line {line}, column {column}: not valid JSON: {}", message_without_position(error)))
 }
 
-/// The parser's message without the " at line 1 column 2" that it ends with. `serde_json` has no accessor for that
-/// part.
+/// What is wrong with some JSON, without the position and in JSON's terms. `serde_json` gives only a message, which ends
+/// with " at line 1 column 2" and names Rust's types.
 pub fn message_without_position(error: &serde_json::Error) -> String {
     let message = error.to_string();
-    message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause).to_owned()
+    let message = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
+    let mismatch = message.strip_prefix("invalid type: ").or_else(|| message.strip_prefix("invalid value: "));
+    if let Some((found, expected)) = mismatch.and_then(|rest| rest.rsplit_once(", expected ")) {
+        return format!("give {}, and not {}", in_json_terms(expected), in_json_terms(found));
+    }
+    match message {
+        _ if let Some(field) = message.strip_prefix("missing field ") => format!("the field {field} is missing"),
+        _ if let Some(field) = message.strip_prefix("duplicate field ") => format!("the field {field} stands twice"),
+        _ if let Some((_, count)) = message.split_once(", expected an array of length ") => {
+            format!("give a list of {count}")
+        }
+        _ if message.starts_with("control character") => {
+            "in a string, write a line break as \\n and a tab as \\t".into()
+        }
+        "invalid escape" => "in a string, write a backslash as \\\\".into(),
+        _ if message.starts_with("EOF while parsing") => "it ends too early; a bracket or a quote is not closed".into(),
+        "expected value" | "expected ident" => "a value is expected; text stands in \"double\" quotes".into(),
+        "key must be a string" => "a name is expected, in \"double\" quotes".into(),
+        "trailing comma" => "there is a comma before a closing bracket; take it out".into(),
+        "trailing characters" => "more follows the end of the value; several values need a list, or NDJSON".into(),
+        _ => message.to_owned(),
+    }
+}
+
+/// Translates serde's description of a type or of a value.
+fn in_json_terms(words: &str) -> String {
+    let (kind, value) = words.split_once(' ').unwrap_or((words, ""));
+    match (kind, value) {
+        ("u8" | "u16" | "u32" | "u64" | "usize", "") => "a whole number from 0 up that is not too large".into(),
+        ("i32" | "i64", "") => "a whole number".into(),
+        ("f32" | "f64" | "number", "") => "a number".into(),
+        ("a", _) if value.starts_with("nonzero") => "a whole number from 1 up".into(),
+        ("a", "boolean") => "`true` or `false`".into(),
+        ("a", "string") => "text".into(),
+        ("a", "sequence") | ("sequence", "") => "a list".into(),
+        ("a", "map") | ("map", "") | ("struct", _) => "an object".into(),
+        ("enum", _) | ("variant", "identifier") | ("string", "or map") => "one of its names, as text".into(),
+        ("string", text) => format!("the text {text}"),
+        ("integer" | "boolean", value) => value.into(),
+        ("floating", value) => value.trim_start_matches("point ").into(),
+        _ => words.into(),
+    }
 }
 
 /// Follows strings and brackets through JSON byte by byte, without parsing it.

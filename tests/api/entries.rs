@@ -161,7 +161,8 @@ fn a_list_does_not_pass_for_an_object() {
     let gateway = Gateway::start();
     for field in ["label", "endpoint", "delivery"] {
         let refusal = gateway.user("user").put("/v1/consumers/c", json!({field: []}));
-        refusal.refused(422, &format!("`{field}`: invalid type: sequence"));
+        refusal.refused(422, &format!("`{field}`: give "));
+        refusal.refused(422, "and not a list");
     }
 }
 

@@ -9,6 +9,7 @@ use std::sync::LazyLock;
 
 use hashbrown::HashMap;
 use quick_xml::Reader;
+use quick_xml::errors::IllFormedError;
 use quick_xml::events::Event;
 use quick_xml::events::attributes::Attribute;
 use regex::{Captures, Regex};
@@ -59,7 +60,7 @@ fn parse_with(text: &str, allow_dtd: bool) -> Result<roxmltree::Document<'_>> {
             return Error::unreadable("a DOCTYPE is not allowed here; take it out");
         }
         let roxmltree::TextPos { row, col } = error.pos();
-        let what = excerpt(&error.to_string(), 300);
+        let what = excerpt(&error.to_string().replace(&format!(" at {row}:{col}"), ""), 300);
         Error::unreadable(format!("line {row}, column {col}: the XML is not well formed: {what}"))
     })
 }
@@ -76,6 +77,14 @@ fn is_valid_attribute(attribute: &Attribute<'_>) -> bool {
     }
 }
 
+/// The reader's own message names only the kind of an error.
+fn cause(error: &quick_xml::Error) -> String {
+    match error {
+        quick_xml::Error::IllFormed(IllFormedError::UnclosedReference) => "write this `&` as `&amp;`".to_owned(),
+        _ => excerpt(&std::error::Error::source(error).unwrap_or(error).to_string(), 300),
+    }
+}
+
 fn check_structure(text: &str, nesting: usize) -> Result<()> {
     let mut reader = Reader::from_str(text);
     // For each open element, the number of namespaces that it and its ancestors declare.
@@ -85,7 +94,7 @@ fn check_structure(text: &str, nesting: usize) -> Result<()> {
         Error::unreadable(format!("{}: the XML is not well formed: {what}", line_and_column(text, offset as usize)))
     };
     loop {
-        match &reader.read_event().map_err(|error| malformed(reader.error_position(), &error))? {
+        match &reader.read_event().map_err(|error| malformed(reader.error_position(), &cause(&error)))? {
             Event::Start(_) | Event::Empty(_) if open.len() == nesting => {
                 return Err(too_deep(text, reader.buffer_position() as usize, nesting));
             }

@@ -19,7 +19,7 @@ use xsd_schema::xpath::{XPathContext, XPathExpr, XPathMode};
 
 use self::metered::Metered;
 use crate::engine::formats::markup::encode_name;
-use crate::model::{Error, Limits, Result, excerpt};
+use crate::model::{Error, Limits, Result, excerpt, line_and_column};
 
 /// The parser and the evaluator recurse once for each level of an expression, so they get a stack of this size if the
 /// thread's own is running low.
@@ -80,10 +80,7 @@ impl XPath {
     fn compiled(&self) -> Result<Box<Compiled>> {
         let names = NameTable::new();
         let expression = XPathExpr::compile(&self.text, &self.context(&names)).map_err(|error| {
-            Error::invalid(format!(
-                "not valid XPath 1.0: {}",
-                excerpt(without_expected_tokens(&error.to_string()), 300)
-            ))
+            Error::invalid(format!("not valid XPath 1.0: {}", cause(&error.to_string(), &self.text)))
         })?;
         Ok(Box::new(Compiled { names, expression }))
     }
@@ -109,9 +106,17 @@ impl XPath {
     }
 }
 
-/// Cuts the list of expected tokens off the parser's message. They are those of XPath 2, and would mislead.
-fn without_expected_tokens(message: &str) -> &str {
-    message.split(", expected one of").next().unwrap_or_default()
+/// Rewords the crate's message about `text`. That starts with an error code, and gives the byte offset of a syntax error
+/// only in its words. The tokens that it says it expected are those of XPath 2, and would mislead.
+fn cause(message: &str, text: &str) -> String {
+    let offset = message.split_once(" error at position ").and_then(|(_, rest)| rest.split_once(':')?.0.parse().ok());
+    match offset.and_then(|offset| Some((offset, text.get(offset..)?.trim()))) {
+        Some((_, "")) => "it ends too early; a bracket or an operand is missing".to_owned(),
+        Some((offset, rest)) => {
+            format!("{}: `{}` is not expected here", line_and_column(text, offset), excerpt(rest, 20))
+        }
+        None => excerpt(message.split_once("] ").map_or(message, |(_, words)| words), 300),
+    }
 }
 
 #[cfg(test)]

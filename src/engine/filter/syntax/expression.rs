@@ -51,6 +51,7 @@ pub fn parse_expression<T>(
     }
     refuse_casts(&tokens)?;
     let tokens = prepare_expression(tokens, limits)?;
+    let is_statement = tokens.first().is_some_and(|first| is_word(first, "select") || is_word(first, "where"));
     let stack = (1 << 20) + tokens.len() * (4 << 10);
     stacker::maybe_grow(stack, stack, || {
         let mut parser = Parser::new(&FilterDialect)
@@ -65,12 +66,18 @@ pub fn parse_expression<T>(
         match parser.peek_token() {
             rest if rest.token == Token::EOF => lower(&expression, alias.map(|alias| alias.value)),
             rest => {
-                let found = excerpt(&rest.token.to_string(), 40);
+                let cure = match &rest.token {
+                    _ if is_statement => "give only the condition that would follow WHERE",
+                    _ if is_word(&rest, "when") => "a CASE needs WHEN, THEN and END",
+                    Token::RParen => "it closes no bracket",
+                    Token::RArrow => "write `>=`",
+                    _ => {
+                        "text stands in 'quotes', a name with spaces in \"double\" ones, and AND or OR between conditions"
+                    }
+                };
                 Err(error_at(
                     &rest,
-                    &format!(
-                        "`{found}` is not expected here; text stands in 'quotes', and a name with spaces in \"double\" ones"
-                    ),
+                    &format!("`{}` is not expected here; {cure}", excerpt(&rest.token.to_string(), 40)),
                 ))
             }
         }

@@ -196,11 +196,19 @@ fn check_nesting(tokens: &Tokens, limits: &Limits) -> Result<()> {
 
 /// Rewords an error of sqlparser's tokenizer or parser. The parser gives the position only inside its message.
 pub fn syntax_error(message: &str) -> Error {
-    let reworded = |what: &str| {
-        excerpt(what, 200)
+    let reworded = |what: &str| match what {
+        _ if what.starts_with("No infix parser") => {
+            "filters have no such operator; conditions are joined with AND, OR and NOT".to_owned()
+        }
+        _ if what.contains("FROM after IS") => "IS is followed by NULL, NOT NULL, TRUE or FALSE".to_owned(),
+        _ if what.starts_with("Unterminated") || what.contains("close delimiter") => {
+            "the quote that starts here is not closed".to_owned()
+        }
+        _ => excerpt(what, 200)
             .replace("Expected: ", "expected ")
+            .replace("expected identifier", "expected a name")
             .replace("found: EOF", "but it ends")
-            .replace("found: ", "found ")
+            .replace("found: ", "found "),
     };
     Error::invalid(match message.rsplit_once(" at Line: ") {
         Some((what, place)) => format!("line {}: {}", place.replace(", Column:", ", column"), reworded(what)),
