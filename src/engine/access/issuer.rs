@@ -73,6 +73,14 @@ enum OneOrMore {
     More(Vec<String>),
 }
 
+fn or_default<'a>(paths: &'a Option<OneOrMore>, default: &'a str) -> Vec<&'a str> {
+    match paths {
+        None => vec![default],
+        Some(OneOrMore::One(path)) => vec![path],
+        Some(OneOrMore::More(paths)) => paths.iter().map(String::as_str).collect(),
+    }
+}
+
 /// Follows a dotted path. A name on the way may itself have dots, as URLs and Keycloak's client ids do.
 fn claim_at<'a>(value: &'a Value, path: &str) -> Option<&'a Value> {
     let nested = || path.match_indices('.').find_map(|(dot, _)| claim_at(value.get(&path[..dot])?, &path[dot + 1..]));
@@ -143,7 +151,29 @@ impl Issuer {
         let subject = claim_at(&all, path).and_then(Value::as_str).filter(|subject| !subject.is_empty());
         let name = subject.and_then(|subject| format!("{}:{subject}", self.name).parse().ok());
         let name = name.ok_or_else(|| token_error(format_args!("lacks a name as its `{path}`")))?;
+        self.refuse_overflow(&all)?;
         Ok(Principal::new(name, self.granted(&all, policy), expires))
+    }
+
+    /// Refuses a token that lacks a claim only because it was too long. Entra then says where to fetch it instead.
+    fn refuse_overflow(&self, all: &Value) -> Result<()> {
+        let Paths { roles, clearance, affiliations, compartments, .. } = &self.claims;
+        let read = [
+            (roles, "roles"),
+            (clearance, "clearance"),
+            (affiliations, "affiliations"),
+            (compartments, "compartments"),
+        ];
+        let has_overflowed = |path: &&str| {
+            all.get(path).is_none()
+                && (all["_claim_names"].get(path).is_some() || (*path == "groups" && all["hasgroups"] == true))
+        };
+        match read.into_iter().flat_map(|(paths, default)| or_default(paths, default)).find(has_overflowed) {
+            Some(path) => Err(token_error(format_args!(
+                "lacks its `{path}`, which overflowed, as there are too many for a token; have the provider put in only the groups that are assigned to the application, or use app roles"
+            ))),
+            None => Ok(()),
+        }
     }
 
     /// The claims that a token states, capped by the issuer's ceiling.
@@ -171,16 +201,17 @@ impl Issuer {
     }
 
     /// The values of one claim, renamed and without duplicates. At each path, a token has a string or a list of
-    /// strings.
+    /// strings. OAuth's scopes are one string with spaces.
     fn values(&self, all: &Value, paths: &Option<OneOrMore>, default_path: &str) -> Vec<String> {
-        let paths = match paths {
-            None => vec![default_path],
-            Some(OneOrMore::One(path)) => vec![path.as_str()],
-            Some(OneOrMore::More(paths)) => paths.iter().map(String::as_str).collect(),
-        };
-        let found = paths.into_iter().filter_map(|path| claim_at(all, path));
-        let texts = found.flat_map(|value| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice));
-        let renamed = texts.filter_map(Value::as_str).map(|text| self.rename.get(text).map_or(text, String::as_str));
+        let texts = or_default(paths, default_path).into_iter().flat_map(|path| {
+            let is_scope = matches!(path.rsplit('.').next(), Some("scp" | "scope"));
+            let items = claim_at(all, path)
+                .into_iter()
+                .flat_map(|it| it.as_array().map_or(std::slice::from_ref(it), Vec::as_slice));
+            items.filter_map(Value::as_str).flat_map(move |text| text.split(move |c| is_scope && c == ' '))
+        });
+        let renamed =
+            texts.filter(|text| !text.is_empty()).map(|text| self.rename.get(text).map_or(text, String::as_str));
         renamed.collect::<indexmap::IndexSet<_>>().into_iter().map(str::to_owned).collect()
     }
 }

@@ -10,13 +10,13 @@ use serde_json::{Value, json};
 
 use super::token_kind::{WrongKind, wrong_kind};
 use super::{Policy, Principal};
-use crate::model::{Claims, Error, ErrorKind, Owner, Result, Timestamp, listing, now};
+use crate::model::{Claims, Error, ErrorKind, Owner, Result, Timestamp, excerpt, listing, now};
 
 /// Both the issuer and the audience of the gateway's own tokens.
 const NAME: &str = "infod";
 const MIN_SECRET_BYTES: usize = 32;
 /// The leeway on a token's `exp` and `nbf`, for clocks that differ between the machine that made it and this one.
-const LEEWAY_SECONDS: u64 = 5;
+const LEEWAY_SECONDS: f64 = 5.0;
 
 /// A 401 error, whose message is "the token" followed by `why`.
 pub(super) fn token_error(why: impl std::fmt::Display) -> Error {
@@ -39,6 +39,18 @@ pub struct UnverifiedToken {
 }
 
 impl UnverifiedToken {
+    /// Fails if the token names another issuer than the gateway. `known` are the identity providers, none of which it
+    /// names. They are not listed to a stranger, but one that differs only in its ending is pointed out.
+    pub fn require_own_issuer<'a>(&self, mut known: impl Iterator<Item = &'a str>) -> Result<()> {
+        let Some(issuer) = self.issuer.as_deref().filter(|issuer| *issuer != NAME) else { return Ok(()) };
+        let stem = |url: &str| url.trim_end_matches('/').trim_end_matches("/v2.0").to_lowercase();
+        let advice = match known.find(|url| stem(url) == stem(issuer)) {
+            Some(url) => format!("--issuers has `{url}`, and the two must be equal"),
+            None => "the operator can add it to --issuers".to_owned(),
+        };
+        Err(token_error(format_args!("has the unknown issuer `{}` as its `iss`; {advice}", excerpt(issuer, 200))))
+    }
+
     pub fn parse(token: &str) -> Option<Self> {
         let token = jsonwebtoken::dangerous::insecure_decode::<Value>(token).ok()?;
         let issuer = token.claims["iss"].as_str().map(str::to_owned);
@@ -49,11 +61,11 @@ impl UnverifiedToken {
 pub(super) fn validation(algorithm: Algorithm, issuer: &str, audience: &str) -> Validation {
     let mut validation = Validation::new(algorithm);
     // The library checks a claim only if it is there, unless it is required.
-    validation.set_required_spec_claims(&["exp", "iss", "aud"]);
+    validation.set_required_spec_claims(&["iss", "aud"]);
     validation.set_issuer(&[issuer]);
     validation.set_audience(&[audience]);
-    validation.validate_nbf = true;
-    validation.leeway = LEEWAY_SECONDS;
+    // The library cannot read a time with a fraction, so `verify_jwt` checks the times.
+    validation.validate_exp = false;
     validation
 }
 
@@ -77,8 +89,6 @@ pub(super) fn verify_jwt(
 ) -> Result<VerifiedToken> {
     let token = jsonwebtoken::decode::<Value>(token, key, validation).map_err(|error| {
         token_error(match error.kind() {
-            JwtErrorKind::ExpiredSignature => "has expired".to_owned(),
-            JwtErrorKind::ImmatureSignature => "is not valid yet (`nbf`)".to_owned(),
             JwtErrorKind::InvalidSignature => format!("is not signed with {key_owner} key"),
             JwtErrorKind::InvalidAlgorithm => format!("is not signed with the algorithm of {key_owner} key"),
             JwtErrorKind::InvalidIssuer => "does not have a known issuer as its `iss`".to_owned(),
@@ -88,8 +98,20 @@ pub(super) fn verify_jwt(
             _ => "is not a signed JWT".to_owned(),
         })
     })?;
+    let second = |claim: &str| {
+        let unreadable = || token_error(format_args!("has a claim `{claim}` that cannot be read"));
+        token.claims.get(claim).map(|value| value.as_f64().ok_or_else(unreadable)).transpose()
+    };
+    let present = now().as_second() as f64;
+    let expires = second("exp")?.ok_or_else(|| token_error("lacks the claim `exp`"))?;
+    if expires < present - LEEWAY_SECONDS {
+        return Err(token_error("has expired"));
+    }
+    if second("nbf")?.is_some_and(|start| start > present + LEEWAY_SECONDS) {
+        return Err(token_error("is not valid yet (`nbf`)"));
+    }
     refuse_wrong_kind(wrong_kind(token.header.typ.as_deref(), &token.claims))?;
-    let expires = token.claims["exp"].as_f64().and_then(|second| Timestamp::from_second(second as i64).ok());
+    let expires = Timestamp::from_second(expires as i64).ok();
     Ok(VerifiedToken { typ: token.header.typ, claims: token.claims, expires: expires.unwrap_or(Timestamp::MAX) })
 }
 
