@@ -41,8 +41,12 @@ impl Sink for TopicSink {
     fn validate(&self, endpoint: &Endpoint, options: &DeliveryOptions) -> Result<()> {
         let (field, problem) = match endpoint.format {
             EndpointFormat::Wsn => ("endpoint.format", "a connection takes `json` or `data`"),
-            _ if endpoint.soap.is_some() || endpoint.headers.is_some() => {
-                ("endpoint", "`soap` and `headers` are for a `url`")
+            _ if endpoint.soap.is_some()
+                || endpoint.headers.is_some()
+                || endpoint.oauth2.is_some()
+                || endpoint.handshake =>
+            {
+                ("endpoint", "`soap`, `headers`, `oauth2` and `handshake` are for a `url`")
             }
             _ if options.bundle.is_some() || options.gzip => ("delivery", "`bundle` and `gzip` are for a `url`"),
             _ if options.bypasses_queue() && (options.rate.is_some() || options.concurrency.is_some()) => {
@@ -74,6 +78,10 @@ impl Sink for TopicSink {
                 headers.extend(attributes.chain(of_data).map(escaped_header));
                 headers.push(("Nats-Msg-Id".to_owned(), draft.id.to_owned()));
             }
+        }
+        // In MQTT's binary mode, the attributes are these headers already.
+        if !(is_binary && connection.spec.url.protocol == Protocol::Mqtt) {
+            headers.extend(draft.trace_headers());
         }
         let input = notification.and_then(|it| snapshot.sources.get(&it.attributes.source)?.spec.input.as_ref());
         headers.extend(input.zip(notification).map(|(input, it)| origin_header(&input.reader, &it.message_attributes)));

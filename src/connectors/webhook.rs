@@ -12,7 +12,7 @@
 use futures_util::future::BoxFuture;
 
 use super::binding::{Encoded, escaped_header, ping, to_json};
-use super::http::{HttpTransport, signed_message, validate_headers};
+use super::http::{HttpTransport, sender_header, signed_message, validate_headers};
 use crate::broker::delivery::{Contents, Draft, Message, MessageContext, SendReport, Sink};
 use crate::engine::access::Cleared;
 use crate::model::{Content, DeliveryOptions, Endpoint, EndpointFormat, Error, QueuedNotification, Result};
@@ -46,6 +46,17 @@ impl Sink for WebhookSink {
         validate_headers(endpoint)
     }
 
+    fn ask_consent<'a>(
+        &'a self,
+        endpoint: &'a Endpoint,
+        options: &'a DeliveryOptions,
+        public_url: &'a str,
+    ) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async move {
+            if endpoint.handshake { self.http.shake_hands(endpoint, options, public_url).await } else { Ok(()) }
+        })
+    }
+
     fn encode_bundle_item(
         &self,
         context: MessageContext<'_>,
@@ -65,11 +76,13 @@ impl Sink for WebhookSink {
             Contents::Ping if consumer.options().bundle.is_some() => batch(&to_json(&ping(context, draft.id))?),
             _ => Encoded::new(context, endpoint, &draft)?,
         };
-        signed_message(consumer, draft.id, attributes.into_iter().map(escaped_header).collect(), content)
+        let mut headers = draft.trace_headers();
+        headers.extend(attributes.into_iter().map(escaped_header).chain(sender_header(endpoint, context.public_url)));
+        signed_message(consumer, draft.id, headers, content)
     }
 
     fn send<'a>(&'a self, endpoint: &'a Endpoint, message: &'a Message) -> BoxFuture<'a, SendReport> {
-        Box::pin(self.http.post(endpoint, message))
+        Box::pin(self.http.post(endpoint, message, |_| false))
     }
 }
 

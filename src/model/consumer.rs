@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{DeliveryOptions, Id, RetiredSecret, SoapOptions};
+use super::{DeliveryOptions, Id, OAuth2, RetiredSecret, SoapOptions};
 
 /// The holder of a queue. With an endpoint its notifications are sent there, and without one they are pulled.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -88,6 +88,11 @@ pub struct Endpoint {
     pub headers: Option<BTreeMap<String, String>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub soap: Option<SoapOptions>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub oauth2: Option<Box<OAuth2>>,
+    /// Ask the endpoint for its consent when the consumer is written, by the OPTIONS handshake of CloudEvents' webhooks.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub handshake: bool,
 }
 
 impl Endpoint {
@@ -117,7 +122,7 @@ impl Endpoint {
     /// The endpoint as an administrator may see it.
     pub fn without_credentials(self) -> Self {
         let soap = self.soap.map(|soap| SoapOptions { reference_parameters: None, ..soap });
-        Self { headers: None, soap, ..self }
+        Self { headers: None, soap, oauth2: self.oauth2.map(|it| it.without_secret().into()), ..self }
     }
 
     /// The parts of a request to this endpoint that may be secrets. They are redacted from its responses before those

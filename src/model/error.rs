@@ -128,6 +128,14 @@ impl Error {
             _ => self,
         }
     }
+
+    /// Replaces the detail's advice to use `?cascade=true`, for an operation that has no such option.
+    pub fn without_cascade(self, advice: &str) -> Self {
+        match self.detail.split_once("with ?cascade=true").filter(|_| self.code == Some(ErrorCode::NeedsCascade)) {
+            Some((cause, _)) => Self { detail: [cause, advice].concat(), code: None, ..self },
+            None => self,
+        }
+    }
 }
 
 /// The start of a user's text, short enough to quote in a message.

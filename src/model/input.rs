@@ -9,7 +9,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Id, Label, Period, Timestamp};
+use super::{Id, Label, OAuth2, Period, Timestamp};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -43,6 +43,8 @@ pub struct FeedInput {
     pub every: Period,
     pub snapshot: bool,
     pub headers: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub oauth2: Option<OAuth2>,
 }
 
 impl SourceInput {
@@ -118,26 +120,4 @@ pub struct RejectedMessage {
     pub time: Timestamp,
     pub reason: String,
     pub label: Label,
-}
-
-/// What a broker says of a message beside its payload, which filters read with `attribute`. Names are in lower case.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct Attributes(Option<Arc<[(String, String)]>>);
-
-impl Attributes {
-    pub fn is_empty(&self) -> bool {
-        self.0.is_none()
-    }
-
-    /// The first value of this name.
-    pub fn get(&self, name: &str) -> Option<&str> {
-        self.0.as_deref()?.iter().find(|(known, _)| known == name).map(|(_, value)| value.as_str())
-    }
-}
-
-impl FromIterator<(String, String)> for Attributes {
-    fn from_iter<I: IntoIterator<Item = (String, String)>>(pairs: I) -> Self {
-        Self(Some(pairs.into_iter().collect::<Arc<[_]>>()).filter(|pairs| !pairs.is_empty()))
-    }
 }

@@ -22,18 +22,21 @@ pub struct Marking {
     pub classification: Option<String>,
     /// The reader needs one of these affiliations. If this is a list of lists, they need one from each list.
     #[serde(skip_serializing_if = "Choices::is_empty")]
-    #[schema(value_type = ChoicesForm, inline)]
+    #[schema(value_type = ChoicesForm)]
     pub releasable_to: Choices,
     /// The reader needs all of these compartments.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub compartments: Vec<String>,
     /// The reader needs one of these roles. If this is a list of lists, they need one from each list.
     #[serde(skip_serializing_if = "Choices::is_empty")]
-    #[schema(value_type = ChoicesForm, inline)]
+    #[schema(value_type = ChoicesForm)]
     pub roles: Choices,
     /// The policy that a STANAG 4774 label names.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub policy: Option<String>,
+    /// That policy's object identifier, if the label states one. It is checked, and not kept.
+    #[serde(skip)]
+    pub policy_oid: Option<String>,
     /// The categories of a STANAG 4774 label. Their requirements are added to `releasable_to` and `compartments`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub categories: Vec<Category>,
@@ -71,6 +74,7 @@ pub struct Choices(pub Vec<Vec<String>>);
 
 #[derive(Deserialize, ToSchema)]
 #[serde(untagged, expecting = "a list of names is expected, or a list of such lists")]
+#[schema(as = Choices)]
 enum ChoicesForm {
     One(Vec<String>),
     Several(Vec<Vec<String>>),

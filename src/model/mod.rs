@@ -7,6 +7,7 @@
 //! They are values, with no I/O. Those that recur, such as labels and owners' names, are interned in process-wide
 //! tables under a short lock, so that a million subscriptions share one copy.
 
+mod attributes;
 mod audit;
 mod broker_url;
 mod claims;
@@ -18,6 +19,7 @@ mod declaration;
 mod delivery;
 mod derived;
 mod entry;
+mod entry_name;
 mod error;
 mod event;
 mod explanation;
@@ -31,6 +33,7 @@ mod label;
 mod limits;
 mod member;
 mod notification;
+mod oauth2;
 mod object;
 mod peer;
 mod protocol;
@@ -43,6 +46,7 @@ mod time;
 mod topic;
 mod vocabulary;
 
+pub use attributes::Attributes;
 pub use audit::AuditRecord;
 pub use broker_url::{BrokerUrl, Server};
 pub use claims::{Claims, LastCall, Password, PrincipalRecord, Quota, StoredClaims};
@@ -55,6 +59,7 @@ pub use declaration::{Advertisement, Declaration, DeclarationBody, DeclarationSe
 pub use delivery::{Attempt, BacklogBound, Bundle, DeliveryOptions, Overflow, Payloads, RetiredSecret};
 pub use derived::{Ancestor, Composition, Lineage, OrderValue, Origins, StreamInput, Trouble};
 pub use entry::{Entry, EntryMetadata, Json};
+pub use entry_name::{EntryName, KINDS, kind_name, list_path, parse_kind};
 pub use error::{
     Error, ErrorCode, ErrorKind, Result, excerpt, line_and_column, listing, nearest, suggestion, too_deep,
 };
@@ -64,8 +69,8 @@ pub use fingerprint::Fingerprint;
 pub use fuzzy::{BoundTerm, Terms, Trapezoid};
 pub use id::{Id, Key, Owner, Position, RegistryVersion, hex, random_text};
 pub use input::{
-    Attributes, FeedInput, InputMessage, InputOrigin, MessagePosition, RejectedMessage, ResumePosition, SourceInput,
-    Start, TOMBSTONE_HEADER, TopicInput,
+    FeedInput, InputMessage, InputOrigin, MessagePosition, RejectedMessage, ResumePosition, SourceInput, Start,
+    TOMBSTONE_HEADER, TopicInput,
 };
 pub use kind::Kind;
 pub use label::{Category, CategoryKind, Choices, Label, Marking, is_subset, words_of};
@@ -74,6 +79,7 @@ pub use member::{Derive, KeyFields, Profile, PropertyVocabularies, Publisher, So
 pub use notification::{
     AccessAttributes, DeadLetter, Notification, NotificationData, NotificationId, QueuedNotification,
 };
+pub use oauth2::OAuth2;
 pub use peer::{LINK_PREFIX, Mode, Peer, PeerProvenance, RemoteSource, link_id};
 pub use protocol::{Protocol, TopicUse};
 pub use quality::{Aspect, Quality};
@@ -82,5 +88,5 @@ pub use signature::WebhookSecret;
 pub use soap::{EndpointReference, Registration, SoapOptions, SoapVersion};
 pub use subscription::{ProducerQuery, Recipients, RowPattern, Status, Subscription, SubscriptionExtras};
 pub use time::{Period, Timestamp, now, parse_expiry, parse_start, parse_time};
-pub use topic::{Step, Topic, TopicPath, Topics, may_be_a_namespace};
+pub use topic::{Step, Topic, TopicPath, TopicSpelling, Topics, may_be_a_namespace};
 pub use vocabulary::{Language, SchemaFiles, Schemas, VocabularyKind, VocabularySpec};

@@ -121,7 +121,7 @@ pub struct QueuedNotification {
     pub subject: Option<String>,
     pub topic: Option<Topic>,
     pub quality: Quality,
-    /// Those of the broker's message that its event was read from.
+    /// Those of its event.
     pub message_attributes: Attributes,
     pub change: Option<RecordChange>,
     pub time: Timestamp,
@@ -134,6 +134,24 @@ pub struct QueuedNotification {
     /// How many attempts to send it have failed, and how many of those by a server error.
     pub attempts: u32,
     pub server_errors: u32,
+}
+
+impl QueuedNotification {
+    /// The attributes that the consumer is told of. A removal has none, as the consumer is not sent the event behind it.
+    pub fn shown_attributes(&self) -> Option<&Attributes> {
+        Some(&self.message_attributes).filter(|_| self.change != Some(RecordChange::Removed))
+    }
+
+    /// The headers that pass its event's trace on.
+    pub fn trace_headers(&self) -> impl Iterator<Item = (String, String)> {
+        let context = self.shown_attributes().into_iter().flat_map(Attributes::trace_context);
+        context.map(|(name, value)| (name.to_owned(), value.to_owned()))
+    }
+
+    /// What its CloudEvent says of where its event came from: the origin, and the trace context.
+    pub fn inherited_attributes(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        self.shown_attributes().into_iter().flat_map(|all| all.origin().chain(all.trace_context()))
+    }
 }
 
 /// A notification that is set aside until its consumer's owner replays it.

@@ -7,7 +7,7 @@ use serde::de::{Deserializer, Visitor};
 use super::delivery::RateLimit;
 use super::forms::InputForm;
 use super::{
-    BacklogBound, Bundle, Category, Credentials, CsvOptions, DeliveryOptions, Derive, Endpoint, Marking, Quota,
+    BacklogBound, Bundle, Category, Credentials, CsvOptions, DeliveryOptions, Derive, Endpoint, Marking, OAuth2, Quota,
 };
 
 struct ObjectOnly<D>(D);
@@ -44,4 +44,4 @@ macro_rules! objects_only {
 }
 
 objects_only!(Marking, Category, Endpoint, Derive, CsvOptions, Quota, DeliveryOptions, Bundle, RateLimit, BacklogBound);
-objects_only!(Credentials, InputForm);
+objects_only!(Credentials, InputForm, OAuth2);

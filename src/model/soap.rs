@@ -5,7 +5,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::Timestamp;
+use super::{Timestamp, TopicSpelling};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub enum SoapVersion {
@@ -45,6 +45,9 @@ pub struct Registration {
     pub publisher: Option<EndpointReference>,
     pub version: SoapVersion,
     pub topics: Option<String>,
+    /// How the publisher wrote those.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub spelling: Option<TopicSpelling>,
     /// Set for demand-based publishing: the gateway subscribes to the publisher, whose messages show this key in place
     /// of a token.
     pub demand_key: Option<String>,

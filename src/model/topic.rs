@@ -3,9 +3,12 @@
 //!
 //! Their text is that of the Full dialect, with a namespace in braces where XML has a prefix: `{urn:x}weather/*`.
 
+use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 use std::str::FromStr;
 use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
 
 use super::{Error, Result, excerpt};
 
@@ -29,9 +32,24 @@ pub struct TopicPath {
     pub steps: Box<[Step]>,
 }
 
-/// A path without wildcards.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Topic(Arc<(TopicPath, String)>);
+/// A path without wildcards. Its spelling has no bearing on what it equals or matches.
+#[derive(Debug, Clone)]
+pub struct Topic(Arc<TopicParts>);
+
+#[derive(Debug, Clone)]
+struct TopicParts {
+    path: TopicPath,
+    text: String,
+    spelling: Option<TopicSpelling>,
+}
+
+/// An expression as a SOAP publisher wrote it. Devices compare that text, and do not resolve its prefixes.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct TopicSpelling {
+    pub text: String,
+    /// The namespace of each of its prefixes. That of the empty prefix is the default.
+    pub namespaces: BTreeMap<String, String>,
+}
 
 /// A topic expression: a conjunction (`&`) of unions (`|`) of paths.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -164,13 +182,32 @@ impl TopicPath {
 
 impl Topic {
     pub fn path(&self) -> &TopicPath {
-        &self.0.0
+        &self.0.path
+    }
+
+    pub fn spelling(&self) -> Option<&TopicSpelling> {
+        self.0.spelling.as_ref()
+    }
+
+    pub fn spelt(mut self, spelling: Option<TopicSpelling>) -> Self {
+        if spelling.is_some() {
+            Arc::make_mut(&mut self.0).spelling = spelling;
+        }
+        self
     }
 
     pub fn as_str(&self) -> &str {
-        &self.0.1
+        &self.0.text
     }
 }
+
+impl PartialEq for Topic {
+    fn eq(&self, other: &Self) -> bool {
+        self.path() == other.path()
+    }
+}
+
+impl Eq for Topic {}
 
 impl FromStr for Topic {
     type Err = Error;
@@ -184,7 +221,7 @@ impl FromStr for Topic {
             )));
         }
         let text = path.format_with(&mut |namespace| format!("{{{namespace}}}"), str::to_owned);
-        Ok(Self(Arc::new((path, text))))
+        Ok(Self(Arc::new(TopicParts { path, text, spelling: None })))
     }
 }
 

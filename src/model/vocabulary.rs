@@ -33,6 +33,9 @@ pub struct VocabularySpec {
     /// Copies of the schemas that the vocabulary imports, so that it compiles on its own. Replacing an imported
     /// vocabulary updates these copies.
     pub imports: Schemas,
+    /// The `files` of those that have any.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub imported_files: BTreeMap<Id, SchemaFiles>,
     /// Its fuzzy terms, by the paths of their fields.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub terms: BTreeMap<String, Terms>,
@@ -72,18 +75,33 @@ pub enum Language {
 
 impl Language {
     /// The language of a vocabulary that states none. `files` are the names of its files.
-    pub fn detect<'a>(schema: &Value, mut files: impl Iterator<Item = &'a String>) -> Self {
+    pub fn detect<'a>(schema: &Value, files: impl Iterator<Item = &'a String>) -> Self {
         match schema.as_str().map(|text| text.trim_start_matches('\u{feff}').trim_start()) {
             Some(text) if text.starts_with('{') && text.contains("\"record\"") => Self::Avro,
-            Some(text) if !text.starts_with('<') && text.contains("message ") => Self::Protobuf,
-            Some(_) => Self::Xsd,
+            Some(text) if text.starts_with('{') => Self::JsonSchema,
+            Some(text) if text.starts_with('<') => Self::Xsd,
+            Some(text) if text.contains("message ") => Self::Protobuf,
+            Some(path) => Self::of_file(path).unwrap_or(Self::Xsd),
             None if schema["type"] == "record" => Self::Avro,
-            None => match files.next().filter(|_| schema.is_null()).map(|name| name.to_lowercase()) {
-                Some(name) if name.ends_with(".proto") => Self::Protobuf,
-                Some(name) if name.ends_with(".avsc") => Self::Avro,
-                _ => Self::JsonSchema,
-            },
+            None if schema.is_null() => Self::of_files(files.map(String::as_str)).unwrap_or(Self::JsonSchema),
+            None => Self::JsonSchema,
         }
+    }
+
+    /// The language that a file's name suggests.
+    pub fn of_file(path: &str) -> Option<Self> {
+        Some(match path.rsplit_once('.')?.1.to_lowercase().as_str() {
+            "json" => Self::JsonSchema,
+            "xsd" => Self::Xsd,
+            "proto" => Self::Protobuf,
+            "avsc" => Self::Avro,
+            _ => return None,
+        })
+    }
+
+    /// The language of a folder. JSON beside the files of another language is taken for examples.
+    pub fn of_files<'a>(paths: impl Iterator<Item = &'a str>) -> Option<Self> {
+        paths.filter_map(Self::of_file).min_by_key(|language| *language == Self::JsonSchema)
     }
 
     /// The media type of the language's binary form, if it has one.

@@ -15,7 +15,7 @@ use super::values::duration;
 use crate::engine::access::{Issuer, Policy};
 use crate::engine::formats::{stanag, text};
 use crate::model::{Content, Error, Quota, Result, hex};
-use crate::runtime::outgoing::{AddressGuard, Outgoing, read_file};
+use crate::runtime::outgoing::{AddressGuard, Outgoing, Proxy, ProxyException, read_file};
 
 /// What labels mean. Gateways on one database must agree on it.
 #[derive(Args)]
@@ -91,6 +91,12 @@ pub struct Security {
     /// The key of --outgoing-cert, in PEM
     #[arg(long, env = "INFOD_OUTGOING_KEY", value_name = "FILE")]
     outgoing_key: Option<PathBuf>,
+    /// An HTTP proxy for webhooks, peers, feeds and identity providers, with any user name and password in its URL
+    #[arg(long, env = "INFOD_OUTGOING_PROXY", value_name = "URL", hide_env_values = true, hide_default_value = true)]
+    outgoing_proxy: Option<String>,
+    /// Domains, addresses and ranges that are reached without --outgoing-proxy
+    #[arg(long, env = "INFOD_OUTGOING_NO_PROXY", value_name = "HOSTS", value_delimiter = ',', num_args = 1..)]
+    outgoing_no_proxy: Vec<ProxyException>,
 }
 
 /// Checks that a certificate and its key are given together. Clap's own `requires` would not see the values of a
@@ -144,7 +150,12 @@ impl Security {
     }
 
     pub fn outgoing(&self, guard: AddressGuard) -> Result<Outgoing> {
-        Outgoing::new(guard, self.outgoing_ca.as_deref(), both(&self.outgoing_cert, &self.outgoing_key, "--outgoing")?)
+        if self.outgoing_proxy.is_none() && !self.outgoing_no_proxy.is_empty() {
+            return Err(Error::invalid("--outgoing-no-proxy needs --outgoing-proxy"));
+        }
+        let proxy = self.outgoing_proxy.as_deref().map(|url| Proxy::new(url, &self.outgoing_no_proxy)).transpose()?;
+        let identity = both(&self.outgoing_cert, &self.outgoing_key, "--outgoing")?;
+        Outgoing::new(guard, self.outgoing_ca.as_deref(), identity, proxy)
     }
 
     /// The security settings as JSON, for the audit log. It has no secret.

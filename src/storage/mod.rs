@@ -78,8 +78,8 @@ pub use queues::{
 };
 use queues::{Distribution, HintChannel};
 pub use records::{CatchUpCursor, CatchUpKey};
-pub use registry::{AuditQuery, ChangeRow, StandingResults, StoredChange};
-pub use requests::IdempotencyReceipt;
+pub use registry::{AuditQuery, ChangeRow, SetMembers, SetName, StandingResults, StoredChange};
+pub use requests::{IdempotencyReceipt, Receipts};
 pub use streams::{CompositionBacklog, ReplayCursor, STREAM_LEASE, StreamLease};
 
 /// A handle on the database. Its clones share the same connections.

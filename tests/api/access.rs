@@ -37,7 +37,8 @@ fn every_route_refuses_no_token_a_wrong_role_and_a_wrong_owner() {
     assert!(routes.len() > 30);
     let placeholder = regex::Regex::new(r"\{\w+\}").unwrap();
     for (route, operations) in routes.iter().filter(|(route, _)| !["/healthz", "/readyz"].contains(&route.as_str())) {
-        for method in operations.as_object().unwrap().keys().map(|method| method.to_uppercase()) {
+        // A webhook's handshake comes without a token, and has the same answer for every id.
+        for method in operations.as_object().unwrap().keys().filter(|it| *it != "options").map(|it| it.to_uppercase()) {
             let call = |caller: Client| {
                 let query = if method == "GET" && route.ends_with("/explain") { "?event=x" } else { "" };
                 caller.send(&method, &(placeholder.replace_all(route, "x") + query), JSON, body(route).to_string())
@@ -50,10 +51,11 @@ fn every_route_refuses_no_token_a_wrong_role_and_a_wrong_owner() {
             }
             assert_eq!(call(gateway.caller("owner", &["analyst"])).status, 403, "{method} {route} with a wrong role");
             let is_creation = method == "POST" && KINDS.iter().any(|kind| *route == format!("/v1/{kind}"));
-            // The past and a draft have no owner; `history` and `explain` test who sees what of them.
-            let is_past = ["/v1/query", "/v1/explain"].contains(&route.as_str()) || route.starts_with("/v1/events/");
+            // The past, a draft and a batch have no owner. Their own modules test who may do what with them.
+            let is_unowned = ["/v1/query", "/v1/explain", "/v1/registry/changes"].contains(&route.as_str())
+                || route.starts_with("/v1/events/");
             assert!(
-                is_creation || is_past || call(gateway.user("other")).status == 403,
+                is_creation || is_unowned || call(gateway.user("other")).status == 403,
                 "{method} {route} with a wrong owner"
             );
         }

@@ -51,6 +51,23 @@ fn a_table_gives_the_same_records_however_it_was_saved() {
 }
 
 #[test]
+fn a_first_column_without_a_name_is_the_index_and_a_binary_file_is_refused_as_what_it_is() {
+    let (_gateway, user) = untyped(json!({}));
+    user.publish("s", CSV, ",item\n0,tea\n").is(202);
+    user.publish("s", CSV, "\"\",\"index\"\n\"1\",\"a\"\n").is(202);
+    assert_eq!(user.got("c", "/data"), json!([{"index": "0", "item": "tea"}, {"_index": "1", "index": "a"}]));
+    for (file, words) in [
+        (&b"PK\x03\x04\x14\x00\xff"[..], "Excel workbook"),
+        (b"%PDF-1.7\n1,2\n", "a PDF document"),
+        (br#"{"a": 1}"#, "not a table, but JSON"),
+        (b"PAR1\x15\x04", "a Parquet file"),
+        (b"\x01\x02\x00\x00\x00,\x03\n", "binary"),
+    ] {
+        user.publish("s", CSV, file).refused(400, words);
+    }
+}
+
+#[test]
 fn what_can_be_read_in_two_ways_is_refused_with_both() {
     let (_gateway, user) = fuel();
     let publish = |text: &[u8]| user.publish("s", CSV, text);

@@ -1,4 +1,4 @@
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use axum::routing::get;
@@ -46,6 +46,7 @@ struct Provider {
     url: String,
     keys: Arc<Mutex<Value>>,
     fetches: Arc<AtomicUsize>,
+    hangs: Arc<AtomicBool>,
     server: tokio::task::JoinHandle<std::io::Result<()>>,
 }
 
@@ -58,15 +59,25 @@ impl Provider {
         let discovery = json!({"issuer": url, "jwks_uri": format!("{url}/certs")});
         let served = set.clone();
         let counted = fetches.clone();
+        let hangs = Arc::new(AtomicBool::new(false));
+        let is_hanging = hangs.clone();
         let certs = async move || {
             counted.fetch_add(1, Ordering::SeqCst);
+            if is_hanging.load(Ordering::SeqCst) {
+                std::future::pending::<()>().await;
+            }
             Json(served.lock().unwrap().clone())
         };
         let routes = Router::new()
             .route("/realms/a/.well-known/openid-configuration", get(async move || Json(discovery)))
             .route("/realms/a/certs", get(certs));
-        let provider =
-            Self { url, keys: set, fetches, server: runtime().spawn(axum::serve(listener, routes).into_future()) };
+        let provider = Self {
+            url,
+            keys: set,
+            fetches,
+            hangs,
+            server: runtime().spawn(axum::serve(listener, routes).into_future()),
+        };
         provider.publish(keys);
         provider
     }
@@ -238,6 +249,38 @@ fn claims_are_found_where_keycloak_and_entra_put_them() {
     let me = provider.user(&gateway, &key, claims).get("/v1/whoami").ok();
     let claims = ["sub", "roles", "clearance", "affiliations"].map(|claim| &me[claim]);
     assert_eq!(json!(claims), json!(["idp:42", ["medic", "consumer", "subscriber"], "SECRET", ["NOR"]]));
+}
+
+#[test]
+fn scopes_are_lists_an_expiry_may_be_fractional_and_a_refusal_names_its_cause() {
+    let key = Key::generate("k", Algorithm::ES256);
+    let provider = Provider::start(&[&key]);
+    let settings = "ceiling.roles = ['*']\nclaims = { roles = ['scp', 'scope', 'roles'], clearance = 'groups' }";
+    let gateway = trusting(&provider.settings("idp", settings));
+    let whoami = |claims| provider.user(&gateway, &key, claims).get("/v1/whoami");
+    let claims = json!({"scp": "publisher  consumer", "scope": ["subscriber"], "roles": "night shift", "exp": 4_000_000_000.25, "nbf": 1.5});
+    assert_eq!(whoami(claims).ok()["roles"], json!(["publisher", "consumer", "subscriber", "night shift"]));
+    whoami(json!({"exp": 1.5})).refused(401, "expired");
+    whoami(json!({"_claim_names": {"groups": "src1"}})).refused(401, "`groups`, which overflowed");
+    whoami(json!({"hasgroups": true})).refused(401, "`groups`, which overflowed");
+    whoami(json!({"_claim_names": {"address": "src1"}})).ok();
+    whoami(json!({"iss": "https://sts.example/tenant/"})).refused(401, "`https://sts.example/tenant/`");
+}
+
+#[test]
+fn tokens_whose_keys_are_known_are_answered_while_the_provider_hangs() {
+    let key = Key::generate("k", Algorithm::ES256);
+    let provider = Provider::start(&[&key]);
+    let gateway = trusting(&provider.settings("idp", "refresh = 'PT1S'"));
+    let alice = provider.user(&gateway, &key, json!({}));
+    alice.get("/v1/whoami").ok();
+    provider.hangs.store(true, Ordering::SeqCst);
+    eventually("a refresh", || {
+        alice.get("/v1/whoami").ok();
+        (provider.fetches.load(Ordering::SeqCst) > 1).then_some(())
+    });
+    alice.get("/v1/whoami").ok();
+    assert!(!gateway.log().contains("timed out"), "a token waited for the fetch to fail");
 }
 
 /// Makes every call on record, and every warning, older by rewriting the year.

@@ -78,7 +78,10 @@ fn the_endpoint_speaks_the_sparql_protocol_and_only_reads() {
     let form = "query=SELECT+%3Fn+%7B%3Fs+%3Fp+%3Fn%7D";
     assert_eq!(reader.get(&format!("{path}?{form}")).ok()["results"]["bindings"][0]["n"]["value"], "A");
     let csv = reader.with_header("Accept", "text/csv").send("POST", path, "application/x-www-form-urlencoded", form);
-    assert_eq!(csv.text, "n\r\nA\r\n");
+    assert_eq!((csv.header("content-type"), &*csv.text), ("text/csv; charset=utf-8", "n\r\nA\r\n"));
+    let tsv = reader.get(&format!("{path}?{form}&format=tsv&output=tsv&results=tsv"));
+    assert_eq!(tsv.header("content-type"), "text/tab-separated-values; charset=utf-8");
+    reader.get(&format!("{path}?{form}&format=jsno")).refused(422, "`json`");
     let graph = reader.query("CONSTRUCT WHERE { ?s ?p ?o }");
     assert!(graph.header("content-type") == TURTLE && graph.text.contains("\"A\""));
 

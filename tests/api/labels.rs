@@ -291,7 +291,8 @@ fn the_headers_of_a_cloud_event_are_unquoted_and_percent_decoded() {
     let binary = [("specversion", "\"1.0\""), ("id", "1"), ("source", "x"), ("type", "t")]
         .iter()
         .fold(sender, |sender, (name, value)| sender.with_header(&format!("ce-{name}"), value));
-    let publish = |name: &str, value: &str| binary.with_header(name, value).publish("s", JSON, "{}");
+    let publish =
+        |name: &str, value: &str| binary.with_header(name, value).publish("s", JSON, json!({"of": value}).to_string());
     publish("ce-classification", "\"TOP SECRET\"").is(202);
     publish("ce-classification", "TOP%20SECRET").is(202);
     publish("ce-label", r#"{"classification":"TOP SECRET"}"#).is(202);

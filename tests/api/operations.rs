@@ -78,6 +78,18 @@ fn a_signal_ends_waiting_pulls_and_then_the_process() {
     assert!(answer.contains("200 OK") && answer.ends_with(r#"{"items":[]}"#), "{answer}");
 }
 
+#[cfg(unix)]
+#[test]
+fn a_signal_ends_a_gateway_that_is_still_waiting_for_its_database() {
+    let database = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("postgres://infod@{}/infod", database.local_addr().unwrap());
+    let folder = tempfile::tempdir().unwrap();
+    let flags = ["serve", "--listen", "127.0.0.1:0", "--jwt-secret", SECRET, "--database-url", &url];
+    let mut process = command().current_dir(&folder).args(flags).spawn().unwrap();
+    let _unanswered = database.accept().unwrap();
+    assert!(terminate(&mut process).success());
+}
+
 #[test]
 fn an_overloaded_gateway_refuses_publishers_and_still_serves_consumers() {
     use std::io::Write;

@@ -38,7 +38,7 @@ fn every_format_gives_the_same_record() {
     }
     let headers = [
         ("ce-specversion", "1.0"),
-        ("ce-id", "1"),
+        ("ce-id", "binary"),
         ("ce-source", "urn:s"),
         ("ce-type", "t"),
         ("ce-time", "2030-01-01T00:00:00Z"),

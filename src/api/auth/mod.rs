@@ -35,7 +35,7 @@ const MAX_CACHED_TOKEN_BYTES: usize = 2048;
 /// Verifies credentials of every kind.
 pub struct Authenticator {
     own_tokens: Tokens,
-    providers: Vec<Provider>,
+    providers: Vec<Arc<Provider>>,
     policy: Arc<Policy>,
     /// The gateway's own tokens that were verified lately. Each counts until it expires, because the gateway's key
     /// never changes while it runs. A provider's keys may change, so its tokens are not cached.
@@ -45,13 +45,13 @@ pub struct Authenticator {
 impl Authenticator {
     /// Fetches nothing yet, so that a provider that is down does not keep the gateway from starting.
     pub fn new(own_tokens: Tokens, issuers: Vec<Issuer>, policy: Arc<Policy>, outgoing: &Outgoing) -> Result<Self> {
-        let mut providers = Vec::<Provider>::new();
+        let mut providers = Vec::<Arc<Provider>>::new();
         for issuer in issuers {
             let place = format!("the issuer `{}`", issuer.name);
             if providers.iter().any(|other| other.issuer.name == issuer.name || other.issuer.url == issuer.url) {
                 return Err(Error::invalid("another has the same `name` or `url`").within(place));
             }
-            providers.push(Provider::new(issuer, &policy, outgoing).map_err(|error| error.within(place))?);
+            providers.push(Provider::new(issuer, &policy, outgoing).map_err(|error| error.within(place))?.into());
         }
         // Callers choose the keys, so they are hashed with the standard library's keyed hash.
         let verified_tokens = Cache::with(
@@ -69,11 +69,12 @@ impl Authenticator {
         if let Some(caller) = self.verified_tokens.get(token).filter(|caller| caller.expires > now()) {
             return Ok(caller);
         }
-        if !self.providers.is_empty()
-            && let Some(unverified) = UnverifiedToken::parse(token)
-            && let Some(provider) = self.providers.iter().find(|it| unverified.issuer.as_ref() == Some(&it.issuer.url))
-        {
-            return Box::pin(provider.verify(token, &unverified, &self.policy)).await;
+        if let Some(unverified) = UnverifiedToken::parse(token) {
+            if let Some(provider) = self.providers.iter().find(|it| unverified.issuer.as_ref() == Some(&it.issuer.url))
+            {
+                return Box::pin(provider.verify(token, &unverified, &self.policy)).await;
+            }
+            unverified.require_own_issuer(self.providers.iter().map(|provider| provider.issuer.url.as_str()))?;
         }
         let caller = self.own_tokens.verify(token, &self.policy)?;
         if token.len() <= MAX_CACHED_TOKEN_BYTES {

@@ -2,16 +2,18 @@
 //! Discovery](https://openid.net/specs/openid-connect-discovery-1_0.html).
 //!
 //! The keys are fetched on demand: when a token comes and they are older than the refresh interval, or none of them
-//! fits it. If the fetch fails, the old keys serve for a grace period.
+//! fits it. A token whose key is known does not wait for a slow fetch. If the fetch fails, the old keys serve for a
+//! grace period.
 //!
 //! Requests read the keys without a lock. Fetches take turns on a mutex, and requests that wait together share one
 //! fetch.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwapOption;
-use reqwest::Client;
+use reqwest::Method;
 use serde_json::Value;
 use tokio::sync::Mutex;
 use url::Url;
@@ -19,13 +21,14 @@ use url::Url;
 use crate::api::loopback::is_loopback;
 use crate::engine::access::{Issuer, IssuerKey, Policy, Principal, UnverifiedToken};
 use crate::model::{Error, ErrorKind, Period, Result};
-use crate::runtime::outgoing::{AddressGuard, Outgoing, causes, start_of};
+use crate::runtime::outgoing::{HttpClient, Outgoing, causes, start_of};
 
 const DEFAULT_REFRESH_INTERVAL: Duration = Duration::from_secs(300);
 /// How long keys that are due for a refresh still serve while their provider is down.
 const STALE_KEY_GRACE: Duration = Duration::from_secs(3600);
 /// The least time between fetches, so that tokens with made-up key ids cannot make the gateway flood the provider.
 const MIN_FETCH_INTERVAL: Duration = Duration::from_secs(1);
+const MAX_WAIT_WITH_KNOWN_KEY: Duration = Duration::from_millis(100);
 const FETCH_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_RESPONSE_BYTES: usize = 1 << 20;
 
@@ -37,11 +40,12 @@ pub struct Provider {
     keys: ArcSwapOption<KeySet>,
     /// This lock is held for the whole of a fetch.
     last_attempt: Mutex<Option<FetchAttempt>>,
-    guard: AddressGuard,
+    /// Whether a task is refreshing keys that still serve.
+    is_refreshing: AtomicBool,
     /// For addresses that the provider names on another origin. It refuses private addresses.
-    guarded: Client,
+    guarded: HttpClient,
     /// For the addresses that the operator has configured.
-    trusting: Client,
+    trusting: HttpClient,
 }
 
 struct KeySet {
@@ -58,7 +62,7 @@ struct FetchAttempt {
 
 /// Requires HTTPS except on loopback, because whoever could change the keys in transit could sign any token.
 fn parse_secure_url(text: &str) -> Result<Url> {
-    let url = Url::parse(text).map_err(|error| Error::invalid(format!("it is not a URL: {error}")))?;
+    let url = Url::parse(text).map_err(|_| Error::invalid("it is not a URL such as https://host.example/path"))?;
 
     match url.scheme() {
         "https" => Ok(url),
@@ -67,8 +71,9 @@ fn parse_secure_url(text: &str) -> Result<Url> {
     }
 }
 
-async fn get_json(client: &Client, url: &str) -> Result<Value> {
-    let mut response = client.get(url).send().await.map_err(|error| Error::invalid(causes(&error)))?;
+async fn get_json(client: &HttpClient, url: &str) -> Result<Value> {
+    let mut response =
+        client.request(Method::GET, url).await?.send().await.map_err(|error| Error::invalid(causes(&error)))?;
     if !response.status().is_success() {
         return Err(Error::invalid(format!("{url} answers {}", response.status())));
     }
@@ -87,19 +92,28 @@ impl Provider {
             issuer,
             keys: ArcSwapOption::empty(),
             last_attempt: Mutex::default(),
-            guard: outgoing.guard.clone(),
+            is_refreshing: AtomicBool::new(false),
             guarded: outgoing.guarded_client(FETCH_TIMEOUT)?,
             trusting: outgoing.trusting_client(FETCH_TIMEOUT)?,
         })
     }
 
     /// Verifies a token with each key that fits its header, after a refresh of the keys if one is due.
-    pub async fn verify(&self, token: &str, unverified: &UnverifiedToken, policy: &Policy) -> Result<Principal> {
-        let is_current =
-            |keys: &KeySet| keys.fetched.elapsed() < self.refresh && keys.all.iter().any(|key| key.fits(unverified));
-        let has_failed = !self.keys.load().as_deref().is_some_and(is_current) && !self.refresh_keys().await;
-        let keys =
-            self.keys.load_full().filter(|keys| keys.fetched.elapsed() < self.refresh.saturating_add(STALE_KEY_GRACE));
+    pub async fn verify(
+        self: &Arc<Self>,
+        token: &str,
+        unverified: &UnverifiedToken,
+        policy: &Policy,
+    ) -> Result<Principal> {
+        let serving =
+            || self.keys.load_full().filter(|it| it.fetched.elapsed() < self.refresh.saturating_add(STALE_KEY_GRACE));
+        let mut has_failed = false;
+        match serving().filter(|keys| keys.all.iter().any(|key| key.fits(unverified))) {
+            Some(keys) if keys.fetched.elapsed() < self.refresh => {}
+            Some(_) => self.refresh_in_background().await,
+            None => has_failed = !self.refresh_keys().await,
+        }
+        let keys = serving();
         let candidates = keys.iter().flat_map(|keys| &keys.all).filter(|key| key.fits(unverified));
         let mut outcome = Err(match has_failed {
             true => Error::new(
@@ -115,6 +129,19 @@ impl Provider {
             outcome = outcome.or_else(|_| self.issuer.verify(token, key, policy));
         }
         outcome
+    }
+
+    /// Starts a refresh, unless one is under way. A prompt answer is waited for, so that a withdrawn key does not serve
+    /// once more after a quiet spell.
+    async fn refresh_in_background(self: &Arc<Self>) {
+        if !self.is_refreshing.swap(true, Ordering::AcqRel) {
+            let provider = Arc::clone(self);
+            let refresh = tokio::spawn(async move {
+                provider.refresh_keys().await;
+                provider.is_refreshing.store(false, Ordering::Release);
+            });
+            let _ = tokio::time::timeout(MAX_WAIT_WITH_KNOWN_KEY, refresh).await;
+        }
     }
 
     /// Fetches the keys, unless a fetch that began while this caller waited has done so. Returns whether it succeeded.
@@ -157,10 +184,8 @@ impl Provider {
         }
         let named = document["jwks_uri"].as_str().unwrap_or_default();
         // The provider may be a partner's, so an address elsewhere is held to the rules for users' addresses.
-        let client = parse_secure_url(named).and_then(|url| match url.origin() == self.url.origin() {
-            true => Ok(&self.trusting),
-            false => self.guard.parse(named).map(|_| &self.guarded),
-        });
-        get_json(client.map_err(|error| error.in_field("jwks_uri"))?, named).await
+        let client = parse_secure_url(named)
+            .map(|url| if url.origin() == self.url.origin() { &self.trusting } else { &self.guarded });
+        async { get_json(client?, named).await }.await.map_err(|error| error.in_field("jwks_uri"))
     }
 }

@@ -22,7 +22,7 @@ mod services;
 
 pub use audit::audit_refusal;
 pub use body::UnreadBody;
-pub use content::cloud_event_attributes;
+pub use content::{cloud_event_attributes, trace_context};
 pub use frame::frame_request;
 pub use load::LoadLimiter;
 pub use services::Services;

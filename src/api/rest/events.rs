@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use axum::http::header::ALLOW;
 use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use axum::{Extension, Json};
 use indexmap::IndexSet;
@@ -10,9 +11,9 @@ use utoipa_axum::routes;
 use super::extract::{Caller, LastPathParameter, Query, QueryParameters};
 use super::openapi::{EntryId, PublishParameters};
 use super::{App, Routes, multipart};
-use crate::api::http::UnreadBody;
-use crate::api::http::cloud_event_attributes;
+use crate::api::http::{UnreadBody, cloud_event_attributes, trace_context};
 use crate::broker::ingest::{Accepted, Idempotency, Lifetime, Parameters, Publication};
+use crate::engine::formats::records::cloud_events;
 use crate::engine::formats::{stanag, text};
 use crate::engine::scalar::{Number, Place};
 use crate::model::{Aspect, Choices, Content, Error, Id, Marking, Quality, Result, parse_time, words_of};
@@ -20,7 +21,7 @@ use crate::model::{Aspect, Choices, Content, Error, Id, Marking, Quality, Result
 pub const PUBLISH_ROUTE: &str = "/v1/data-sources/{id}/events";
 
 pub fn routes() -> Routes {
-    Routes::new().routes(routes!(publish)).routes(routes!(remove_record))
+    Routes::new().routes(routes!(publish, accept_webhook_handshake)).routes(routes!(remove_record))
 }
 
 /// Pairs an `Idempotency-Key` with the rest of the request, so that a retry can be told from another request with the
@@ -90,9 +91,13 @@ pub fn read_publication(query: &QueryParameters, headers: &HeaderMap, body: &Con
         mode: query.get("mode")?.unwrap_or_default(),
         is_snapshot: query.flag("snapshot")?,
         cloud_event: cloud_event_attributes(headers)?,
+        attributes: trace_context(headers),
         content: body.clone(),
         ..Publication::default()
     };
+    if let Some(attributes) = publication.cloud_event.as_ref().filter(|_| body.media_type.is_empty()) {
+        publication.content.media_type = cloud_events::implied_media_type(attributes, &body.bytes);
+    }
     if let Some(parts) = multipart::split_information_object(body)? {
         publication.content = parts.metadata;
         publication.attachment = Some(parts.payload.into());
@@ -114,18 +119,19 @@ struct InformationObject {
 /// Publish events
 ///
 /// One RDF document is one event, and so is each record. A batch is accepted or refused as a whole. A body of any other
-/// type is an opaque payload. With `ce-` headers, the body is the data of a CloudEvent.
+/// type is an opaque payload. JSON may also be a list of records. With `ce-` headers, the body is the data of a CloudEvent.
 #[utoipa::path(post, path = PUBLISH_ROUTE, tag = "Data sources",
     params(
         EntryId,
         PublishParameters,
         ("Idempotency-Key" = Option<String>, Header,
             description = "A retry with the same key gets the first response again, and publishes nothing"),
+        ("traceparent" = Option<String>, Header, description = "A trace of W3C Trace Context, which notifications pass on"),
     ),
     request_body(content(
         (Object = "application/json", example = json!({"Make": "Ferrari", "Price": 150000})),
         (String = "application/x-ndjson"), (String = "application/xml"), (String = "text/csv"), (Object = "application/geo+json"),
-        (Object = "application/cloudevents+json"), (Vec<Object> = "application/cloudevents-batch+json"),
+        (Object = "application/cloudevents+json"), ("application/cloudevents-batch+json"),
         (String = "text/turtle", example = "<urn:example:convoy1> a <http://example.org/Convoy> ."),
         (String = "application/n-triples"), (String = "application/rdf+xml"), (Object = "application/ld+json"),
         (InformationObject = "multipart/form-data"),
@@ -148,6 +154,22 @@ async fn publish(
     publication.idempotency =
         headers.get("idempotency-key").map(|key| idempotency(key, &query, &publication)).transpose()?;
     Ok((StatusCode::ACCEPTED, Json(app.ingest.publish(admitted, publication).await?)))
+}
+
+/// Answer a sender's webhook handshake
+///
+/// A sender of CloudEvents may ask whether an address expects its requests. The answer is yes for any id, so it needs no
+/// token and reveals no source. Publishing needs a token all the same.
+#[utoipa::path(options, path = PUBLISH_ROUTE, tag = "Data sources",
+    params(EntryId, PublishParameters, ("WebHook-Request-Origin" = Option<String>, Header, description = "The sender's name")),
+    responses((status = OK, description = "`WebHook-Allowed-Origin` repeats the sender's name")))]
+async fn accept_webhook_handshake(request: HeaderMap) -> HeaderMap {
+    let mut response = HeaderMap::from_iter([(ALLOW, HeaderValue::from_static("POST, OPTIONS"))]);
+    if let Some(origin) = request.get("webhook-request-origin") {
+        response.insert("webhook-allowed-origin", origin.clone());
+        response.insert("webhook-allowed-rate", HeaderValue::from_static("*"));
+    }
+    response
 }
 
 /// Remove a record from a keyed source

@@ -21,6 +21,9 @@ pub type Caller = Extension<Principal>;
 /// The query string, which the guard has parsed and checked.
 pub type Query = Extension<QueryParameters>;
 
+/// SPARQL clients name the format of the result in all of these, and may give each twice: by name and by media type.
+pub const SPARQL_FORMAT_PARAMETERS: [&str; 3] = ["format", "output", "results"];
+
 /// The decoded parameters of a query string or a form, in their order.
 #[derive(Clone, Default)]
 pub struct QueryParameters(IndexMap<String, String>);
@@ -42,7 +45,9 @@ impl QueryParameters {
                     excerpt(&name, 60)
                 )));
             }
-            if parameters.insert(name.to_string(), value.into_owned()).is_some() {
+            if parameters.insert(name.to_string(), value.into_owned()).is_some()
+                && !SPARQL_FORMAT_PARAMETERS.contains(&&*name)
+            {
                 return Err(Error::invalid(format!("the parameter `{}` is given twice", excerpt(&name, 60))));
             }
         }
@@ -108,8 +113,13 @@ impl QueryParameters {
 
 /// Reads the entity tags of `If-Match` or `If-None-Match`.
 fn versions(headers: &HeaderMap, name: &HeaderName) -> Option<Versions> {
+    versions_in(headers.get_all(name).iter().map(|value| value.to_str().unwrap_or("?")))
+}
+
+/// Reads lists of entity tags.
+pub fn versions_in<'a>(lists: impl IntoIterator<Item = &'a str>) -> Option<Versions> {
     let mut listed = Vec::new();
-    for tag in headers.get_all(name).iter().flat_map(|value| value.to_str().unwrap_or("?").split(',')).map(str::trim) {
+    for tag in lists.into_iter().flat_map(|list| list.split(',')).map(str::trim) {
         if tag == "*" {
             return Some(Versions::Any);
         }

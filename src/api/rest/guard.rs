@@ -83,7 +83,7 @@ impl RequestGuard {
     /// Attaches the caller and the parameters to the request. `caller_name` is set as soon as it is known, so
     /// that a later refusal can be audited under it.
     async fn check(&self, route: &str, request: &mut Request, caller_name: &mut Option<Owner>) -> Result<()> {
-        if !openapi::is_public(route) {
+        if !openapi::is_public(request.method(), route) {
             let caller = self.authenticate(request.headers()).await?;
             tracing::Span::current().record("caller", caller_name.insert(caller.name().clone()).as_str());
             let caller = self.admit(caller, route).await?;

@@ -31,7 +31,7 @@ async fn list_knowledge(app: App, caller: Caller, query: Query) -> Result<Json<L
 #[utoipa::path(post, path = "/v1/admin/knowledge", tag = "Knowledge", params(KnowledgeCascade),
     request_body(content(
         (String = "text/turtle"), (String = "application/n-triples"), (String = "application/rdf+xml"),
-        (Object = "application/ld+json"), (String = "application/sparql-query"),
+        (String = "application/owl+xml"), (Object = "application/ld+json"), (String = "application/sparql-query"),
     )),
     responses((status = CREATED, description = "Added", body = KnowledgeReport)))]
 async fn create_knowledge(app: App, caller: Caller, query: Query, body: UnreadBody) -> Result<Response> {
@@ -52,7 +52,7 @@ async fn get_knowledge(app: App, caller: Caller, id: Id) -> Result<Versioned<Con
 #[utoipa::path(put, path = "/v1/admin/knowledge/{id}", tag = "Knowledge", params(EntryId, Preconditions, KnowledgeCascade),
     request_body(content(
         (String = "text/turtle"), (String = "application/n-triples"), (String = "application/rdf+xml"),
-        (Object = "application/ld+json"), (String = "application/sparql-query"),
+        (String = "application/owl+xml"), (Object = "application/ld+json"), (String = "application/sparql-query"),
     )),
     responses((status = CREATED, description = "Added", body = KnowledgeReport), (status = OK, description = "Replaced", body = KnowledgeReport)))]
 async fn put_knowledge(app: App, caller: Caller, target: Target, body: UnreadBody) -> Result<Response> {

@@ -10,6 +10,7 @@
 //! Handlers run concurrently, and keep no state of their own.
 
 mod audit;
+mod changes;
 mod discovery;
 mod endpoints;
 mod entries;
@@ -24,6 +25,7 @@ mod knowledge;
 mod labels;
 mod multipart;
 mod openapi;
+mod openapi_json;
 mod peers;
 mod principals;
 mod properties;
@@ -34,14 +36,16 @@ mod sparql;
 mod subscriptions;
 mod vocabularies;
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
+use axum::routing::get;
 use axum::{Router, middleware};
 pub use health::operators_router;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_swagger_ui::{Config, SwaggerUi};
 
 use crate::api::http::Services;
+use crate::model::Content;
 
 /// The extractor through which a handler reaches the broker.
 type App = axum::extract::State<Arc<Services>>;
@@ -52,6 +56,7 @@ pub fn routes(services: &Arc<Services>) -> Router<Arc<Services>> {
     let (routes, document) = Routes::with_openapi(openapi::base_document())
         .merge(knowledge::routes())
         .merge(entries::routes())
+        .merge(changes::routes())
         .merge(vocabularies::routes())
         .merge(discovery::routes())
         .merge(properties::routes())
@@ -73,6 +78,10 @@ pub fn routes(services: &Arc<Services>) -> Router<Arc<Services>> {
     let document = openapi::with_security_and_errors(document);
     let guard = Arc::new(guard::RequestGuard::new(&document, Arc::clone(services)));
     // The page's validator badge would be fetched from the internet.
-    let docs = SwaggerUi::new("/docs").url("/openapi.json", document).config(Config::default().validator_url("none"));
-    routes.route_layer(middleware::from_fn_with_state(guard, guard::check_request)).merge(docs)
+    let docs = SwaggerUi::new("/docs").config(Config::from("/openapi.json").validator_url("none"));
+    let json = Arc::new(LazyLock::new(move || openapi_json::for_generators(&document)));
+    routes
+        .route_layer(middleware::from_fn_with_state(guard, guard::check_request))
+        .route("/openapi.json", get(async move || Content::clone(&json)))
+        .merge(docs)
 }

@@ -7,6 +7,7 @@ use utoipa::openapi::security::{HttpAuthScheme, HttpBuilder, SecurityRequirement
 use utoipa::openapi::{Content, PathItem, Ref, ResponseBuilder};
 use utoipa::{IntoParams, OpenApi};
 
+use super::events::PUBLISH_ROUTE;
 use crate::api::http::problem::{self, Problem};
 use crate::model::{Id, Owner};
 
@@ -43,9 +44,9 @@ pub fn base_document() -> utoipa::openapi::OpenApi {
     BaseDocument::openapi()
 }
 
-/// Whether a route needs no token.
-pub fn is_public(route: &str) -> bool {
-    matches!(route, "/healthz" | "/readyz")
+/// Whether an operation needs no token.
+pub fn is_public(method: &Method, route: &str) -> bool {
+    matches!(route, "/healthz" | "/readyz") || (method == Method::OPTIONS && route == PUBLISH_ROUTE)
 }
 
 /// The operations of one route, each with its method.
@@ -55,6 +56,7 @@ pub fn operations(item: &mut PathItem) -> impl Iterator<Item = (Method, &mut Ope
         (Method::PUT, &mut item.put),
         (Method::POST, &mut item.post),
         (Method::DELETE, &mut item.delete),
+        (Method::OPTIONS, &mut item.options),
     ];
     all.into_iter().filter_map(|(method, operation)| Some((method, operation.as_mut()?)))
 }
@@ -65,8 +67,8 @@ pub fn with_security_and_errors(mut document: utoipa::openapi::OpenApi) -> utoip
     document.components.get_or_insert_default().add_security_scheme("token", SecurityScheme::Http(bearer));
     document.info.contact = None;
     for (route, item) in &mut document.paths.paths {
-        for (_, operation) in operations(item) {
-            operation.security = (!is_public(route)).then(|| vec![SecurityRequirement::new("token", [""; 0])]);
+        for (method, operation) in operations(item) {
+            operation.security = (!is_public(&method, route)).then(|| vec![SecurityRequirement::new("token", [""; 0])]);
             let content = Content::new(Some(Ref::from_schema_name("Problem")));
             let refusal = ResponseBuilder::new()
                 .description("An error; `detail` names the cause")
@@ -182,6 +184,15 @@ shared_parameters! {
         mode: Option<String>,
         /// For a keyed source: treat the batch as the complete state, and remove each record that is not in it.
         snapshot: Option<bool>,
+    }
+    SparqlFormat in Query {
+        /// The format of the result, before any that `Accept` names: `json`, `xml`, `csv`, `tsv`, `turtle`, `ntriples`,
+        /// `rdf`, `json-ld` or a media type.
+        format: Option<String>,
+        /// The same as `format`.
+        output: Option<String>,
+        /// The same as `format`.
+        results: Option<String>,
     }
     Preconditions in Header {
         /// Make the change only if the entry still has this `ETag`.

@@ -1,5 +1,6 @@
 //! What an operation is given and what it returns, with the helpers that many operations need.
 
+use axum::http::HeaderMap;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
@@ -28,7 +29,7 @@ pub struct Call<'a> {
     pub body: Element<'a>,
     /// The bytes of the whole request.
     pub content: &'a Content,
-    pub idempotency_key: Option<&'a [u8]>,
+    pub headers: &'a HeaderMap,
 }
 
 /// What an operation answers.

@@ -12,7 +12,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use reqwest::Client;
+use reqwest::Method;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
@@ -30,7 +30,7 @@ use crate::model::{
     Content, EndpointReference, Error, ErrorKind, Id, Key, Kind, Limits, Position, Registration, Result, SoapVersion,
     Timestamp, Topics, excerpt, now,
 };
-use crate::runtime::outgoing::{AddressGuard, causes, start_of};
+use crate::runtime::outgoing::{HttpClient, causes, start_of};
 use crate::runtime::workers;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
@@ -45,8 +45,7 @@ const MAX_RESPONSE_BYTES: usize = 64 << 10;
 /// Keeps the gateway's subscriptions at demand-based publishers in step with the registry.
 pub struct DemandSubscriber {
     replica: Arc<Replica>,
-    client: Client,
-    guard: AddressGuard,
+    client: HttpClient,
     public_url: String,
     /// Computed once for each position of the registry.
     publishers: Mutex<PublishersAt>,
@@ -160,7 +159,6 @@ impl DemandSubscriber {
         Ok(Arc::new(Self {
             replica,
             client: settings.outgoing.guarded_client(REQUEST_TIMEOUT)?,
-            guard: settings.outgoing.guard.clone(),
             public_url: settings.public_url.clone(),
             publishers: Mutex::default(),
         }))
@@ -271,8 +269,12 @@ impl DemandSubscriber {
         let key = registration.demand_key.as_deref().unwrap_or_default();
         let address = format!("{}?key={key}", soap::address_of(&self.public_url, Kind::Source, source));
         let topics = registration.topics.as_deref().map(str::parse::<Topics>).transpose()?;
-        let filter = topics
-            .map(|topics| element("wsnt:Filter", &soap::topic_element("wsnt:TopicExpression", &topics.0.concat())));
+        let filter = topics.map(|topics| {
+            element(
+                "wsnt:Filter",
+                &soap::topic_element("wsnt:TopicExpression", &topics.0.concat(), registration.spelling.as_ref()),
+            )
+        });
         let consumer = soap::reference("wsnt:ConsumerReference", &address);
         Ok(consumer
             + &filter.unwrap_or_default()
@@ -295,7 +297,7 @@ impl DemandSubscriber {
             &soap::addressing_headers(to, &id),
             &element(&format!("wsnt:{step:?}"), content),
         );
-        let request = self.client.post(self.guard.parse(&to.address)?).header("content-type", envelope.media_type);
+        let request = self.client.request(Method::POST, &to.address).await?.header("content-type", envelope.media_type);
         let request =
             soap::action_header(version, &action).into_iter().fold(request, |it, (name, value)| it.header(name, value));
         let mut response =

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::extract::State;
 use axum::http::request::Parts;
-use axum::http::{HeaderValue, Method, StatusCode};
+use axum::http::{Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 
 use super::blocking::block_if_large;
@@ -80,7 +80,6 @@ async fn dispatch(
         (None, Some(to)) => entry_in_to_header(app, &to, operation).await?,
         (addressed, _) => addressed,
     };
-    let idempotency_key = request.headers.get("idempotency-key").map(HeaderValue::as_bytes);
     let call = Call {
         app,
         caller,
@@ -89,7 +88,7 @@ async fn dispatch(
         labels,
         body: envelope.body,
         content: &content,
-        idempotency_key,
+        headers: &request.headers,
     };
     let answer = operation.run(&call).await?;
     if operation.is_one_way() {

@@ -153,6 +153,7 @@ impl Fault {
         let (mut parts, _) = error.into_response().into_parts();
         parts.status = status;
         parts.headers.remove(CONTENT_LENGTH);
+        parts.headers.remove(CONTENT_TYPE);
         parts.headers.extend(HeaderValue::try_from(content.media_type).ok().map(|value| (CONTENT_TYPE, value)));
         if status == StatusCode::UNAUTHORIZED {
             parts

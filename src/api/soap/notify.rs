@@ -7,6 +7,7 @@ use super::fault::Fault;
 use super::fault_names::NO_CURRENT_MESSAGE;
 use super::{address, call, topics};
 use crate::api::http::load::{SMALL_BODY_BYTES, WorkReservation};
+use crate::api::http::trace_context;
 use crate::broker::ingest::{Admitted, Idempotency, NotifyMessage, Parameters, Publication, labels_in_xml};
 use crate::engine::formats::markup::{element, standalone_xml};
 use crate::engine::formats::records::cloud_events::EventPayload;
@@ -96,7 +97,7 @@ impl NotifyContents {
                 .transpose()?,
         );
         self.messages.push(NotifyMessage {
-            payload: EventPayload { content, time: None, labels, place },
+            payload: EventPayload { content, labels, place, ..EventPayload::default() },
             topic,
             root: (payload.namespace().to_owned(), payload.name().to_owned()),
         });
@@ -192,8 +193,9 @@ pub async fn notify(call: &Call<'_>) -> OperationResult {
     let publication = Publication {
         content: call.content.clone(),
         parameters: Parameters { labels: [&call.labels[..], &contents.labels].concat(), ..Parameters::default() },
-        idempotency: call.idempotency_key.map(|key| idempotency(key, call)).transpose()?,
+        idempotency: call.headers.get("idempotency-key").map(|key| idempotency(key.as_bytes(), call)).transpose()?,
         to,
+        attributes: trace_context(call.headers),
         messages: contents.messages.into(),
         ..Publication::default()
     };

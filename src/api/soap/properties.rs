@@ -69,8 +69,9 @@ fn with_prefix_declared(name: &str, element: &str) -> String {
 }
 
 fn broker_properties(topics: &[Topic]) -> Properties {
-    let expressions =
-        topics.iter().map(|topic| soap::topic_element("wsnt:TopicExpression", std::slice::from_ref(topic.path())));
+    let expressions = topics
+        .iter()
+        .map(|topic| soap::topic_element("wsnt:TopicExpression", std::slice::from_ref(topic.path()), topic.spelling()));
     vec![
         ("wsnt:TopicExpression", expressions.collect()),
         text_property("wsnt:FixedTopicSet", [false]),
@@ -145,8 +146,11 @@ const FILTER_FIELDS: [FilterField; 6] = [
 
 fn filter_element(subscription: &Value) -> Result<String> {
     let topics = subscription["topic"].as_str().map(str::parse::<Topics>).transpose()?;
-    let mut content: String =
-        topics.iter().flat_map(|it| &it.0).map(|union| soap::topic_element("wsnt:TopicExpression", union)).collect();
+    let mut content: String = topics
+        .iter()
+        .flat_map(|it| &it.0)
+        .map(|union| soap::topic_element("wsnt:TopicExpression", union, None))
+        .collect();
     let prefixes: BTreeMap<_, _> = serde_json::from_value(subscription["namespaces"].clone()).unwrap_or_default();
     for FilterField { pointer, element: name, dialect } in FILTER_FIELDS {
         let text = subscription.pointer(pointer).and_then(Value::as_str);
@@ -202,7 +206,12 @@ async fn registration_properties(call: &Call<'_>, id: &Id) -> Result<Properties>
         (
             topic,
             paths
-                .map(|path| with_prefix_declared(topic, &soap::topic_element(topic, std::slice::from_ref(path))))
+                .map(|path| {
+                    with_prefix_declared(
+                        topic,
+                        &soap::topic_element(topic, std::slice::from_ref(path), registration.spelling.as_ref()),
+                    )
+                })
                 .collect(),
         ),
         text_property("wsn-br:Demand", [registration.demand_key.is_some()]),

@@ -20,6 +20,7 @@ pub async fn register(call: &Call<'_>) -> OperationResult {
     if offered.len() > MAX_TOPICS {
         return Err(Fault::named(INVALID_TOPIC, call.body.invalid(format!("it may have {MAX_TOPICS} topics"))));
     }
+    let spelling = topics::spelling(&offered);
     let offered = offered.into_iter().map(topics::expression).collect::<Result<Vec<_>, _>>()?;
     let is_on_demand = fields.flag("Demand")?;
     let expires = parse_termination(fields.optional("InitialTerminationTime")?, UNACCEPTABLE_INITIAL_TERMINATION)?;
@@ -33,7 +34,8 @@ pub async fn register(call: &Call<'_>) -> OperationResult {
     let mut source = form_from_json::<SourceForm>(json!({"label": call.label()?.to_marking()}))?;
     let target = Target::new(Id::generate());
     let demand_key = is_on_demand.then(random_text).transpose()?;
-    source.registration = Some(Registration { publisher, version: call.version, topics: offered, demand_key, expires });
+    source.registration =
+        Some(Registration { publisher, version: call.version, topics: offered, spelling, demand_key, expires });
     call.app.registry.put(&call.caller, &target, source).await.map_err(|error: Error| match error.kind {
         ErrorKind::Forbidden => Fault::named(REGISTRATION_REJECTED, error),
         _ => error.into(),

@@ -3,13 +3,15 @@
 //! A prefix is resolved against the element that holds the expression: with `xmlns:w="urn:w"`, `w:weather/wind` becomes
 //! `{urn:w}weather/wind`.
 
+use std::collections::BTreeMap;
+
 use super::element::Element;
 use super::fault::Fault;
 use super::fault_names::{INVALID_TOPIC, MULTIPLE_TOPICS, UNKNOWN_TOPIC_DIALECT};
 use super::names::PREFIXES;
 use crate::engine::formats::markup::decode_name;
 use crate::engine::formats::soap::{SOAP_11, SOAP_12, TOPIC_DIALECT};
-use crate::model::{Error, Result, Step, Topic, TopicPath, Topics, excerpt};
+use crate::model::{Error, Result, Step, Topic, TopicPath, TopicSpelling, Topics, excerpt};
 
 const CONCRETE_SET: &str = "http://www.onvif.org/ver10/tev/topicExpression/ConcreteSet";
 /// The length is checked before prefixes are resolved, as each of them grows into a whole namespace.
@@ -43,12 +45,35 @@ fn dialect(element: Element<'_>) -> Result<&str, Fault> {
     }
 }
 
+/// Clients that make a protocol's namespace the default do not mean their topics to be in it.
+fn default_namespace(element: Element<'_>) -> Option<&str> {
+    let is_of_protocol = |uri: &&str| [SOAP_11, SOAP_12].contains(uri) || PREFIXES.iter().any(|(_, it)| it == uri);
+    element.0.default_namespace().filter(|uri| !is_of_protocol(uri))
+}
+
+/// How valid expressions are written, as one union. `None` if they have no namespace, or one prefix for two.
+pub fn spelling(elements: &[Element<'_>]) -> Option<TopicSpelling> {
+    let mut namespaces = BTreeMap::new();
+    let mut texts = Vec::new();
+    for element in elements {
+        let text = element.text().ok()?;
+        for (index, step) in text.split('|').flat_map(|path| path.trim().split('/').enumerate()) {
+            let (prefix, namespace) = match step.split_once(':') {
+                Some((prefix, _)) => (prefix, element.namespace_of(prefix).ok()?),
+                None if index == 0 => ("", default_namespace(*element).unwrap_or_default()),
+                None => continue,
+            };
+            (namespaces.entry(prefix.to_owned()).or_insert_with(|| namespace.to_owned()) == namespace).then_some(())?;
+        }
+        texts.push(text.trim().to_owned());
+    }
+    namespaces.retain(|_, namespace| !namespace.is_empty());
+    (!namespaces.is_empty()).then(|| TopicSpelling { text: texts.join("|"), namespaces })
+}
+
 /// Rewrites one path with its namespaces in braces.
 fn resolve_path(text: &str, element: Element<'_>) -> Result<String> {
-    // Clients that make a protocol's namespace the default do not mean their topics to be in it.
-    let is_protocol_namespace =
-        |uri: &&str| [SOAP_11, SOAP_12].contains(uri) || PREFIXES.iter().any(|(_, it)| it == uri);
-    let default = element.0.default_namespace().filter(|uri| !is_protocol_namespace(uri));
+    let default = default_namespace(element);
     let step = |(index, step): (usize, &str)| {
         let (namespace, name) = match step.split_once(':') {
             Some((prefix, name)) => (Some(element.namespace_of(prefix)?), name),
@@ -106,7 +131,8 @@ pub fn topic(element: Element<'_>) -> Result<Topic, Fault> {
     let TopicUnion { text, paths } = parse_union(element).map_err(|error| Fault::named(INVALID_TOPIC, error))?;
     match &paths[..] {
         [only] if only.is_concrete() => {
-            text.parse().map_err(|error: Error| Fault::named(INVALID_TOPIC, element.invalid(error)))
+            let topic = text.parse::<Topic>().map_err(|error| Fault::named(INVALID_TOPIC, element.invalid(error)))?;
+            Ok(topic.spelt(spelling(&[element])))
         }
         _ => Err(Fault::named(MULTIPLE_TOPICS, element.invalid(format!("`{}` is not one topic", excerpt(&text, 200))))),
     }

@@ -1,4 +1,4 @@
-//! The WSDL, written from the table of operations, and the schema that it imports.
+//! The WSDL, written from the table of operations, and the schemas that it imports.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -13,7 +13,16 @@ use crate::engine::formats::markup::attribute;
 use crate::engine::formats::soap::INFOD;
 use crate::model::{Content, Error, ErrorKind, Result};
 
-const SCHEMA: &str = include_str!("../../../xsd/infod.xsd");
+/// The schemas, each under the prefix of its namespace. They import each other as `PREFIX.xsd`.
+const SCHEMAS: [(&str, &str); 7] = [
+    ("infod", include_str!("../../../xsd/infod.xsd")),
+    ("wsa", include_str!("../../../xsd/wsa.xsd")),
+    ("wsnt", include_str!("../../../xsd/wsnt.xsd")),
+    ("wsn-br", include_str!("../../../xsd/wsn-br.xsd")),
+    ("wsrf-bf", include_str!("../../../xsd/wsrf-bf.xsd")),
+    ("wsrf-r", include_str!("../../../xsd/wsrf-r.xsd")),
+    ("wsrf-rp", include_str!("../../../xsd/wsrf-rp.xsd")),
+];
 const BINDINGS: [Binding; 2] =
     [Binding { name: "Soap11", prefix: "soap" }, Binding { name: "Soap12", prefix: "soap12" }];
 
@@ -24,14 +33,21 @@ struct Binding {
     prefix: &'static str,
 }
 
-/// The handler for `GET /soap?wsdl` and `GET /soap?xsd`.
+/// The handler for `GET /soap?wsdl`, `GET /soap?xsd` and `GET /soap?xsd=PREFIX.xsd`.
 pub async fn describe(State(app): State<Arc<Services>>, uri: Uri) -> Result<Content> {
-    let text = match uri.query().unwrap_or_default().trim_end_matches('=').to_ascii_lowercase().as_str() {
-        "wsdl" => definitions(&app.delivery.settings.public_url),
-        "xsd" => SCHEMA.to_owned(),
-        _ => return Err(Error::new(ErrorKind::NotFound, "/soap takes envelopes by POST; /soap?wsdl describes them")),
+    let public_url = &app.delivery.settings.public_url;
+    let query = uri.query().unwrap_or_default().trim_end_matches('=').to_ascii_lowercase();
+    let prefix =
+        if query == "xsd" { Some("infod") } else { query.strip_prefix("xsd=").and_then(|it| it.strip_suffix(".xsd")) };
+    let text = match SCHEMAS.iter().find(|(known, _)| Some(*known) == prefix) {
+        Some((_, schema)) => schema.to_string(),
+        None if query == "wsdl" => definitions(public_url),
+        None => {
+            return Err(Error::new(ErrorKind::NotFound, "/soap takes envelopes by POST; /soap?wsdl describes them"));
+        }
     };
-    Ok(Content::new("text/xml; charset=utf-8", text))
+    let served = attribute("schemaLocation", &format!("{public_url}/soap?xsd="));
+    Ok(Content::new("text/xml; charset=utf-8", text.replace(" schemaLocation=\"", served.trim_end_matches('"'))))
 }
 
 fn indented(lines: impl IntoIterator<Item = String>) -> impl Iterator<Item = String> {
@@ -87,11 +103,11 @@ fn binding_operation(operation: &Operation, prefix: &str) -> Vec<String> {
 /// Writes the whole WSDL document.
 fn definitions(public_url: &str) -> String {
     let named = OPERATIONS.iter().flat_map(|operation| operation.faults().chain([operation.name]));
-    let used: BTreeSet<_> = named.map(|name| (names::declaration(name), names::namespace(name))).collect();
-    let imports = used.iter().map(|(_, namespace)| {
-        let location = if *namespace == INFOD { format!("{public_url}/soap?xsd") } else { format!("{namespace}.xsd") };
-        format!(r#"<xs:import namespace="{namespace}"{}/>"#, attribute("schemaLocation", &location))
-    });
+    let used: BTreeSet<_> =
+        named.map(|name| (names::declaration(name), names::prefix(name), names::namespace(name))).collect();
+    let imports = used
+        .iter()
+        .map(|(_, prefix, namespace)| format!(r#"<xs:import namespace="{namespace}" schemaLocation="{prefix}.xsd"/>"#));
     let mut lines = nested("types", nested("xs:schema", imports));
     lines.extend(messages());
     lines.extend(nested(r#"portType name="Gateway""#, OPERATIONS.iter().flat_map(port_type_operation)));
@@ -117,7 +133,7 @@ fn definitions(public_url: &str) -> String {
         ("xmlns:xs", "http://www.w3.org/2001/XMLSchema"),
     ];
     let declarations =
-        fixed.into_iter().map(|(name, uri)| attribute(name, uri)).chain(used.into_iter().map(|(it, _)| it));
+        fixed.into_iter().map(|(name, uri)| attribute(name, uri)).chain(used.into_iter().map(|(it, ..)| it));
     let declarations: String = declarations.map(|declaration| format!("\n   {declaration}")).collect();
     let root = format!(r#"definitions name="infod" targetNamespace="{INFOD}"{declarations}"#);
     format!("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n{}\n", nested(&root, lines).join("\n"))

@@ -61,6 +61,20 @@ pub struct CloudEvent {
     /// The event's id, as it was returned to the publisher.
     #[schema(value_type = Id)]
     eventid: String,
+    /// The `type` of the CloudEvent that was published, if the event came as one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    origintype: Option<String>,
+    /// That CloudEvent's `source`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    originsource: Option<String>,
+    /// That CloudEvent's `id`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    originid: Option<String>,
+    /// The publisher's trace, as in W3C Trace Context.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    traceparent: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tracestate: Option<String>,
     classification: String,
     /// The whole label, as JSON text.
     label: String,
@@ -127,7 +141,14 @@ impl CloudEvent {
         let AccessAttributes { label, kind, source, subscription, .. } = &queued.attributes;
         let attachment = queued.attachment.as_deref();
         let [precision, accuracy, importance, trust] = Aspect::ALL.map(|aspect| queued.quality.get(&aspect).cloned());
+        let inherited =
+            |wanted| queued.inherited_attributes().find(|(name, _)| *name == wanted).map(|it| it.1.to_owned());
         Self {
+            origintype: inherited("origintype"),
+            originsource: inherited("originsource"),
+            originid: inherited("originid"),
+            traceparent: inherited("traceparent"),
+            tracestate: inherited("tracestate"),
             precision,
             accuracy,
             importance,

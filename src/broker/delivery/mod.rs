@@ -151,6 +151,12 @@ impl Delivery {
         self.sink_for(endpoint)?.validate(endpoint, options)
     }
 
+    /// Makes the endpoint's `handshake`, if it has one.
+    pub async fn ask_consent(&self, endpoint: &Endpoint, options: &DeliveryOptions) -> Result<()> {
+        let consent = self.sink_for(endpoint)?.ask_consent(endpoint, options, &self.settings.public_url);
+        consent.await.map_err(|error| Error::invalid(error).in_field("endpoint.handshake"))
+    }
+
     fn sink_for(&self, endpoint: &Endpoint) -> Result<&dyn Sink> {
         let sink = self.sinks.iter().find(|sink| sink.handles(endpoint));
         sink.map(|sink| &**sink).ok_or_else(|| Error::internal("no sink handles the endpoint"))

@@ -43,13 +43,26 @@ pub fn origin_mark(reader: &str) -> String {
 /// A protocol by which notifications are pushed to endpoints.
 ///
 /// One value serves all consumers, from many tasks at once.
-/// Only [`send`](Self::send) may do I/O. The other methods are called on async threads and on worker threads alike.
+/// Only the methods that return a future may do I/O. The other methods are called on async threads and on worker threads alike.
 pub trait Sink: Send + Sync {
     /// Whether this is the sink for an endpoint.
     fn handles(&self, endpoint: &Endpoint) -> bool;
 
     /// Refuses an endpoint or an option that this protocol cannot serve. It is called when a consumer is written.
     fn validate(&self, endpoint: &Endpoint, options: &DeliveryOptions) -> Result<()>;
+
+    /// Asks an endpoint with a `handshake` whether it wants this gateway's messages. It is called when a consumer is
+    /// written.
+    fn ask_consent<'a>(
+        &'a self,
+        endpoint: &'a Endpoint,
+        _: &'a DeliveryOptions,
+        _public_url: &'a str,
+    ) -> BoxFuture<'a, Result<()>> {
+        let refusal =
+            endpoint.handshake.then(|| Error::invalid("it is for a `url` with the `format` `json` or `data`"));
+        Box::pin(std::future::ready(refusal.map_or(Ok(()), Err)))
+    }
 
     /// Encodes one notification as an item of a bundle. The broker joins items until the bundle is full.
     fn encode_bundle_item(&self, _: MessageContext<'_>, _: &Cleared<QueuedNotification>) -> Result<Vec<u8>> {
@@ -94,6 +107,17 @@ pub struct Draft<'a> {
     /// The join of the notifications' labels.
     pub label: &'a Label,
     pub contents: Contents<'a>,
+}
+
+impl Draft<'_> {
+    /// The headers that pass a trace on. A bundle has none, as each of its notifications may have another.
+    pub fn trace_headers(&self) -> Vec<(String, String)> {
+        if let Contents::Single(notification) = self.contents {
+            notification.trace_headers().collect()
+        } else {
+            Vec::new()
+        }
+    }
 }
 
 /// What a [`Draft`] carries.

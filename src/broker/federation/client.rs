@@ -46,10 +46,8 @@ impl Federation {
         let url =
             format!("{}/v1/peers/{}/{path}", spec.url.as_deref().unwrap_or_default().trim_end_matches('/'), meta.id);
         let method = if message.is_some() { Method::POST } else { Method::GET };
-        let mut request = self
-            .client
-            .request(method, self.delivery.settings.outgoing.guard.parse(&url)?)
-            .bearer_auth(spec.token.as_deref().unwrap_or_default());
+        let mut request =
+            self.client.request(method, &url).await?.bearer_auth(spec.token.as_deref().unwrap_or_default());
         if let Some(PeerMessage { body, is_gzipped }) = message {
             request = if *is_gzipped { request.header(CONTENT_ENCODING, "gzip") } else { request }.body(body.clone());
         }

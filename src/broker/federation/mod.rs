@@ -57,6 +57,7 @@ use crate::broker::registry::Registry;
 use crate::broker::replica::Replica;
 use crate::engine::access::{Principal, Role};
 use crate::model::{Error, Id, Key, Kind, Result};
+use crate::runtime::outgoing::HttpClient;
 use crate::runtime::workers::Workers;
 
 /// How long the HTTP client lets a request last. It is only a backstop, as each call sets timeouts by its own size.
@@ -70,7 +71,7 @@ pub struct Federation {
     registry: Arc<Registry>,
     ingest: Arc<Ingest>,
     workers: Workers,
-    client: reqwest::Client,
+    client: HttpClient,
     /// Where this gateway is, as last read from the database.
     location: ArcSwapOption<String>,
     /// By the keys of the peers' entries.

@@ -18,7 +18,8 @@ use crate::engine::routing::Snapshot;
 use crate::engine::scalar::{Number, Place};
 use crate::model::{
     Ancestor, Attachment, Attributes, Content, Error, Event, EventKind, Id, Limits, Lineage, Marking, Mode, Owner,
-    PeerProvenance, Priority, Quality, QueuedNotification, RemoteSource, Result, Timestamp, Topic, is_default,
+    PeerProvenance, Priority, Quality, QueuedNotification, RemoteSource, Result, Timestamp, Topic, TopicSpelling,
+    is_default,
 };
 use crate::storage::CausingEvent;
 
@@ -48,6 +49,8 @@ pub struct WireEvent {
     vocabulary: Option<Id>,
     #[serde(skip_serializing_if = "Option::is_none")]
     topic: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    topic_spelling: Option<TopicSpelling>,
     #[serde(skip_serializing_if = "Option::is_none")]
     area: Option<String>,
     #[serde(skip_serializing_if = "Quality::is_empty")]
@@ -166,6 +169,7 @@ impl WireEvent {
             priority: Some(event.priority).filter(|it| *it != Priority::default()).map(Priority::get),
             mode: event.mode,
             topic: event.topic.as_ref().map(Topic::to_string),
+            topic_spelling: event.topic.as_ref().and_then(Topic::spelling).cloned(),
             key: event.subject.clone().map(|key| (key, version)),
             depth: event.lineage.as_ref().map_or(0, |lineage| lineage.depth),
             allowance: event.lineage.as_ref().map_or(0, |lineage| lineage.allowance),
@@ -251,7 +255,11 @@ impl WireEvent {
             label,
             mode: self.mode,
             vocabulary: self.vocabulary,
-            topic: self.topic.map(|text| text.parse()).transpose()?,
+            topic: self
+                .topic
+                .map(|text| text.parse::<Topic>())
+                .transpose()?
+                .map(|topic| topic.spelt(self.topic_spelling)),
             area: self.area,
             quality: self.quality,
             attributes: self.attributes,

@@ -137,9 +137,7 @@ async fn write_in_lane(turn: Turn, proposals: Vec<Proposal>) -> Result<Vec<Resul
         }
     }
 
-    let names =
-        proposals.iter().filter_map(|it| Some(it.publication.idempotency.as_ref()?.name(it.admitted.source.meta.key)));
-    let names: Vec<_> = names.collect();
+    let names: Vec<_> = proposals.iter().flat_map(Proposal::receipt_names).collect();
     let mut receipts = log.writer().receipts(names.iter().map(String::as_str).collect()).await?;
     let known = receipts.len();
     let is_routed = |proposal: &Proposal| {
@@ -149,7 +147,7 @@ async fn write_in_lane(turn: Turn, proposals: Vec<Proposal>) -> Result<Vec<Resul
         && proposals.iter().all(is_routed)
         && proposals.iter().map(|proposal| proposal.lifted.count()).sum::<usize>() <= MAX_QUICK_EVENTS;
     let add_to = move |log: &mut LogTransaction| {
-        let outcomes = proposals.into_iter().map(|it| it.add_once(&mut receipts, |it| it.add_to(log)));
+        let outcomes = proposals.into_iter().map(|it| it.add_once(log, &mut receipts));
         Ok((outcomes.collect::<Result<Vec<_>>>()?, receipts))
     };
     log.claim_positions().await?;
@@ -160,7 +158,7 @@ async fn write_in_lane(turn: Turn, proposals: Vec<Proposal>) -> Result<Vec<Resul
         (log, added) = log.run_blocking(add_to).await?;
     }
     let (outcomes, receipts) = added;
-    match log.commit_with_receipts(&receipts[known..]).await? {
+    match log.commit_with_receipts(&Vec::from_iter(receipts.into_values().skip(known))).await? {
         true => Ok(outcomes),
         false => Ok(outcomes.iter().map(|_| Ok(Outcome::Outdated)).collect()),
     }

@@ -9,6 +9,7 @@
 //! changed, or, if the change bears on how they were read ([`basis`]), has the request lifted again ([`restarts`]).
 
 mod basis;
+mod duplicates;
 mod embedded_labels;
 mod group_commit;
 mod idempotency;
@@ -65,8 +66,12 @@ pub struct Ingest {
 /// The answer to a publication, once its events are committed.
 #[derive(Default, Serialize, Deserialize, ToSchema)]
 pub struct Accepted {
-    /// The id of each event that was created. Consumers see it as `eventid`.
+    /// The id of each event that was created. Consumers see it as `eventid`. For a CloudEvent that was sent before, it
+    /// is the id from that time.
     ids: Vec<Id>,
+    /// How many events were not created again, because their CloudEvent was sent before.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    duplicates: usize,
     /// How many records of a keyed source created no event, because they equal the current record, are older than it,
     /// or have since been superseded or removed.
     #[serde(default, skip_serializing_if = "is_zero")]
@@ -212,9 +217,8 @@ impl Ingest {
         // refused.
         if let Some(idempotency) = &publication.idempotency {
             admitted = admitted.readmit(self.replica.fresh().await?)?;
-            if let Some(first) =
-                Box::pin(self.replica.store.receipt(&idempotency.name(admitted.source.meta.key))).await?
-            {
+            let name = idempotency.name(admitted.source.meta.key);
+            if let Some((_, first)) = Box::pin(self.replica.store.receipts(vec![&name])).await?.pop() {
                 return idempotency.repeat(&first);
             }
         }
@@ -250,6 +254,12 @@ impl Ingest {
             if !is_charged {
                 self.spend(&admitted, Rate::Events, proposal.lifted.count())?;
                 is_charged = true;
+            }
+            // The commit would find a duplicate too, but only by failing, with all others in its group.
+            if !proposal.lifted.cloud_events.is_empty() {
+                let names = proposal.lifted.receipt_names().collect();
+                let mut receipts = Box::pin(self.replica.store.receipts(names)).await?;
+                proposal.lifted.drop_duplicates(&mut receipts)?;
             }
             proposal.needs_lane = needs_lane;
             let has_repeats = !proposal.lifted.repeats.is_empty();

@@ -12,7 +12,7 @@ use super::{Accepted, Admitted};
 use crate::broker::commit::{Append, EventBatch, LogTransaction, RecordKeys, Turn};
 use crate::engine::routing::Snapshot;
 use crate::model::{Key, Result};
-use crate::storage::IdempotencyReceipt;
+use crate::storage::Receipts;
 
 /// Roughly what an event or a notification takes when it is stored, apart from its data.
 const ITEM_BYTES: usize = 80;
@@ -66,48 +66,55 @@ impl Proposal {
         source.spec.key.is_some().then_some(source.meta.key)
     }
 
-    /// Calls `add_to`, unless `receipts` has an answer for the request's idempotency key. A new answer is added to
-    /// them.
+    /// The names of the receipts that would show it, or a part of it, to be a repeat.
+    pub fn receipt_names(&self) -> impl Iterator<Item = String> {
+        let of_request = self.publication.idempotency.iter().map(|it| it.name(self.admitted.source.meta.key));
+        of_request.chain(self.lifted.receipt_names().map(str::to_owned))
+    }
+
+    /// Adds its events to the transaction, unless `receipts` has an answer for the request's idempotency key. The new
+    /// answers are added to them.
     ///
     /// The inner error refuses this request alone, and the outer one fails its whole group.
-    pub fn add_once(
-        self,
-        receipts: &mut Vec<IdempotencyReceipt>,
-        add_to: impl FnOnce(Self) -> Result<Outcome>,
-    ) -> Result<Result<Outcome>> {
-        let (source, Some(idempotency)) = (self.admitted.source.meta.key, self.publication.idempotency.clone()) else {
-            return add_to(self).map(Ok);
-        };
-        let name = idempotency.name(source);
-        if let Some(first) = receipts.iter().find(|receipt| receipt.name == name) {
+    pub fn add_once(self, log: &mut LogTransaction, receipts: &mut Receipts) -> Result<Result<Outcome>> {
+        let (source, idempotency) = (self.admitted.source.meta.key, self.publication.idempotency.clone());
+        if let Some(idempotency) = &idempotency
+            && let Some(first) = receipts.get(&idempotency.name(source))
+        {
             return Ok(idempotency.repeat(first).map(Outcome::Committed));
         }
-        let outcome = add_to(self)?;
-        if let Outcome::Committed(answer) = &outcome {
-            receipts.push(idempotency.receipt(source, answer));
+        let known = receipts.len();
+        let outcome = self.add_to(log, receipts)?;
+        match &outcome {
+            Outcome::Committed(answer) => {
+                receipts.extend(idempotency.map(|it| (it.name(source), it.receipt(source, answer))))
+            }
+            Outcome::Outdated => receipts.truncate(known),
         }
         Ok(Ok(outcome))
     }
 
     /// Adds its events to the transaction, unless a registry change means that they must be lifted again.
-    pub fn add_to(self, log: &mut LogTransaction) -> Result<Outcome> {
+    fn add_to(mut self, log: &mut LogTransaction, receipts: &mut Receipts) -> Result<Outcome> {
         let routed_at = self.admitted.snapshot.position;
         if self.is_outdated(&log.snapshot) {
             return Ok(Outcome::Outdated);
         }
+        self.lifted.drop_duplicates(receipts)?;
         if self.keyed_source().is_some() {
             return self.add_records_to(log);
         }
-        let Lifted { events, warnings, fan_out, .. } = self.lifted;
-        let ids = log.add_events(EventBatch { events, routed_at, fan_out, record_keys: RecordKeys::None })?;
-        Ok(Outcome::Committed(Accepted { ids, warnings, ..Accepted::default() }))
+        let answer = self.lifted.take_answer();
+        let Lifted { events, fan_out, .. } = self.lifted;
+        log.add_events(EventBatch { events, routed_at, fan_out, record_keys: RecordKeys::None })?;
+        Ok(Outcome::Committed(answer))
     }
 
     /// As [`Self::add_to`], for a keyed source. A snapshot also removes the records that it lacks.
     fn add_records_to(self, log: &mut LogTransaction) -> Result<Outcome> {
         let Self { admitted: Admitted { snapshot: routed_on, source, .. }, lifted, publication, .. } = self;
         let source_key = source.meta.key;
-        let count = lifted.count();
+        let (count, duplicates) = (lifted.count(), lifted.duplicates());
         let listed: HashSet<_> = lifted.keys().filter(|_| publication.is_snapshot).cloned().collect();
         let Lifted { mut events, repeats, warnings, fan_out, .. } = lifted;
         let stated_time = publication.parameters.time;
@@ -120,7 +127,7 @@ impl Proposal {
         }
         let record_keys = RecordKeys::OfSource { source: source_key, snapshot: age.as_ref() };
         let ids = log.add_events(EventBatch { events, routed_at: routed_on.position, fan_out, record_keys })?;
-        let mut accepted = Accepted { unchanged: count - ids.len(), ids, warnings, removed: 0 };
+        let mut accepted = Accepted { unchanged: count - ids.len(), ids, duplicates, warnings, removed: 0 };
         if let Some(age) = age {
             let omitted = log.ledger.apply_snapshot(source_key, &age, &listed, &mut log.journal);
             if count == 0 && stated_time.is_none() {
@@ -141,6 +148,14 @@ impl Proposal {
     }
 }
 
+impl Lifted {
+    /// The answer for a source without a key, whose events are all added.
+    fn take_answer(&mut self) -> Accepted {
+        let warnings = std::mem::take(&mut self.warnings);
+        Accepted { ids: self.ids(), duplicates: self.duplicates(), warnings, ..Accepted::default() }
+    }
+}
+
 /// [Appendable](Proposal::is_appendable) proposals that are packed for one commit.
 pub struct PackedProposals {
     append: Append,
@@ -156,8 +171,8 @@ impl PackedProposals {
         let mut answers = Vec::with_capacity(proposals.len());
         let mut receipts = Vec::new();
         for Proposal { admitted, lifted, publication, .. } in &mut proposals {
-            let ids = lifted.events.iter().map(|routed| routed.event.id.clone()).collect();
-            let answer = Accepted { ids, warnings: std::mem::take(&mut lifted.warnings), ..Accepted::default() };
+            let answer = lifted.take_answer();
+            receipts.extend(lifted.new_receipts());
             receipts.extend(publication.idempotency.as_ref().map(|it| it.receipt(admitted.source.meta.key, &answer)));
             answers.push(answer);
             events.extend(std::mem::take(&mut lifted.events));

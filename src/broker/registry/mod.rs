@@ -4,6 +4,7 @@
 //! |---|---|
 //! | `kinds` | What is particular to each kind of entry. Start here to add a field or a kind |
 //! | `entries` | `put`, `get`, `list` and `delete` for all kinds, over the trait [`Form`] |
+//! | `batch` | Several changes in one transaction, dry runs, and the sets that are pruned |
 //! | `principals` | Principal records, passwords, and the lapse of stored claims |
 //! | `peers` | The entries that the gateway makes from what its peers declare |
 //! | `tasks` | Periodic work: expiry, backlog quotas, standing queries |
@@ -21,6 +22,7 @@
 //! a [`Transaction`].
 
 mod audit;
+mod batch;
 mod checks;
 mod entries;
 mod kinds;
@@ -35,6 +37,7 @@ use std::sync::Arc;
 use tokio::sync::Mutex;
 
 pub use self::audit::AuditLine;
+pub use self::batch::{Action, AppliedChange, Batch, Change, SetUpdate};
 pub use self::checks::validate_lookup;
 pub use self::entries::Form;
 pub use self::kinds::{KnowledgeReport, RotatedSecret, add_temporary_subscription};

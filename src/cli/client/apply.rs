@@ -12,21 +12,16 @@ use std::fmt::{self, Display};
 use reqwest::Method;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use similar::TextDiff;
 
-use super::entry::{SECRETS, fetch, mask_secrets, normalize, remove, warnings};
+use super::comparison::Comparison;
 use super::http::{ApiRequest, Client};
 use super::manifest::Manifest;
-use super::name::{EntryName, KINDS};
-use super::yaml;
-use crate::engine::filter::{ParseContext, SubscriptionFilter};
 use crate::engine::json;
 use crate::model::forms::{
     CompositionForm, ConnectionForm, ConsumerForm, PeerForm, PrincipalForm, PublisherForm, QueryForm, SourceForm,
     SubscriberForm, SubscriptionForm, VocabularyForm,
 };
-use crate::model::{Content, Error, ErrorKind, Kind, Limits, PropertyVocabularies, Result};
-use crate::runtime::outgoing::origin;
+use crate::model::{Content, EntryName, Error, ErrorKind, KINDS, Kind, Result};
 
 /// The flags of `infod apply`.
 #[derive(Clone, Copy, Default)]
@@ -44,6 +39,7 @@ pub enum ApplyOutcome {
     Created,
     Configured,
     Unchanged,
+    Pruned,
 }
 
 impl Display for ApplyOutcome {
@@ -52,6 +48,7 @@ impl Display for ApplyOutcome {
             Self::Created => "created",
             Self::Configured => "configured",
             Self::Unchanged => "unchanged",
+            Self::Pruned => "pruned",
         })
     }
 }
@@ -67,7 +64,7 @@ pub struct Applied {
 }
 
 /// Whether all the entries that follow would fail in the same way.
-fn is_fatal(error: &Error) -> bool {
+pub(super) fn is_fatal(error: &Error) -> bool {
     matches!(error.kind, ErrorKind::Unavailable | ErrorKind::Unauthenticated)
 }
 
@@ -131,38 +128,14 @@ pub async fn apply(
 }
 
 async fn apply_one(client: &Client, manifest: &Manifest, options: Options) -> Result<Applied> {
-    let Manifest { name, spec, .. } = manifest;
     if options.dry_run {
         check_fields(manifest)?;
     }
-    let wanted = normalize(name.kind, spec.clone().into());
-    let stored = fetch(client, name).await?;
-    let present = match &stored {
-        Some(stored) => Some(comparable_to(client, normalize(name.kind, stored.body.clone()), &wanted).await?),
-        None => None,
-    };
-    let is_same = present.as_ref() == Some(&wanted);
-    if options.dry_run || (is_same && !options.force) {
-        let outcome = match present {
-            None => ApplyOutcome::Created,
-            Some(_) if is_same => ApplyOutcome::Unchanged,
-            Some(_) => ApplyOutcome::Configured,
-        };
-        let warnings = stored.filter(|_| is_same).map(|stored| warnings(&stored.body)).unwrap_or_default();
-        let diff = if is_same { String::new() } else { diff(present, wanted) };
-        return Ok(Applied { outcome, warnings, diff, secret: None });
+    let comparison = Comparison::fetch(client, manifest).await?;
+    if options.dry_run || (comparison.is_same() && !options.force) {
+        return Ok(comparison.expected());
     }
-    let written = write(client, manifest, stored.as_ref().and_then(|it| it.version.as_deref()), options).await?;
-    // The gateway has its own spelling of labels, times and more, so only its answer shows whether anything changed.
-    let outcome = stored.map_or(ApplyOutcome::Created, |stored| {
-        let is_hidden = |secret: &&str| wanted.pointer(secret).is_some() && stored.body.pointer(secret).is_none();
-        let is_changed = options.force
-            || SECRETS.iter().any(is_hidden)
-            || normalize(name.kind, stored.body.clone()) != normalize(name.kind, written.clone());
-        if is_changed { ApplyOutcome::Configured } else { ApplyOutcome::Unchanged }
-    });
-    let secret = written["secret"].as_str().map(str::to_owned);
-    Ok(Applied { outcome, warnings: warnings(&written), diff: String::new(), secret })
+    Ok(comparison.after_write(&write(client, manifest, comparison.version(), options).await?, options.force))
 }
 
 /// Replaces the given version of an entry or, with `None`, creates the entry.
@@ -179,59 +152,15 @@ async fn write(client: &Client, manifest: &Manifest, version: Option<&str>, opti
         Some(version) => request.header("if-match", version),
         None => request.header("if-none-match", "*"),
     };
-    client.json(&request).await.map_err(|error| match error.kind {
+    client.json(&request).await.map_err(in_command_terms)
+}
+
+/// Puts the refusal of a write in the terms of the command line.
+pub(super) fn in_command_terms(error: Error) -> Error {
+    match error.kind {
         ErrorKind::PreconditionFailed => Error::new(error.kind, "someone else has just changed it; apply it again"),
         _ => error.with_cascade_spelled("--cascade"),
-    })
-}
-
-/// Removes from the present entry what a `PUT` of `wanted` would keep or fill in, so that the two can be compared.
-async fn comparable_to(client: &Client, mut present: Value, wanted: &Value) -> Result<Value> {
-    // The secrets below an `endpoint` or an `input` are kept only for the same server.
-    let server = |entry: &Value, part: &str| entry[part]["url"].as_str().and_then(origin);
-    let is_kept = |secret: &&&str| {
-        secret[1..].split_once('/').is_none_or(|(part, _)| server(&present, part) == server(wanted, part))
-    };
-    let secrets: Vec<_> = SECRETS.iter().filter(is_kept).collect();
-    for kept in ["/owner", "/status"].iter().chain(secrets).filter(|field| wanted.pointer(field).is_none()) {
-        remove(&mut present, kept);
     }
-    let context =
-        ParseContext { vocabulary: None, terms: &[], names: &PropertyVocabularies::new(), limits: &Limits::DEFAULT };
-    let filter = wanted["filter"].as_str().filter(|filter| present["filter"] == *filter);
-    if wanted["vocabulary"].is_null()
-        && filter.is_some_and(|filter| {
-            SubscriptionFilter::parse(filter, context).is_ok_and(|filter| filter.vocabulary.is_some())
-        })
-    {
-        remove(&mut present, "/vocabulary");
-    }
-    if let Some(properties) = present.get_mut("properties").and_then(Value::as_object_mut) {
-        for id in properties.keys().filter(|id| wanted["properties"].get(id).is_none()).cloned().collect::<Vec<_>>() {
-            let vocabulary = fetch(client, &EntryName::new(Kind::Vocabulary, &id)?).await?;
-            if vocabulary.is_some_and(|vocabulary| vocabulary.body["attested"] == true) {
-                properties.shift_remove(&id);
-            }
-        }
-        if properties.is_empty() {
-            remove(&mut present, "/properties");
-        }
-    }
-    Ok(present)
-}
-
-/// A unified diff of two entries in YAML, with their secrets masked.
-fn diff(mut present: Option<Value>, mut wanted: Value) -> String {
-    let is_new = |secret: &&str| present.as_ref().and_then(|it| it.pointer(secret)) != wanted.pointer(secret);
-    let new: Vec<_> = SECRETS.into_iter().filter(is_new).collect();
-    mask_secrets(&mut wanted, |secret| if new.contains(&secret) { "(hidden, new)" } else { "(hidden)" });
-    present.iter_mut().for_each(|present| mask_secrets(present, |_| "(hidden)"));
-    let [old, new] = [present.unwrap_or_default(), wanted].map(|mut entry| {
-        entry.sort_all_objects();
-        if entry.as_object().is_none_or(|fields| fields.is_empty()) { String::new() } else { yaml::write(&entry) }
-    });
-    let mut lines = TextDiff::configure();
-    lines.timeout(std::time::Duration::from_secs(5)).diff_lines(&old, &new).unified_diff().to_string()
 }
 
 /// Checks what a dry run can check without the gateway: that the fields exist, and have the right types.

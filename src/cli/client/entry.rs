@@ -7,13 +7,20 @@ use serde_json::{Value, json};
 
 use super::http::{ApiRequest, Client, items};
 use super::manifest::{Spec, knowledge_spec};
-use super::name::{EntryName, list_path};
 use crate::engine::formats::text;
-use crate::model::{Bundle, DeliveryOptions, Kind, Language, Overflow, Owner, Result};
+use crate::model::{Bundle, DeliveryOptions, EntryName, Kind, Language, Overflow, Owner, Result, list_path};
 
 /// The fields that hold secrets.
-pub(super) const SECRETS: [&str; 6] =
-    ["/secret", "/credentials", "/input/headers", "/endpoint/headers", "/endpoint/soap/reference_parameters", "/token"];
+pub(super) const SECRETS: [&str; 8] = [
+    "/secret",
+    "/credentials",
+    "/input/headers",
+    "/input/oauth2/client_secret",
+    "/endpoint/headers",
+    "/endpoint/oauth2/client_secret",
+    "/endpoint/soap/reference_parameters",
+    "/token",
+];
 
 /// An entry as the gateway shows it.
 pub(super) struct RemoteEntry {
@@ -95,7 +102,7 @@ fn default_values(kind: Kind, entry: &Value) -> Vec<(String, Value)> {
             below("", json!({"kind": "data", "attested": false, "language": language}))
         }
         Kind::Consumer => [
-            below("/endpoint", json!({"format": "json"})),
+            below("/endpoint", json!({"format": "json", "handshake": false})),
             delivery(),
             below("", json!({"shared": false, "direct": false, "delivery": {}})),
         ]

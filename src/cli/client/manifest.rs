@@ -12,12 +12,11 @@ use std::rc::Rc;
 
 use serde_json::{Map, Value, json};
 
-use super::name::{EntryName, kind_name, parse_kind};
 use super::problem::quoted_names;
-use super::yaml::{self, Document};
+use super::yaml::{self, Document, Inclusion};
 use crate::engine::formats::{media_type_of_file, text};
 use crate::engine::json;
-use crate::model::{Content, Error, Kind, Result, excerpt, suggestion};
+use crate::model::{Content, EntryName, Error, Kind, Result, excerpt, kind_name, parse_kind, suggestion};
 
 /// The fields that restrict what gets through. YAML reads an empty field as null, which would silently drop the
 /// restriction.
@@ -100,6 +99,11 @@ impl Manifest {
             return Err(at(&format!("spec.{field}"), Error::invalid("it is empty; fill it in, or take it out")));
         }
         let mut manifest = Self { name, spec, origin };
+        // `!file` gives a JSON file as an object, and a vocabulary's `files` are texts.
+        let files = manifest.spec.get_mut("files").and_then(Value::as_object_mut).filter(|_| kind == Kind::Vocabulary);
+        for file in files.into_iter().flat_map(Map::values_mut).filter(|file| file.is_object() || file.is_array()) {
+            *file = format!("{file:#}").into();
+        }
         if kind == Kind::Knowledge {
             manifest.spec = manifest.validate_knowledge().map_err(|error| manifest.locate_error(error))?;
         }
@@ -130,6 +134,11 @@ impl Manifest {
         Ok(knowledge_spec(media_type, document))
     }
 
+    /// Whether a value of its spec has come from `!env`.
+    pub fn is_secret(&self, value: &Value) -> bool {
+        self.origin.document.secrets.contains(value)
+    }
+
     /// Where the manifest starts, as `FILE:LINE`.
     pub fn location(&self) -> String {
         self.origin.location("")
@@ -155,17 +164,28 @@ pub(super) fn knowledge_spec(media_type: &str, document: String) -> Spec {
     fields.into_iter().map(|(field, text)| (field.to_owned(), text.into())).collect()
 }
 
-/// Parses the manifests of one file, in YAML or JSON. `read_beside` reads the files that it includes with `!file`.
-pub fn parse(file: &str, content: &Content, read_beside: &dyn Fn(&str) -> Result<Content>) -> Result<Vec<Manifest>> {
-    let include = |name: &str| {
-        let content = read_beside(name)?;
-        let value = text::decode(&content).and_then(|text| match text::essence(&content.media_type).as_str() {
-            "application/json" => json::parse(&text, usize::MAX),
-            _ => Ok(text.into()),
-        });
-        value.map_err(|error| error.within(name))
-    };
-    let documents = text::decode(content).and_then(|text| yaml::read(&text, &include));
+/// The value of a file that `!file` includes: JSON as itself, and anything else as text.
+pub fn file_value(content: &Content) -> Result<Value> {
+    let text = text::decode(content)?;
+    if text::essence(&content.media_type) == "application/json" {
+        json::parse(&text, usize::MAX)
+    } else {
+        Ok(text.into())
+    }
+}
+
+/// The value of `!env NAME`, which is always text. An empty one is refused, as that is what a pipeline gives for a secret
+/// that it lacks.
+pub fn variable_value(name: &str) -> Result<Value> {
+    let value = std::env::var(name).ok().filter(|value| !value.is_empty());
+    value
+        .map(Value::from)
+        .ok_or_else(|| Error::invalid(format!("the environment variable `{}` is not set", excerpt(name, 60))))
+}
+
+/// Parses the manifests of one file, in YAML or JSON. `include` gives the values of its `!file` and `!env`.
+pub fn parse(file: &str, content: &Content, include: &dyn Fn(Inclusion<'_>) -> Result<Value>) -> Result<Vec<Manifest>> {
+    let documents = text::decode(content).and_then(|text| yaml::read(&text, include));
     let mut manifests = Vec::new();
     for mut document in documents.map_err(|error| error.within(file))? {
         let values = match document.value.take() {

@@ -4,12 +4,13 @@
 //! may be cloned into other tasks, and the rest is used from one task at a time.
 
 pub mod apply;
+pub mod batch;
+mod comparison;
 mod entry;
 mod files;
 mod http;
 pub mod manifest;
 pub mod manifest_files;
-mod name;
 mod problem;
 pub mod publish;
 pub mod yaml;
@@ -17,5 +18,4 @@ pub mod yaml;
 pub use self::entry::{export, mask_secrets};
 pub use self::files::read_content;
 pub use self::http::{ALL_ROLES, ApiRequest, Client, Credential, RetryPolicy, TlsFiles, items};
-pub use self::name::{EntryName, KINDS, kind_name, list_path, parse_kind};
 pub use self::problem::error_kind;

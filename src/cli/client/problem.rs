@@ -39,9 +39,19 @@ pub(super) fn parse(status: StatusCode, retry_after: Option<u32>, body: &[u8]) -
         let start = excerpt(String::from_utf8_lossy(body).trim(), 200);
         return Error::new(kind, format!("the answer is {status}, and not a gateway's: {start}"));
     };
+    from_detail(kind, detail)
+}
+
+fn from_detail(kind: ErrorKind, detail: &str) -> Error {
     let field = detail.strip_prefix('`').and_then(|rest| rest.split_once('`')).map(|(field, _)| field.into());
     let code = detail.contains("?cascade=true").then_some(ErrorCode::NeedsCascade);
     Error { field, code, ..Error::new(kind, detail) }
+}
+
+/// The index of the change for which the gateway has refused a batch, with the error that it would have had alone.
+pub(super) fn change_at_fault(error: &Error) -> Option<(usize, Error)> {
+    let (index, detail) = error.detail.strip_prefix("`changes[")?.split_once("]`: ")?;
+    Some((index.parse().ok()?, from_detail(error.kind, detail)))
 }
 
 /// The names that an error quotes, in order. An unknown field, for one, is quoted in the middle of the sentence.

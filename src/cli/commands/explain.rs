@@ -8,10 +8,10 @@ use serde_json::{Map, Value, json};
 use crate::cli::arguments::{
     Charset, Parameters, Selectors, media_type, non_empty_fields, place, query_pairs, type_of_file,
 };
-use crate::cli::client::{ApiRequest, Client, EntryName, items, read_content};
+use crate::cli::client::{ApiRequest, Client, items, read_content};
 use crate::cli::output::{Exit, Output, to_text};
 use crate::engine::formats::text;
-use crate::model::{Content, Error, Kind, Result};
+use crate::model::{Content, EntryName, Error, Kind, Result};
 
 #[derive(Args)]
 pub struct Explain {

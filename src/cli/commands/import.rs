@@ -4,9 +4,9 @@ use clap::Args;
 use serde_json::{Value, json};
 
 use super::report::EntryReport;
-use crate::cli::client::{ApiRequest, Client, EntryName, items, kind_name};
+use crate::cli::client::{ApiRequest, Client, items};
 use crate::cli::output::{Exit, Output, note};
-use crate::model::{Content, Kind, Result};
+use crate::model::{Content, EntryName, Kind, Result, kind_name};
 
 #[derive(Args)]
 pub struct Import {

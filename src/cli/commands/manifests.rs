@@ -1,18 +1,20 @@
 //! `infod apply`, `export` and `delete`: between the registry and files of manifests.
 
+use std::cell::Cell;
 use std::path::PathBuf;
 
-use clap::Args;
+use clap::{Args, ValueEnum};
 use serde_json::{Value, json};
 
 use super::report::EntryReport;
 use super::subscribe::TEMPORARY_ID_PREFIX;
 use crate::cli::arguments::Charset;
 use crate::cli::client::apply::{Applied, Options};
+use crate::cli::client::batch::{self, Set};
 use crate::cli::client::manifest::Manifest;
-use crate::cli::client::{Client, EntryName, KINDS, apply, export, manifest, manifest_files, parse_kind, yaml};
+use crate::cli::client::{Client, apply, export, manifest, manifest_files, yaml};
 use crate::cli::output::{Exit, Output, note};
-use crate::model::{Error, ErrorKind, Kind, Result};
+use crate::model::{EntryName, Error, ErrorKind, Id, KINDS, Kind, Result, parse_kind};
 
 #[derive(Args)]
 pub struct Apply {
@@ -23,8 +25,17 @@ pub struct Apply {
     #[arg(short, long, alias = "filename", value_name = "PATH")]
     file: Vec<PathBuf>,
     /// Show the difference, and change nothing
+    #[arg(long, value_name = "WHERE", num_args = 0..=1, require_equals = true, default_missing_value = "client")]
+    dry_run: Option<DryRun>,
+    /// Write all entries in one transaction, or none if any is refused
     #[arg(long)]
-    dry_run: bool,
+    atomic: bool,
+    /// Record the entries as the set of this name
+    #[arg(long, alias = "applyset", value_name = "NAME")]
+    set: Option<Id>,
+    /// Delete the entries that were applied in the set before, and that the manifests no longer state
+    #[arg(long, requires = "set")]
+    prune: bool,
     /// Write unchanged entries too, which gives them the claims of your present token
     #[arg(long, conflicts_with = "dry_run")]
     force: bool,
@@ -33,6 +44,14 @@ pub struct Apply {
     cascade: bool,
     #[command(flatten)]
     charset: Charset,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum DryRun {
+    /// Check only the names and types of fields
+    Client,
+    /// Have the gateway make all its checks
+    Server,
 }
 
 #[derive(Args)]
@@ -69,27 +88,53 @@ pub struct Delete {
     charset: Charset,
 }
 
-fn load(paths: &[PathBuf], charset: &Charset) -> Result<Vec<Manifest>> {
-    let loaded = manifest_files::load(paths, charset.name())?;
+fn load(paths: &[PathBuf], charset: &Charset, variable: fn(&str) -> Result<Value>) -> Result<Vec<Manifest>> {
+    let loaded = manifest_files::load(paths, charset.name(), variable)?;
     loaded.skipped.iter().for_each(|path| note(format_args!("{} is no manifest, and is passed over", path.display())));
     Ok(loaded.manifests)
 }
 
 impl Apply {
     pub async fn run(&self, client: &Client, out: &Output) -> Result<Exit> {
-        let manifests = load(&[&self.file[..], &self.paths].concat(), &self.charset)?;
+        let manifests = load(&[&self.file[..], &self.paths].concat(), &self.charset, manifest::variable_value)?;
         let mut results = EntryReport::new(out);
-        let report = |name: &EntryName, result| match result {
+        let remark = match self.dry_run {
+            Some(DryRun::Client) => " (dry run)",
+            Some(DryRun::Server) => " (server dry run)",
+            None => "",
+        };
+        let is_refused = Cell::new(false);
+        let mut report = |name: &EntryName, result| match result {
             Ok(Applied { outcome, warnings, diff, .. }) => {
                 let more = json!({"warnings": warnings, "difference": Some(&diff).filter(|it| !it.is_empty())});
-                results.done(name, &outcome.to_string(), if self.dry_run { " (dry run)" } else { "" }, more)?;
+                results.done(name, &outcome.to_string(), remark, more)?;
                 warnings.iter().for_each(|warning| note(format_args!("warning: {name}: {warning}")));
                 if out.wants_json { Ok(()) } else { out.text(&diff) }
             }
-            Err(error) => results.refused(name, &error),
+            Err(error) => {
+                is_refused.set(true);
+                results.refused(name, &error)
+            }
         };
-        let options = Options { dry_run: self.dry_run, force: self.force, cascade: self.cascade };
-        let result = apply::apply(client, &manifests, options, report).await;
+        let options = Options { dry_run: self.dry_run.is_some(), force: self.force, cascade: self.cascade };
+        let set = self.set.as_ref().map(|name| Set { name, prunes: self.prune });
+        // Only the gateway knows what pruning would delete.
+        let is_one_batch = self.atomic || self.dry_run == Some(DryRun::Server) || (options.dry_run && self.prune);
+        let result = async {
+            if is_one_batch {
+                return batch::apply(client, &manifests, set, options, &mut report).await;
+            }
+            apply::apply(client, &manifests, options, &mut report).await?;
+            let Some(set) = set.filter(|_| !options.dry_run) else { return Ok(()) };
+            batch::update_set(client, &manifests, Set { prunes: set.prunes && !is_refused.get(), ..set }, &mut report)
+                .await
+        };
+        let result = result.await;
+        match (is_refused.get() && !options.dry_run, self.atomic, self.prune) {
+            (true, true, _) => note(format_args!("nothing is applied, as some entries are refused")),
+            (true, _, true) => note(format_args!("nothing is pruned, as some entries are refused")),
+            _ => {}
+        }
         results.finish(result)
     }
 }
@@ -138,7 +183,15 @@ impl Export {
 impl Delete {
     fn names(&self) -> Result<Vec<EntryName>> {
         let names = match &self.words[..] {
-            [] => return Ok(load(&self.file, &self.charset)?.into_iter().map(|manifest| manifest.name).collect()),
+            [] => {
+                // Deleting needs no secrets. A variable that gives an id has to be set.
+                let variable =
+                    |name: &str| Ok(manifest::variable_value(name).unwrap_or_else(|_| format!("${name}").into()));
+                return Ok(load(&self.file, &self.charset, variable)?
+                    .into_iter()
+                    .map(|manifest| manifest.name)
+                    .collect());
+            }
             [first, ..] if first.contains('/') => self.words.iter().map(|word| word.parse()).collect(),
             [kind] => {
                 parse_kind(kind).and_then(|kind| Err(Error::usage(format!("give the id of each {kind} to delete"))))

@@ -12,11 +12,11 @@ use serde_json::{Value, json};
 
 use crate::cli::arguments::{Charset, Parameters, display_path, media_type, type_of_file};
 use crate::cli::client::publish::{Input, PublishStats, Publisher, RefusedRow, information_object};
-use crate::cli::client::{Client, EntryName, RetryPolicy, read_content};
+use crate::cli::client::{Client, RetryPolicy, read_content};
 use crate::cli::output::{Exit, Output, count, escape_line, note};
 use crate::cli::signals::stop_signal;
 use crate::engine::formats::text;
-use crate::model::{Content, Error, ErrorKind, Id, Kind, Result};
+use crate::model::{Content, EntryName, Error, ErrorKind, Id, Kind, Result};
 
 #[derive(Args)]
 pub struct Publish {

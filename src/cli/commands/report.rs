@@ -3,9 +3,8 @@
 use serde_json::{Value, json};
 
 use crate::cli::arguments::non_empty_fields;
-use crate::cli::client::{EntryName, kind_name};
 use crate::cli::output::{Exit, Output};
-use crate::model::{Error, Result};
+use crate::model::{EntryName, Error, Result, kind_name};
 
 /// Prints each entry's result as it happens. With `--json`, it prints them as one list at the end.
 pub struct EntryReport<'a> {

@@ -8,11 +8,11 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use crate::cli::arguments::{EventSelectors, duration, time_or_duration};
-use crate::cli::client::{ApiRequest, Client, EntryName, RetryPolicy, items};
+use crate::cli::client::{ApiRequest, Client, RetryPolicy, items};
 use crate::cli::notifications::print_notification;
 use crate::cli::output::{Exit, Output, note, to_text};
 use crate::cli::signals::stop_signal;
-use crate::model::{Content, Error, ErrorKind, Id, Kind, Result};
+use crate::model::{Content, EntryName, Error, ErrorKind, Id, Kind, Result};
 
 /// How the ids of the command's consumer and subscription start. `infod export` leaves such entries out.
 pub const TEMPORARY_ID_PREFIX: &str = "infod-subscribe-";

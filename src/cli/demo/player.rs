@@ -13,9 +13,9 @@ use super::receiver::{ReceivedRequest, WebhookReceiver};
 use super::scenario::{CastMember, Example, MANIFESTS, Scenario, Step};
 use crate::cli::client::apply::{Applied, apply};
 use crate::cli::client::manifest::Manifest;
-use crate::cli::client::{ApiRequest, Client, Credential, EntryName, TlsFiles, apply, error_kind};
+use crate::cli::client::{ApiRequest, Client, Credential, TlsFiles, apply, error_kind};
 use crate::engine::formats::xml;
-use crate::model::{Aspect, Content, Error, Kind, Result, WebhookSecret};
+use crate::model::{Aspect, Content, EntryName, Error, Kind, Result, WebhookSecret};
 
 /// How long to wait for an expected notification, or for the gateways to exchange their subscriptions.
 const MAX_WAIT: Duration = Duration::from_secs(10);
@@ -235,7 +235,10 @@ impl<'a> Player<'a> {
     }
 
     fn body(&self, step: &Step) -> Result<Option<Content>> {
-        let Some(json) = &step.json else { return step.file.as_ref().map(|name| self.example.file(name)).transpose() };
+        let Some(json) = &step.json else {
+            let file = step.file.as_ref().map(|name| self.example.file(name)).transpose()?;
+            return Ok(file.map(|it| Content { media_type: step.media_type.clone().unwrap_or(it.media_type), ..it }));
+        };
         let text = Value::from(json.clone()).to_string().replace("{receiver}", &self.receiver.url);
         let (own, _) = self.network.gateway(step.at.as_deref())?;
         let claims = self.scenario.cast.get(&step.by).map(CastMember::claims).unwrap_or_default();

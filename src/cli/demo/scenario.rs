@@ -7,6 +7,7 @@ use include_dir::{Dir, include_dir};
 use serde::Deserialize;
 
 use crate::cli::client::manifest::{self, Manifest};
+use crate::cli::client::yaml::Inclusion;
 use crate::engine::formats::{media_type_of_file, text};
 use crate::model::{Claims, Content, Error, Id, Owner, Result, listing};
 
@@ -71,6 +72,8 @@ pub struct Step {
     pub feed: Option<String>,
     /// The file that holds the request's body. Its name's ending gives the media type.
     pub file: Option<String>,
+    /// The media type of `file`, if its name does not give it.
+    pub media_type: Option<String>,
     /// The request's body, in place of `file`. `{receiver}`, `{url NODE}` and `{token NODE}` in it are filled in.
     pub json: Option<serde_json::Map<String, serde_json::Value>>,
     /// The status with which the step is expected to be refused.
@@ -119,7 +122,10 @@ impl Example {
         if scenario.steps.iter().all(|step| step.apply.is_empty()) {
             return Ok(Vec::new());
         }
-        manifest::parse(MANIFESTS, &self.file(MANIFESTS)?, &|name| self.file(name))
+        manifest::parse(MANIFESTS, &self.file(MANIFESTS)?, &|inclusion| match inclusion {
+            Inclusion::File(name) => manifest::file_value(&self.file(name)?).map_err(|error| error.within(name)),
+            Inclusion::Variable(name) => manifest::variable_value(name),
+        })
     }
 
     fn text(&self, name: &str) -> Result<String> {

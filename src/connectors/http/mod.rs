@@ -4,16 +4,24 @@
 //! Every connection goes through the address guard, and redirects are not followed. An `https` endpoint that
 //! offers HTTP/2 gets it, so that its concurrent requests share one connection.
 
+mod handshake;
+mod oauth2;
 mod outcome;
 mod request;
 
-use reqwest::{Client, RequestBuilder};
+use std::time::Instant;
 
+use reqwest::{Method, RequestBuilder};
+use tokio::time::timeout_at;
+
+pub use self::handshake::sender_header;
+pub use self::oauth2::AuthorizingClient;
+use self::oauth2::Exchange;
 pub use self::outcome::retry_after;
-pub use self::request::{parse_custom_headers, signed_message, validate_headers};
+pub use self::request::{check_one_authorization, parse_custom_headers, signed_message, validate_headers};
 use crate::broker::delivery::{ATTEMPT_TIMEOUT, Message, Outcome, RetryCause, SendReport};
 use crate::model::{Endpoint, Result, excerpt};
-use crate::runtime::outgoing::{AddressGuard, Outgoing, causes, start_of};
+use crate::runtime::outgoing::{Outgoing, causes, start_of};
 
 /// A response is read up to this length, so that its connection can be used again.
 const MAX_RESPONSE_BYTES: usize = 64 << 10;
@@ -23,54 +31,70 @@ const LOGGED_RESPONSE_CHARS: usize = 512;
 /// Posts messages. Clones share one pool of connections, and any task may use it.
 #[derive(Clone)]
 pub struct HttpTransport {
-    client: Client,
-    guard: AddressGuard,
+    client: AuthorizingClient,
 }
 
 impl HttpTransport {
     pub fn new(outgoing: &Outgoing) -> Result<Self> {
-        Ok(Self { client: outgoing.guarded_client(ATTEMPT_TIMEOUT)?, guard: outgoing.guard.clone() })
+        Ok(Self { client: AuthorizingClient::new(outgoing.guarded_client(ATTEMPT_TIMEOUT)?) })
     }
 
-    /// Posts a message once, with the endpoint's own headers.
-    pub async fn post(&self, endpoint: &Endpoint, message: &Message) -> SendReport {
-        let sent = match self.request(endpoint, message) {
-            Ok(request) => request.send().await,
-            Err(error) => return SendReport::retry(RetryCause::Unavailable, error),
+    /// Posts a message once, with the endpoint's own headers and its access token. `blames_the_message` says of the
+    /// body of a 500 whether it is a refusal.
+    pub async fn post(
+        &self,
+        endpoint: &Endpoint,
+        message: &Message,
+        blames_the_message: fn(&[u8]) -> bool,
+    ) -> SendReport {
+        let deadline = (Instant::now() + ATTEMPT_TIMEOUT).into();
+        let send = async {
+            let mut request = self.request(Method::POST, endpoint).await?.body(message.body.clone());
+            for (name, value) in &message.headers {
+                request = request.header(name, value);
+            }
+            self.client.send(request, endpoint.oauth2.as_deref()).await
         };
-        let mut response = match sent {
-            Ok(response) => response,
-            Err(error) if error.is_timeout() => {
+        let (mut response, token) = match timeout_at(deadline, send).await {
+            Ok(Ok(Exchange { response: Ok(response), token })) => (response, token),
+            Ok(Err(error)) => return SendReport::retry(RetryCause::Unavailable, error),
+            Ok(Ok(Exchange { response: Err(error), .. })) if !error.is_timeout() => {
+                return SendReport::retry(RetryCause::Unavailable, causes(&error.without_url()));
+            }
+            _ => {
                 let error = format!("the endpoint did not answer within {} s", ATTEMPT_TIMEOUT.as_secs());
                 return SendReport::retry(RetryCause::Overloaded, error);
             }
-            Err(error) => return SendReport::retry(RetryCause::Unavailable, causes(&error.without_url())),
         };
-        let body = start_of(&mut response, MAX_RESPONSE_BYTES).await;
+        let body = timeout_at(deadline, start_of(&mut response, MAX_RESPONSE_BYTES)).await.unwrap_or_default();
         let status = response.status();
-        let outcome = outcome::classify(status, response.headers());
+        let outcome = match outcome::classify(status, response.headers()) {
+            Outcome::Retry { retry_after, .. } if status == 500 && blames_the_message(&body) => {
+                Outcome::Refused { retry_after }
+            }
+            outcome => outcome,
+        };
         let error = (outcome != Outcome::Delivered).then(|| match status.is_redirection() {
             true => format!("the endpoint answered {status}, and redirects are not followed"),
             false => format!("the endpoint answered {status}"),
         });
-        SendReport { outcome, status: Some(status.as_u16()), error, response: redacted_excerpt(&body, endpoint) }
+        let response = redacted_excerpt(&body, endpoint.credentials().chain(token.as_deref()));
+        SendReport { outcome, status: Some(status.as_u16()), error, response }
     }
 
-    fn request(&self, endpoint: &Endpoint, message: &Message) -> Result<RequestBuilder> {
-        let url = self.guard.parse(endpoint.address())?;
+    async fn request(&self, method: Method, endpoint: &Endpoint) -> Result<RequestBuilder> {
         let custom_headers = endpoint.headers.as_ref().map(parse_custom_headers).transpose()?.unwrap_or_default();
-        let request = self.client.post(url).headers(custom_headers);
-        let request = message.headers.iter().fold(request, |request, (name, value)| request.header(name, value));
-        Ok(request.body(message.body.clone()))
+        Ok(self.client.http.request(method, endpoint.address()).await?.headers(custom_headers))
     }
 }
 
 /// The start of a response's body, without the endpoint's credentials.
 ///
 /// A response may quote the request, and the attempt log is stored in clear, where an administrator may read it.
-fn redacted_excerpt(body: &[u8], endpoint: &Endpoint) -> String {
-    // A character has up to four bytes.
-    let mut start = String::from_utf8_lossy(&body[..body.len().min(4 * LOGGED_RESPONSE_CHARS)]).into_owned();
-    endpoint.credentials().for_each(|credential| start = start.replace(credential, "…"));
-    excerpt(&start, LOGGED_RESPONSE_CHARS)
+fn redacted_excerpt<'a>(body: &[u8], credentials: impl Iterator<Item = &'a str>) -> String {
+    if body.is_empty() {
+        return String::new();
+    }
+    let text = String::from_utf8_lossy(body).into_owned();
+    excerpt(&credentials.fold(text, |text, credential| text.replace(credential, "…")), LOGGED_RESPONSE_CHARS)
 }

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 
 use crate::broker::delivery::Message;
 use crate::connectors::binding::header_safe;
 use crate::engine::formats::coding::gzip;
-use crate::model::{Consumer, Content, Endpoint, Error, Result, WebhookSecret, excerpt, now};
+use crate::model::{Consumer, Content, Endpoint, Error, OAuth2, Result, WebhookSecret, excerpt, now};
 
 const MAX_HEADER_BYTES: usize = 16 << 10;
 /// The headers that the gateway or the HTTP client sets. One that ends in `-` is a prefix.
@@ -50,7 +50,18 @@ pub fn parse_custom_headers(headers: &BTreeMap<String, String>) -> Result<Header
 /// Refuses an endpoint whose own headers cannot be sent.
 pub fn validate_headers(endpoint: &Endpoint) -> Result<()> {
     let parsed = endpoint.headers.as_ref().map(parse_custom_headers).transpose();
-    parsed.map(drop).map_err(|error| error.in_field("endpoint.headers"))
+    let refuse = |error: Error| error.in_field("endpoint.headers");
+    parsed
+        .map_err(refuse)?
+        .map_or(Ok(()), |headers| check_one_authorization(&headers, endpoint.oauth2.as_deref()).map_err(refuse))
+}
+
+/// Refuses an `Authorization` header that an access token would take the place of.
+pub fn check_one_authorization(headers: &HeaderMap, oauth2: Option<&OAuth2>) -> Result<()> {
+    match oauth2.is_some() && headers.contains_key(AUTHORIZATION) {
+        true => Err(Error::invalid("give either the header `Authorization` or `oauth2`")),
+        false => Ok(()),
+    }
 }
 
 /// Makes a message of `content` and `headers`, signed as [Standard Webhooks](https://www.standardwebhooks.com/).

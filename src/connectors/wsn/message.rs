@@ -44,7 +44,7 @@ fn route_notice(context: MessageContext<'_>, role: &str, change: &str, route: &V
     add_references("vocabulary", "infod:VocabularyReference", Kind::Vocabulary);
     content.extend(texts(&route["address"]).map(|address| reference("infod:StaticConsumers", address)));
     let topics = texts(&route["topic"]).filter_map(|text| text.parse::<Topics>().ok()).flat_map(|topics| topics.0);
-    content.extend(topics.map(|union| soap::topic_element("wsnt:TopicExpression", &union)));
+    content.extend(topics.map(|union| soap::topic_element("wsnt:TopicExpression", &union, None)));
     let prefixes: BTreeMap<_, _> = serde_json::from_value(route["namespaces"].clone()).unwrap_or_default();
     for (field, dialect) in [("filter", FILTER_DIALECT), ("sparql", SPARQL_DIALECT), ("xpath", XPATH_DIALECT)] {
         content.extend(
@@ -71,8 +71,13 @@ pub(super) fn delivery_metadata(context: MessageContext<'_>, queued: &Cleared<Qu
         ("change", queued.change.map(|change| change.name().to_owned())),
     ];
     let quality = queued.quality.iter().map(|(aspect, value)| (aspect.name(), Some(value.clone())));
-    let attributes: String =
-        standard.into_iter().chain(quality).filter_map(|(name, value)| Some(attribute(name, &value?))).collect();
+    let inherited = queued.inherited_attributes().map(|(name, value)| (name, Some(value.to_owned())));
+    let attributes: String = standard
+        .into_iter()
+        .chain(quality)
+        .chain(inherited)
+        .filter_map(|(name, value)| Some(attribute(name, &value?)))
+        .collect();
     let attached = queued.attachment.iter().map(|it| {
         let named = it.name.as_deref().map(|name| attribute("name", name)).unwrap_or_default();
         let link = payload_url(queued, Some(&context.consumer.meta.id), context.public_url);
@@ -93,8 +98,12 @@ pub fn notification_message(context: MessageContext<'_>, queued: &Cleared<Queued
         .iter()
         .map(|(id, _)| soap::address_of(context.public_url, Kind::Subscription, id));
     let mut content: String = subscription.map(|address| reference("wsnt:SubscriptionReference", &address)).collect();
-    content
-        .extend(queued.topic.iter().map(|topic| soap::topic_element("wsnt:Topic", std::slice::from_ref(topic.path()))));
+    content.extend(
+        queued
+            .topic
+            .iter()
+            .map(|topic| soap::topic_element("wsnt:Topic", std::slice::from_ref(topic.path()), topic.spelling())),
+    );
     let origin = queued.attributes.kind.origin().url(context.public_url, &queued.attributes.source);
     let label = label_element(context, &queued.attributes.label);
     let metadata = element("wsa:Metadata", &(delivery_metadata(context, queued) + &label));

@@ -82,11 +82,12 @@ impl Sink for WsnSink {
 
         let action = format!("{WSN_ACTION}NotificationConsumer/Notify");
         let envelope = soap::envelope(options.version, &action, &soap_headers, &body);
-        let http_headers = Vec::from_iter(soap::action_header(options.version, &action));
+        let mut http_headers = draft.trace_headers();
+        http_headers.extend(soap::action_header(options.version, &action));
         signed_message(&context.consumer.spec, draft.id, http_headers, envelope)
     }
 
     fn send<'a>(&'a self, endpoint: &'a Endpoint, message: &'a Message) -> BoxFuture<'a, SendReport> {
-        Box::pin(self.http.post(endpoint, message))
+        Box::pin(self.http.post(endpoint, message, soap::blames_the_message))
     }
 }

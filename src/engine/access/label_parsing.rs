@@ -66,6 +66,7 @@ impl Policy {
     /// Checks a label as someone states it, and spells it as the policy does.
     pub fn parse_label(&self, stated: &Marking) -> Result<Label> {
         check_size(stated)?;
+        self.check_policy_oid(stated)?;
         let level = self.optional_level(stated.classification.as_deref());
         let mut label = Marking {
             classification: level.map_err(|error| error.in_field("classification"))?,
@@ -77,6 +78,7 @@ impl Policy {
                 .map_err(|error| error.in_field("compartments"))?,
             roles: self.parse_choices(&stated.roles, None).map_err(|error| error.in_field("roles"))?,
             policy: stated.policy.as_deref().map(|name| self.parse_policy_name(name)).transpose()?,
+            policy_oid: None,
             categories: Vec::new(),
             privacy_marks: stated.privacy_marks.iter().map(|mark| validate_mark(mark)).collect::<Result<_>>()?,
         };
@@ -111,6 +113,17 @@ impl Policy {
             })
         };
         validate_names(&names.iter().map(canonical).collect::<Result<Vec<_>>>()?)
+    }
+
+    /// Refuses a label under another policy of the same name.
+    fn check_policy_oid(&self, label: &Marking) -> Result<()> {
+        match (self.scheme.as_ref().and_then(|scheme| scheme.oid.as_deref()), label.policy_oid.as_deref()) {
+            (Some(own), Some(stated)) if own != stated => Err(Error::invalid(format!(
+                "the label is under the policy urn:oid:{}, and this gateway's is urn:oid:{own}",
+                excerpt(stated, 80)
+            ))),
+            _ => Ok(()),
+        }
     }
 
     fn parse_policy_name(&self, stated: &str) -> Result<String> {

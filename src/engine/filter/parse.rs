@@ -49,9 +49,8 @@ impl Filter {
     }
 
     pub(super) fn from_tokens(tokens: Tokens, context: ParseContext<'_>) -> Result<Self> {
-        parse_expression(tokens, context.limits, Alias::Forbidden, |expression, _| {
-            Lowering::filter(expression, context)
-        })
+        let lowering = Lowering::of_tokens(&tokens, context);
+        parse_expression(tokens, context.limits, Alias::Forbidden, |expression, _| lowering.filter(expression))
     }
 }
 
@@ -63,8 +62,9 @@ impl ValueExpression {
     }
 
     pub(super) fn from_tokens(tokens: Tokens, context: ParseContext<'_>) -> Result<Self> {
+        let lowering = Lowering::of_tokens(&tokens, context);
         parse_expression(tokens, context.limits, Alias::Forbidden, |expression, _| {
-            Lowering::value_expression(expression, context)
+            lowering.value_expression(expression)
         })
     }
 }
@@ -99,7 +99,8 @@ pub fn parse_field_path(text: &str) -> Result<Vec<String>> {
 }
 
 fn parse_item(tokens: Tokens, context: ParseContext<'_>) -> Result<SelectionItem> {
+    let lowering = Lowering::of_tokens(&tokens, context);
     parse_expression(tokens, context.limits, Alias::Allowed, |expression, alias| {
-        SelectionItem::new(Lowering::value_expression(expression, context)?, alias)
+        SelectionItem::new(lowering.value_expression(expression)?, alias)
     })
 }

@@ -43,6 +43,8 @@ pub struct FieldPaths {
     pub(super) uses_attributes: bool,
     /// The names of the fuzzy terms that the filter uses, each with its field.
     pub(super) fuzzy_terms: Box<[(StepId, Box<str>)]>,
+    /// What was written like one name or one date, and is read as arithmetic.
+    pub(super) compounds: Box<[Box<str>]>,
 }
 
 /// An index into [`FieldPaths::steps`].
@@ -104,6 +106,10 @@ impl FieldPaths {
 
     pub fn uses_now(&self) -> bool {
         self.uses_now
+    }
+
+    pub fn uses_attributes(&self) -> bool {
+        self.uses_attributes
     }
 
     /// Whether the filter needs an event, and so cannot be decided from the registry alone.

@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 
 use quick_xml::events::Event;
 use regex::{Captures, Regex};
-use roxmltree::Node;
+use roxmltree::{Namespace, Node};
 
 static ESCAPE_IN_NAME: LazyLock<Regex> = LazyLock::new(|| Regex::new("_x([0-9A-F]{4,6})_").expect("a valid pattern"));
 
@@ -143,6 +143,16 @@ pub fn with_attributes(element: &str, attributes: &str) -> String {
     [name, attributes, rest].concat()
 }
 
+/// Declares the namespaces that are in scope at an element, and not at its `parent`.
+pub(super) fn new_declarations(node: Node<'_, '_>, parent: Option<Node<'_, '_>>) -> String {
+    if parent.is_some_and(|parent| parent.namespaces().eq(node.namespaces())) {
+        return String::new();
+    }
+    let is_new =
+        |it: &&Namespace<'_>| parent.is_none_or(|parent| parent.lookup_namespace_uri(it.name()) != Some(it.uri()));
+    node.namespaces().filter(is_new).map(|it| attribute(&declaration(it.name()), it.uri())).collect()
+}
+
 /// Writes an element from its parsed tree. The source text of a document with a DOCTYPE cannot be copied, because its
 /// entities mean nothing elsewhere.
 fn reserialize(node: Node<'_, '_>, parent: Option<Node<'_, '_>>) -> String {
@@ -153,12 +163,8 @@ fn reserialize(node: Node<'_, '_>, parent: Option<Node<'_, '_>>) -> String {
             if namespace == Some(roxmltree::NS_XML_URI) { Some("xml") } else { bound.next().and_then(|it| it.name()) };
         prefix.map_or(name.to_owned(), |prefix| format!("{prefix}:{name}"))
     };
-    let declared = node
-        .namespaces()
-        .filter(|it| parent.is_none_or(|parent| parent.lookup_namespace_uri(it.name()) != Some(it.uri())));
     let attributes = node.attributes().map(|it| attribute(&qualified(it.namespace(), it.name(), false), it.value()));
-    let attributes: String =
-        declared.map(|it| attribute(&declaration(it.name()), it.uri())).chain(attributes).collect();
+    let attributes = new_declarations(node, parent) + &attributes.collect::<String>();
     let content = node.children().map(|child| match child.text() {
         _ if child.is_element() => reserialize(child, Some(node)),
         Some(text) if child.is_text() => escaped(text),

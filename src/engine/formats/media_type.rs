@@ -11,13 +11,15 @@ pub(super) const TAB_SEPARATED: &str = "text/tab-separated-values";
 pub enum RdfSyntax {
     Turtle,
     NTriples,
+    /// RDF/XML, or OWL/XML if the root element says so.
     RdfXml,
     JsonLd,
 }
 
 impl RdfSyntax {
     /// The list that error messages give.
-    pub const MEDIA_TYPES: &str = "text/turtle, application/n-triples, application/rdf+xml or application/ld+json";
+    pub const MEDIA_TYPES: &str =
+        "text/turtle, application/n-triples, application/rdf+xml, application/owl+xml or application/ld+json";
 
     pub fn name(self) -> &'static str {
         match self {
@@ -76,8 +78,9 @@ const KNOWN_FORMATS: &[KnownFormat] = &[
     known(Format::GeoJson, &["application/geo+json", "application/vnd.geo+json"], &["geojson"]),
     known(Format::Rdf(RdfSyntax::NTriples), &["application/n-triples"], &["nt"]),
     known(Format::Rdf(RdfSyntax::RdfXml), &["application/rdf+xml"], &["rdf", "owl"]),
+    known(Format::Rdf(RdfSyntax::RdfXml), &["application/owl+xml"], &["owx"]),
     known(Format::Rdf(RdfSyntax::JsonLd), &["application/ld+json"], &["jsonld"]),
-    known(Format::OtherRdf, &["application/n-quads", "application/trig", "application/owl+xml"], &[]),
+    known(Format::OtherRdf, &["application/n-quads", "application/trig"], &[]),
     known(Format::Sparql, &["application/sparql-query"], &["rq"]),
     known(Format::Form, &["application/x-www-form-urlencoded"], &[]),
     known(Format::Opaque, &["application/protobuf"], &["pb", "binpb"]),

@@ -11,6 +11,7 @@
 //!
 //! Everything here is a plain function or plain data, without I/O or locks.
 
+mod binary_files;
 pub mod coding;
 mod expansion;
 pub mod footprint;
@@ -18,7 +19,9 @@ mod json_ld;
 mod json_ld_context;
 pub mod markup;
 mod media_type;
+mod owl_xml;
 mod rdf;
+mod rdf_xml;
 pub mod records;
 pub mod soap;
 pub mod stanag;

@@ -3,10 +3,11 @@
 use hashbrown::HashMap;
 use oxigraph::io::{JsonLdProfileSet, RdfFormat, RdfParser, RdfSerializer, RdfSyntaxError};
 use oxigraph::model::{BlankNode, Term, Triple};
-use oxrdfxml::{RdfXmlParser, RdfXmlSyntaxError};
+use oxrdfxml::RdfXmlParser;
 
 use super::expansion::max_expanded_bytes;
-use super::{RdfSyntax, json_ld, text, xml};
+use super::rdf_xml::{NO_LANGUAGE, Normalized};
+use super::{RdfSyntax, json_ld, owl_xml, text, xml};
 use crate::engine::graph::{HashedTerm, Statements, text_length};
 use crate::engine::sparql::lexer::{Lexer, Token};
 use crate::model::{Content, Error, Result, excerpt, line_and_column, too_deep};
@@ -42,15 +43,8 @@ pub fn read_rdf(content: &Content, syntax: RdfSyntax, options: &RdfReadOptions<'
         }
         RdfSyntax::NTriples => collector.parse(&text, RdfFormat::NTriples, syntax)?,
         RdfSyntax::RdfXml => {
-            let text = xml::checked(&text, options.nesting)?;
-            match collector.parse_xml(&text) {
-                Err(RdfXmlError::MissingNamespace(_)) => {
-                    collector.statements = Statements::small();
-                    collector.blank_nodes = HashMap::new();
-                    collector.parse_xml(&with_qualified_attributes(&text)?)?;
-                }
-                outcome => outcome?,
-            }
+            refuse_other_owl_syntaxes(&text)?;
+            collector.parse_xml(&xml::checked(&text, options.nesting)?)?;
         }
         RdfSyntax::JsonLd => {
             json_ld::check(&text, options.nesting)?;
@@ -105,62 +99,21 @@ fn check_brackets(turtle: &str, nesting: usize) -> Result<()> {
     Ok(())
 }
 
-/// Gives a namespace to each attribute that lacks one. The parser requires a namespace, but RSS 1.0 leaves it out. Five
-/// names [stand for RDF's own](https://www.w3.org/TR/rdf-syntax-grammar/#eventterm-attribute-URI), and any other gets
-/// the namespace of its element.
-fn with_qualified_attributes(text: &str) -> Result<String> {
-    const RDF: &str = "http://www.w3.org/1999/02/22-rdf-syntax-ns#";
-    let document = xml::parse(text)?;
-    let mut rewritten = String::new();
-    let mut copied = 0;
-    let is_literal = |node: roxmltree::Node<'_, '_>| {
-        node.attributes().any(|it| it.name() == "parseType" && !["Resource", "Collection"].contains(&it.value()))
+/// Editors call a file `.owl` in any syntax, and it is then sent as XML.
+fn refuse_other_owl_syntaxes(text: &str) -> Result<()> {
+    let start = text.lines().map(str::trim_start).find(|line| !line.is_empty() && !line.starts_with('#'));
+    let starts_with = |words: &[&str]| words.iter().any(|word| start.is_some_and(|start| start.starts_with(word)));
+    let advice = "save it as OWL/XML, RDF/XML or Turtle";
+    let problem = if starts_with(&["@prefix", "@base", "PREFIX "]) {
+        "Turtle; send it as text/turtle, or call its file .ttl".to_owned()
+    } else if starts_with(&["Prefix(", "Ontology("]) {
+        format!("in OWL's functional syntax; {advice}")
+    } else if starts_with(&["Prefix:", "Ontology:"]) {
+        format!("in the Manchester syntax; {advice}")
+    } else {
+        return Ok(());
     };
-    let mut pending = vec![document.root_element()];
-    while let Some(node) = pending.pop() {
-        pending.extend(node.children().rev().filter(|child| child.is_element() && !is_literal(node)));
-        for (index, attribute) in node.attributes().filter(|it| it.namespace().is_none()).enumerate() {
-            let is_rdf_attribute = ["about", "ID", "resource", "parseType", "type"].contains(&attribute.name());
-            let own = node.tag_name().namespace().filter(|it| *it != RDF);
-            let Some(namespace) = (if is_rdf_attribute { Some(RDF) } else { own }) else { continue };
-            let start = attribute.range().start;
-            let namespace = quick_xml::escape::escape(namespace);
-            rewritten += text.get(std::mem::replace(&mut copied, start)..start).unwrap_or_default();
-            rewritten += &format!("xmlns:bare.{index}='{namespace}' bare.{index}:");
-            if rewritten.len() > max_expanded_bytes(text.len()) {
-                return Err(Error::over_limit("the document's namespaces expand out of proportion to its size"));
-            }
-        }
-    }
-    Ok(rewritten + &text[copied..])
-}
-
-/// Why RDF/XML could not be read.
-enum RdfXmlError {
-    /// A name has no namespace, which [`with_qualified_attributes`] may mend.
-    MissingNamespace(Error),
-    Other(Error),
-}
-
-impl RdfXmlError {
-    /// The parser's error type is opaque, so a missing namespace can be recognised only by its message.
-    fn from_parser(error: &RdfXmlSyntaxError, place: &str) -> Self {
-        let message = error.to_string();
-        let error = Error::unreadable(format!("{place}: not valid RDF/XML: {}", excerpt(&message, 300)));
-        if message.contains("XML namespaces are required") { Self::MissingNamespace(error) } else { Self::Other(error) }
-    }
-}
-
-impl From<Error> for RdfXmlError {
-    fn from(error: Error) -> Self {
-        Self::Other(error)
-    }
-}
-
-impl From<RdfXmlError> for Error {
-    fn from((RdfXmlError::MissingNamespace(error) | RdfXmlError::Other(error)): RdfXmlError) -> Self {
-        error
-    }
+    Err(Error::unreadable(format!("the document is not XML, but {problem}")))
 }
 
 /// Collects a parser's triples, enforces the limits, and relabels blank nodes.
@@ -178,14 +131,35 @@ impl TripleCollector<'_> {
         parser.for_slice(text).try_for_each(|quad| self.add(quad.map_err(|e| syntax_error(&e, syntax))?.into()))
     }
 
-    /// Uses the RDF/XML parser directly, as only it knows where an error is.
-    fn parse_xml(&mut self, text: &str) -> Result<(), RdfXmlError> {
+    /// Reads RDF/XML or OWL/XML. The root element decides which, as files of both are called `.owl`.
+    fn parse_xml(&mut self, text: &str) -> Result<()> {
+        let base = self.options.base;
+        let normalized = match xml::parse(text) {
+            Ok(document) if owl_xml::is_owl_xml(document.root_element()) => {
+                return owl_xml::read(document.root_element(), base, &mut |triple| self.add(triple));
+            }
+            Ok(document) => Normalized::new(&document, base)?,
+            // The RDF parser overlooks some faults of XML, such as `--` in a comment, and stored documents may have them.
+            Err(malformed) => return self.parse_rdf_xml(text, |_| String::new()).map_err(|_| malformed),
+        };
+        self.parse_rdf_xml(&normalized.text, |offset| line_and_column(text, normalized.original_offset(offset)))
+    }
+
+    /// Uses the RDF/XML parser directly, as only it knows where an error is. `place` describes an offset in `text`.
+    fn parse_rdf_xml(&mut self, text: &str, place: impl Fn(usize) -> String) -> Result<()> {
         let mut parser = RdfXmlParser::new().with_base_iri(self.options.base).map_err(Error::internal)?.for_slice(text);
         while let Some(triple) = parser.next() {
-            self.add(triple.map_err(|error| {
-                let place = line_and_column(text, parser.buffer_position() as usize);
-                RdfXmlError::from_parser(&error, &place)
-            })?)?;
+            let mut triple = triple.map_err(|error| {
+                let problem =
+                    excerpt(&error.to_string(), 300).replace("Unexpected text event:", "an element is expected, not");
+                Error::unreadable(format!("{}: not valid RDF/XML: {problem}", place(parser.buffer_position() as usize)))
+            })?;
+            if let Term::Literal(literal) = &mut triple.object
+                && literal.language() == Some(NO_LANGUAGE)
+            {
+                *literal = literal.value().into();
+            }
+            self.add(triple)?;
         }
         Ok(())
     }
@@ -220,7 +194,11 @@ fn syntax_error(error: &RdfSyntaxError, syntax: RdfSyntax) -> Error {
     let name = syntax.name();
     Error::unreadable(match error.location() {
         Some(place) => {
-            let what = excerpt(without_position(&message), 300);
+            let what = match without_position(&message) {
+                "Unexpected end" => "it ends inside a statement; a `.` may be missing".to_owned(),
+                "Unexpected end of file" => "this quote or bracket is not closed".to_owned(),
+                other => excerpt(other, 300),
+            };
             format!("line {}, column {}: not valid {name}: {what}", place.start.line + 1, place.start.column + 1)
         }
         None => format!("not valid {name}: {}", excerpt(&message, 300)),

@@ -3,7 +3,7 @@
 
 use super::markup::{self, attribute, element, element_with, text_element};
 use super::xml;
-use crate::model::{Content, EndpointReference, Error, Id, Kind, Result, SoapVersion, TopicPath};
+use crate::model::{Content, EndpointReference, Error, Id, Kind, Result, SoapVersion, Topic, TopicPath, TopicSpelling};
 
 pub const SOAP_11: &str = "http://schemas.xmlsoap.org/soap/envelope/";
 pub const SOAP_12: &str = "http://www.w3.org/2003/05/soap-envelope";
@@ -97,13 +97,32 @@ pub fn address_of(public_url: &str, kind: Kind, id: &Id) -> String {
     format!("{public_url}/soap{}/{id}", kind.path().trim_start_matches("/v1"))
 }
 
-/// Writes a union of topics in the simplest dialect that can express it, with its prefixes declared.
-pub fn topic_element(name: &str, union: &[TopicPath]) -> String {
+/// Writes a union of topics in the simplest dialect that can express it, with its prefixes declared. It keeps the
+/// publisher's `spelling` where that can be.
+pub fn topic_element(name: &str, union: &[TopicPath], spelling: Option<&TopicSpelling>) -> String {
     let dialect = match union {
         [only] if only.is_concrete() && only.steps.len() == 1 => "Simple",
         [only] if only.is_concrete() => "Concrete",
         _ => "Full",
     };
+    // A spelling may have come from a peer. Nor may it take over the prefix of the element that holds it.
+    let is_declarable = |(prefix, uri): (&String, &String)| {
+        (prefix.is_empty() || markup::encode_name(prefix) == *prefix)
+            && !prefix.starts_with("xml")
+            && !name.starts_with(&format!("{prefix}:"))
+            && format!("{{{uri}}}a").parse::<Topic>().is_ok_and(|_| !uri.is_empty())
+    };
+    let TopicSpelling { text, namespaces } = spelling
+        .filter(|spelling| spelling.namespaces.iter().all(is_declarable))
+        .cloned()
+        .unwrap_or_else(|| with_numbered_prefixes(union));
+    let declared =
+        namespaces.iter().map(|(prefix, uri)| attribute(format!("xmlns:{prefix}").trim_end_matches(':'), uri));
+    let attributes = attribute("Dialect", &format!("{TOPIC_DIALECT}{dialect}")) + &declared.collect::<String>();
+    element_with(name, &attributes, &markup::escaped(&text))
+}
+
+fn with_numbered_prefixes(union: &[TopicPath]) -> TopicSpelling {
     let mut namespaces = indexmap::IndexSet::new();
     let mut prefix = |namespace: &str| match namespace {
         "" => String::new(),
@@ -111,12 +130,22 @@ pub fn topic_element(name: &str, union: &[TopicPath]) -> String {
     };
     let text =
         union.iter().map(|path| path.format_with(&mut prefix, markup::encode_name)).collect::<Vec<_>>().join("|");
-    let declared = namespaces.iter().enumerate().map(|(index, uri)| attribute(&format!("xmlns:t{index}"), uri));
-    element_with(
-        name,
-        &(attribute("Dialect", &format!("{TOPIC_DIALECT}{dialect}")) + &declared.collect::<String>()),
-        &text,
-    )
+    let numbered = namespaces.into_iter().enumerate().map(|(index, uri)| (format!("t{index}"), uri));
+    TopicSpelling { text, namespaces: numbered.collect() }
+}
+
+/// Whether a receiver's answer is a fault that blames the message, so that sending it again cannot help. A fault about
+/// credentials does not.
+pub fn blames_the_message(answer: &[u8]) -> bool {
+    let text = String::from_utf8_lossy(answer);
+    let Ok(text) = xml::checked(text.trim_start_matches(['\u{feff}', ' ', '\r', '\n']), 32) else { return false };
+    let Ok(document) = xml::parse_without_doctype(&text) else { return false };
+    let fault =
+        document.descendants().find(|it| it.has_tag_name((SOAP_11, "Fault")) || it.has_tag_name((SOAP_12, "Fault")));
+    let parts = fault.into_iter().flat_map(|fault| fault.descendants());
+    let codes = parts.filter(|it| ["faultcode", "Value"].contains(&it.tag_name().name())).filter_map(|it| it.text());
+    let codes: Vec<_> = codes.flat_map(|code| code.trim().rsplit(':').take(1).flat_map(|it| it.split('.'))).collect();
+    matches!(codes.first(), Some(&("Client" | "Sender"))) && !codes.iter().any(|code| code.contains("Auth"))
 }
 
 /// Writes an element that holds a query, and declares the query's prefixes on it. The element's own prefix is `_q`,

@@ -7,6 +7,7 @@ use std::sync::LazyLock;
 use encoding_rs::{Encoding, UTF_8, UTF_16LE};
 use regex::bytes::Regex;
 
+use super::binary_files::refuse_binary_file;
 use super::{Format, RdfSyntax, parse_media_type};
 use crate::model::{Content, Error, ErrorKind, Result, excerpt, line_and_column};
 
@@ -26,7 +27,8 @@ pub fn decode(content: &Content) -> Result<Cow<'_, str>> {
     let Some(mut text) = decoded else {
         let (lossy, _) = encoding.decode_without_bom_handling(bytes);
         let place = line_and_column(&lossy, lossy.find(char::REPLACEMENT_CHARACTER).unwrap_or(0));
-        return Err(encoding_error(encoding).within(place));
+        let error = if lossy.contains('\0') { binary_data_error() } else { encoding_error(encoding) };
+        return Err(error.within(place));
     };
     if let Some((attribute, _)) = xml_encoding(text.as_bytes()).filter(|(_, name)| !name.eq_ignore_ascii_case(b"utf-8"))
     {
@@ -44,6 +46,7 @@ pub struct DetectedEncoding {
 
 /// Finds the encoding that [`decode`] would use. The start of the content is enough.
 pub fn detect_encoding(content: &Content) -> Result<DetectedEncoding> {
+    refuse_binary_file(&content.bytes)?;
     let encoding = match (Encoding::for_bom(&content.bytes), charset(&content.media_type)) {
         (Some((encoding, bom_length)), _) => return Ok(DetectedEncoding { encoding, bom_length }),
         (None, Some(label)) => encoding_by_name(&label)?,
@@ -80,6 +83,13 @@ pub fn encoding_error(encoding: &'static Encoding) -> Error {
          with --charset, or, unless it is JSON, on its data source",
         encoding.name()
     ))
+}
+
+/// The error for content with NUL characters, which no text has.
+pub fn binary_data_error() -> Error {
+    Error::unreadable(
+        "it is binary data, and not text; if it is text in UTF-16, name that `charset` in the Content-Type",
+    )
 }
 
 /// Gives the content the charset `default`, unless it states its own encoding.

@@ -38,12 +38,12 @@ impl Document {
                     may_be_a_context: context.is_some(),
                 };
                 let statements = formats::read_rdf(content, syntax, &origin)?;
-                let swrl::Rules { count, compiled, asks_for_differences } = swrl::compile(id, &statements)?;
+                let swrl::Rules { count, compiled, asks_for_differences, warnings } = swrl::compile(id, &statements);
                 Ok(Self {
                     statements,
                     rules: compiled,
                     asks_for_differences,
-                    warnings: Vec::new(),
+                    warnings,
                     rule_count: count,
                     context,
                     fingerprint,
@@ -72,6 +72,14 @@ impl Document {
                     RdfSyntax::MEDIA_TYPES
                 ),
             )),
+        }
+    }
+
+    /// Fails if the document has a SWRL rule that cannot be run, for a caller that has no place to warn of it.
+    pub fn with_all_rules(self) -> Result<Self> {
+        match self.warnings.first().filter(|_| !self.statements.is_empty()) {
+            Some(unrun) => Err(Error::invalid(unrun)),
+            None => Ok(self),
         }
     }
 

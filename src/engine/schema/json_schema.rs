@@ -9,23 +9,30 @@ use std::collections::BTreeSet;
 
 use hashbrown::HashMap;
 use indexmap::IndexMap;
-use jsonschema::{Retrieve, Uri, ValidationError, Validator};
+use jsonschema::{Retrieve, Uri, Validator};
 use serde_json::Value;
 
+use super::file_set::{SchemaFile, resolve, with_plain_paths};
 use super::imports::{ImportResolver, not_uploaded};
+use super::json_refusal::describe;
 use super::outline::{Field, FieldContent, Openness, Outline, Shape};
 use crate::engine::formats::records::Record;
-use crate::model::{Error, Result, excerpt};
+use crate::model::{Error, Id, Result};
 
 /// Alternatives can combine into ever more kinds of object. The objects beyond this many shapes are left untyped.
 const MAX_SHAPES: usize = 10_000;
 
-pub(super) fn compile(schema: &Value, imports: &ImportResolver) -> Result<(Validator, Outline)> {
+pub(super) fn compile(id: &Id, imports: &ImportResolver) -> Result<(Validator, Outline)> {
+    let file = imports.own().main();
+    let schema = &*file.content;
     let options = jsonschema::options().should_validate_formats(true).with_retriever(imports.clone());
-    let validator = options.build(schema).map_err(|error| to_error(&error, "/"))?;
+    let validator = options.with_base_uri(file.location.as_str()).build(schema).map_err(|error| {
+        let error = describe(&error, "/");
+        Error { detail: with_plain_paths(&error.detail, id), ..error }
+    })?;
     let mut builder =
         OutlineBuilder { imports, shapes: Vec::new(), shape_indexes: HashMap::new(), pending: Vec::new() };
-    let parts = builder.expand(vec![Subschema { schema, document: schema }]);
+    let parts = builder.expand(vec![Subschema { schema, document: schema, file }]);
     let types = types(&parts);
     if !types.is_empty() && !types.contains("object") {
         return Err(Error::invalid("a vocabulary describes one record, so its `type` must be `object`"));
@@ -40,32 +47,14 @@ pub(super) fn compile(schema: &Value, imports: &ImportResolver) -> Result<(Valid
 /// Validates a record, and hands it back.
 pub(super) fn validate(validator: &Validator, record: Record) -> Result<Record> {
     let mut value = Value::Object(record);
-    validator.validate(&value).map_err(|error| to_error(&error, "."))?;
+    validator.validate(&value).map_err(|error| describe(&error, "."))?;
     Ok(value.as_object_mut().map(std::mem::take).unwrap_or_default())
-}
-
-/// Describes a validation error, and names the field that it is in. `separator` joins the steps of the field's path.
-fn to_error(error: &ValidationError<'_>, separator: &str) -> Error {
-    let value = excerpt(&error.instance().to_string(), 60);
-    let invalid = Error::invalid(excerpt(&error.masked_with(value).to_string(), 400));
-    match error.instance_path().as_str().strip_prefix('/') {
-        Some(path) => {
-            invalid.in_field(&excerpt(&path.replace('/', separator).replace("~1", "/").replace("~0", "~"), 200))
-        }
-        None => invalid,
-    }
-}
-
-impl ImportResolver {
-    fn json_schema(&self, uri: &str) -> Option<&Value> {
-        let has_id = |schema: &Value| schema["$id"].as_str().is_some_and(|id| id.trim_end_matches('#') == uri);
-        self.find(uri, Value::is_object, has_id).map(|(_, schema)| schema)
-    }
 }
 
 impl Retrieve for ImportResolver {
     fn retrieve(&self, uri: &Uri<String>) -> Result<Value, Box<dyn std::error::Error + Send + Sync>> {
-        self.json_schema(uri.as_str()).cloned().ok_or_else(|| not_uploaded(uri.as_str()).into())
+        let file = self.find(&uri.as_str().parse()?, None);
+        file.map(|file| Value::clone(&file.content)).ok_or_else(|| not_uploaded(uri.as_str()).into())
     }
 }
 
@@ -73,7 +62,9 @@ impl Retrieve for ImportResolver {
 #[derive(Clone, Copy)]
 struct Subschema<'a> {
     schema: &'a Value,
+    /// The whole of `file`, or a part of it that has an `$id`.
     document: &'a Value,
+    file: &'a SchemaFile,
 }
 
 impl<'a> Subschema<'a> {
@@ -157,25 +148,26 @@ impl<'a> OutlineBuilder<'a> {
     fn resolve_ref(&self, part: Subschema<'a>) -> Option<Subschema<'a>> {
         let reference = part.schema.get("$ref")?.as_str()?;
         let (uri, pointer) = reference.split_once('#').unwrap_or((reference, ""));
-        let base = part.document["$id"].as_str().and_then(|id| url::Url::parse(id).ok());
-        let absolute = base.as_ref().and_then(|base| base.join(uri).ok());
-        let document = match absolute {
-            _ if uri.is_empty() => part.document,
-            Some(uri) if Some(&uri) == base.as_ref() => part.document,
-            absolute => {
-                let names = |schema: &Value| {
-                    schema["$id"]
-                        .as_str()
-                        .is_some_and(|id| id == uri || Some(id) == absolute.as_ref().map(url::Url::as_str))
-                };
-                find(part.document, &names)
-                    .or_else(|| self.imports.json_schema(absolute.as_ref().map_or(uri, url::Url::as_str)))?
+        let id_of = |schema: &Value| resolve(&part.file.base(), schema["$id"].as_str()?);
+        let (document, file) = match uri {
+            "" => (part.document, part.file),
+            _ => {
+                let is_whole = std::ptr::eq(part.document, &*part.file.content);
+                let base = if is_whole { part.file.base() } else { id_of(part.document)? };
+                let url = resolve(&base, uri)?;
+                match self.imports.own().at(&url) {
+                    Some(file) => (&*file.content, file),
+                    None => find(&part.file.content, &|schema| id_of(schema).as_ref() == Some(&url))
+                        .map(|embedded| (embedded, part.file))
+                        .or_else(|| self.imports.find(&url, None).map(|file| (&*file.content, file)))?,
+                }
             }
         };
         let pointed = document.pointer(&percent_encoding::percent_decode_str(pointer).decode_utf8_lossy());
         Some(Subschema {
             schema: pointed.or_else(|| find(document, &|schema| schema["$anchor"] == pointer))?,
             document,
+            file,
         })
     }
 

@@ -3,6 +3,7 @@
 //! A vocabulary is written in JSON Schema (`json_schema`), XML Schema (`xsd`), or Protobuf or Avro (`binary`). It is
 //! compiled to a validator and an [`Outline`], which lists its fields and their types. The outline is all that the rest of
 //! the gateway knows of any language, so a record in any text format can be checked against a schema in any of them.
+//! An XSD or a JSON Schema may be made of many files (`file_set`), and may import other vocabularies (`imports`).
 //!
 //! A published record goes through three steps:
 //!
@@ -22,8 +23,10 @@ mod binary;
 mod clusters;
 mod coerce;
 mod csv_warnings;
+mod file_set;
 mod fuzzy_terms;
 mod imports;
+mod json_refusal;
 mod json_schema;
 mod lift;
 mod outline;
@@ -33,21 +36,32 @@ mod typed_record;
 mod xml_form;
 mod xsd;
 
+use std::sync::Arc;
+
 use binary::BinarySchema;
 pub use clusters::{MAX_CLUSTERS, MIN_CLUSTER_SAMPLES, find_clusters};
 pub use csv_warnings::csv_warnings;
+use file_set::FileSet;
 pub use fuzzy_terms::visit_values;
 use imports::ImportResolver;
 pub use lift::{Lifter, lift, lift_foreign};
 pub use outline::{Field, FieldContent, Openness, Outline, Shape};
 pub use propose::{Column, propose_from_columns, propose_from_samples};
-use serde_json::Value;
 pub use term_map::RecordTermMap;
 pub use typed_record::TypedRecord;
 pub use xml_form::{record_as_xml, xml_form};
 
 use crate::engine::formats::records::{Record, Row, RowFormat};
-use crate::model::{Content, Error, Id, Language, Result, VocabularySpec};
+use crate::model::{Content, Error, Id, Language, Result, SchemaFiles, VocabularySpec};
+
+const MAX_FILES: usize = 2000;
+/// The compilers follow imports by recursion, so they get a stack to match the number of files.
+const STACK_BYTES_PER_FILE: usize = 256 << 10;
+const MIN_STACK_BYTES: usize = 32 << 20;
+
+fn with_stack_for<T>(files: usize, compile: impl FnOnce() -> T) -> T {
+    stacker::grow(MIN_STACK_BYTES + files * STACK_BYTES_PER_FILE, compile)
+}
 
 /// A compiled schema, with the specification that it was compiled from.
 pub struct Vocabulary {
@@ -68,30 +82,34 @@ enum Validator {
 pub type RecordValidator<'a> = dyn Fn(Row) -> Result<Record> + 'a;
 
 impl Vocabulary {
-    /// Compiles a vocabulary. On entry, `spec.imports` holds all the schemas that the vocabulary may import. In the
-    /// result, it holds only those that were imported.
+    /// Compiles a vocabulary. On entry, `spec` has as its imports all the vocabularies that it may import. In the
+    /// result, it has only those that were imported.
     pub fn compile(id: Id, mut spec: VocabularySpec) -> Result<Self> {
-        let imports = ImportResolver::new(std::mem::take(&mut spec.imports));
+        if spec.files.len() > MAX_FILES {
+            return Err(Error::over_limit(format!("a schema may have up to {MAX_FILES} files")).in_field("files"));
+        }
+        let in_schema = |error: Error| error.in_field("schema");
         let mut binary = None;
-        let (validator, outline) = match (spec.language, &*spec.schema) {
-            (Language::Protobuf | Language::Avro, _) => {
-                let (schema, as_json_schema) = BinarySchema::compile(&spec)?;
+        let files = match spec.language {
+            Language::Protobuf | Language::Avro => {
+                let (schema, as_json_schema) =
+                    with_stack_for(spec.files.len(), || BinarySchema::compile(&spec)).map_err(in_schema)?;
                 binary = Some(schema);
-                let (validator, outline) = json_schema::compile(&as_json_schema, &imports)?;
-                (Validator::JsonSchema(validator.into()), outline)
+                FileSet::new(&id, Language::JsonSchema, &Arc::new(as_json_schema), &SchemaFiles::new())?
             }
-            (Language::JsonSchema, schema @ Value::Object(_)) => {
-                let (validator, outline) = json_schema::compile(schema, &imports)?;
-                (Validator::JsonSchema(validator.into()), outline)
-            }
-            (Language::Xsd, Value::String(text)) => {
-                let (schema, outline) = xsd::Schema::compile(&id, text, &imports)?;
-                (Validator::Xsd(schema.into()), outline)
-            }
-            (Language::JsonSchema, _) => return Err(Error::invalid("a JSON Schema is given as an object")),
-            (Language::Xsd, _) => return Err(Error::invalid("an XSD is given as a string")),
+            language => FileSet::new(&id, language, &spec.schema, &spec.files)?,
         };
-        spec.imports = imports.used();
+        let imports = ImportResolver::new(files, &spec);
+        let compile = || match spec.language {
+            Language::Xsd => {
+                xsd::Schema::compile(&id, &imports).map(|(it, outline)| (Validator::Xsd(it.into()), outline))
+            }
+            _ => json_schema::compile(&id, &imports).map(|(it, outline)| (Validator::JsonSchema(it.into()), outline)),
+        };
+        let (validator, outline) = with_stack_for(imports.file_count(), compile).map_err(in_schema)?;
+        let used = imports.used();
+        spec.imports.retain(|id, _| used.contains(id));
+        spec.imported_files.retain(|id, _| used.contains(id));
         Ok(Self { id, spec, outline, validator, binary })
     }
 

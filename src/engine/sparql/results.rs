@@ -35,13 +35,13 @@ pub fn answer(query: Query, view: View<'_>, accept: &str, steps: u64) -> Result<
             let (media_type, format) = negotiate(accept, &SOLUTION_FORMATS)?;
             let serializer = QueryResultsSerializer::from_format(format);
             Ok(Content::new(
-                media_type,
+                with_charset(media_type),
                 serializer.serialize_boolean_to_writer(Vec::new(), value).map_err(Error::internal)?,
             ))
         }
         QueryResults::Solutions(solutions) => {
             let (media_type, format) = negotiate(accept, &SOLUTION_FORMATS)?;
-            Ok(Content::new(media_type, serialize_solutions(solutions, format)?.bytes))
+            Ok(Content::new(with_charset(media_type), serialize_solutions(solutions, format)?.bytes))
         }
         QueryResults::Graph(triples) => {
             let (media_type, format) = negotiate(accept, &GRAPH_FORMATS)?;
@@ -57,6 +57,11 @@ pub fn answer(query: Query, view: View<'_>, accept: &str, steps: u64) -> Result<
             "the query overran its budget of {steps} steps (--query-budget); make it more selective, or add a LIMIT"
         )))
     })
+}
+
+/// A table that names no charset is read as Latin-1 by many clients.
+fn with_charset(media_type: &str) -> String {
+    if media_type.starts_with("text/") { format!("{media_type}; charset=utf-8") } else { media_type.to_owned() }
 }
 
 /// Solutions as SPARQL JSON results, or `None` if there are none.

@@ -8,7 +8,7 @@ use crate::model::{Owner, Quota};
 /// Caps the claims of every token and every entry of one principal. A claim that is left out is not capped.
 ///
 /// For a principal who has no token, the record supplies the claims of the entries that `admin` writes in their name.
-#[derive(Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 #[schema(as = Principal)]
 pub struct PrincipalForm {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::common::member_form;
-use crate::model::{CsvOptions, Derive, Id, KeyFields, Period, Registration, Start};
+use crate::model::{CsvOptions, Derive, Id, KeyFields, OAuth2, Period, Registration, Start};
 
 member_form! {
     /// A stream of events. Only its owner publishes through it.
@@ -83,6 +83,8 @@ pub struct InputForm {
     /// the URL's scheme, host or port changes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub headers: Option<BTreeMap<String, String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub oauth2: Option<OAuth2>,
     /// For a topic, the type of the messages that state none; by default JSON, or the vocabulary's binary form. For a
     /// feed, the type to assume whatever its server says.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -22,11 +22,12 @@ entry_form! {
         /// The language of `schema`. By default it is detected.
         pub language: Option<Language>,
         /// A JSON Schema or an Avro schema as an object, or an XSD or a `.proto` file as a string. A JSON Schema or an
-        /// XSD may import other vocabularies by their ids. It may be left out if `files` has it.
+        /// XSD may import other vocabularies by their ids. With `files`, it may be the main file's path, or be left out if
+        /// only one file is named by no other.
         #[serde(default, skip_serializing_if = "Value::is_null")]
         #[schema(value_type = Value)]
         pub schema: Arc<Value>,
-        /// For `protobuf` and `avro`: the texts of the files that the schema is made of, by the names that imports use.
+        /// The texts of the files that the schema is made of, by their relative paths.
         #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
         #[schema(value_type = BTreeMap<String, String>)]
         pub files: SchemaFiles,

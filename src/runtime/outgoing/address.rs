@@ -34,6 +34,9 @@ const NOT_PUBLIC: [&str; 17] = [
     "2001:db8::/32",
     "3fff::/20",
 ];
+/// The endings of names that only private networks have.
+const PRIVATE_TOP_LEVELS: [&str; 10] =
+    ["arpa", "corp", "home", "internal", "intranet", "lan", "local", "localdomain", "localhost", "svc"];
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Guards against server-side request forgery: only public addresses pass, and the ranges of `--allow-private`.
@@ -86,8 +89,9 @@ impl AddressGuard {
 
     /// Reads an endpoint's URL, and checks its host if that is an address.
     pub fn parse(&self, text: &str) -> Result<Url> {
-        let url = Url::parse(text)
-            .map_err(|error| Error::invalid(format!("`{}` is not a URL: {error}", excerpt(text, 100))))?;
+        let url = Url::parse(text).map_err(|_| {
+            Error::invalid(format!("`{}` is not a URL such as https://host.example/path", excerpt(text, 100)))
+        })?;
         if !matches!(url.scheme(), "http" | "https") {
             return Err(Error::invalid("the URL must start with https:// or http://"));
         }
@@ -118,6 +122,20 @@ impl AddressGuard {
         match tokio::time::timeout(LOOKUP_TIMEOUT, look_up(host, 0)).await {
             Ok(Ok(found)) => self.keep_allowed(found.into_iter()).map(drop),
             _ => Ok(()),
+        }
+    }
+
+    /// Checks a name that a proxy will resolve. The proxy may take any of its addresses, so all must pass. A network
+    /// behind a proxy often cannot resolve public names, so one that is not found passes, unless it is of a private kind.
+    pub async fn check_for_proxy(&self, name: &str) -> Result<()> {
+        if let Ok(Ok(mut found)) = tokio::time::timeout(LOOKUP_TIMEOUT, tokio::net::lookup_host((name, 0))).await {
+            return found.try_for_each(|address| self.check(address.ip()));
+        }
+        match name.trim_end_matches('.').rsplit_once('.') {
+            Some((_, top)) if !PRIVATE_TOP_LEVELS.contains(&top) => Ok(()),
+            _ => {
+                Err(Error::invalid(format!("the name `{name}` is not public, and the gateway cannot find its address")))
+            }
         }
     }
 

@@ -1,13 +1,18 @@
 //! HTTP clients: where they may connect, whom they trust, and who they say they are.
 
 mod address;
+mod client;
+mod proxy;
 mod response;
 
 use std::path::Path;
 use std::time::Duration;
 
 pub use address::AddressGuard;
-use reqwest::{Certificate, Client, Identity, redirect};
+pub use client::HttpClient;
+use client::ProxiedClient;
+pub use proxy::{Proxy, ProxyException};
+use reqwest::{Certificate, Client, ClientBuilder, Identity, redirect};
 pub use response::{causes, header, read_body, start_of};
 use rustls::crypto::CryptoProvider;
 
@@ -20,6 +25,7 @@ pub struct Outgoing {
     /// Certificate authorities that are trusted in addition to the machine's own.
     authorities: Vec<Certificate>,
     identity: Option<Identity>,
+    proxy: Option<Proxy>,
 }
 
 #[allow(deprecated, reason = "ring needs only a C compiler to build, and sqlx links it anyway")]
@@ -33,7 +39,12 @@ pub fn read_file(path: &Path, flag: &str) -> Result<Vec<u8>> {
 
 impl Outgoing {
     /// `identity` is a certificate chain and its key.
-    pub fn new(guard: AddressGuard, authorities: Option<&Path>, identity: Option<(&Path, &Path)>) -> Result<Self> {
+    pub fn new(
+        guard: AddressGuard,
+        authorities: Option<&Path>,
+        identity: Option<(&Path, &Path)>,
+        proxy: Option<Proxy>,
+    ) -> Result<Self> {
         let authorities = authorities.map(|path| {
             let found = Certificate::from_pem_bundle(&read_file(path, "--outgoing-ca")?).ok();
             found
@@ -46,28 +57,43 @@ impl Outgoing {
                 Error::invalid("--outgoing-cert and --outgoing-key must be certificates and a key, in PEM")
             })
         });
-        Ok(Self { guard, authorities: authorities.transpose()?.unwrap_or_default(), identity: identity.transpose()? })
+        Ok(Self {
+            guard,
+            authorities: authorities.transpose()?.unwrap_or_default(),
+            identity: identity.transpose()?,
+            proxy,
+        })
     }
 
     /// A client for the addresses that users give, which the guard checks. `timeout` is for each whole exchange.
-    pub fn guarded_client(&self, timeout: Duration) -> Result<Client> {
+    pub fn guarded_client(&self, timeout: Duration) -> Result<HttpClient> {
         self.client(timeout, Some(&self.guard))
     }
 
     /// A client for the addresses that the operator gives, which may be private.
-    pub fn trusting_client(&self, timeout: Duration) -> Result<Client> {
+    pub fn trusting_client(&self, timeout: Duration) -> Result<HttpClient> {
         self.client(timeout, None)
     }
 
-    fn client(&self, timeout: Duration, guard: Option<&AddressGuard>) -> Result<Client> {
+    fn client(&self, timeout: Duration, guard: Option<&AddressGuard>) -> Result<HttpClient> {
+        let direct = self.build(timeout, |builder| match guard {
+            Some(guard) => builder.dns_resolver(guard.clone()),
+            None => builder,
+        })?;
+        // This client resolves only the proxy's own name, which may be private.
+        let through = |proxy: &Proxy| {
+            let client = self.build(timeout, |builder| builder.proxy(proxy.route.clone()))?;
+            Ok::<_, Error>(ProxiedClient::new(client, proxy.clone()).into())
+        };
+        Ok(HttpClient { direct, proxied: self.proxy.as_ref().map(through).transpose()?, guard: guard.cloned() })
+    }
+
+    fn build(&self, timeout: Duration, route: impl Fn(ClientBuilder) -> ClientBuilder) -> Result<Client> {
         // It fails only if a provider is installed already.
         let _ = cryptography().install_default();
         let builder = || {
-            // A proxy or a redirect would connect to an address that the guard has not seen.
-            let mut builder = Client::builder().no_proxy().redirect(redirect::Policy::none());
-            if let Some(guard) = guard {
-                builder = builder.dns_resolver(guard.clone());
-            }
+            // The environment's proxy or a redirect would connect to an address that the guard has not seen.
+            let mut builder = route(Client::builder().no_proxy().redirect(redirect::Policy::none()));
             if let Some(identity) = &self.identity {
                 builder = builder.identity(identity.clone());
             }

@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Attachment, Attributes, Audience, Error, Event, Lineage, Mode, PeerProvenance, Quality, Result};
+use crate::model::{
+    Attachment, Attributes, Audience, Error, Event, Lineage, Mode, PeerProvenance, Quality, Result, Topic,
+    TopicSpelling,
+};
 
 /// The extras of one event. Its serialized names are a stored format.
 #[derive(Default, Serialize, Deserialize)]
@@ -26,6 +29,8 @@ pub struct EventExtras {
     pub replaces: Vec<String>,
     #[serde(rename = "passage", skip_serializing_if = "Option::is_none")]
     pub provenance: Option<Arc<PeerProvenance>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub topic_spelling: Option<TopicSpelling>,
 }
 
 impl EventExtras {
@@ -41,9 +46,10 @@ impl EventExtras {
             mode: *mode,
             replaces: replaces.clone(),
             provenance: provenance.clone(),
+            topic_spelling: event.topic.as_ref().and_then(Topic::spelling).cloned(),
         };
         let is_for_peers = !mode.is_mixed() || !replaces.is_empty() || provenance.is_some();
-        let is_described = !quality.is_empty() || !attributes.is_empty();
+        let is_described = !quality.is_empty() || !attributes.is_empty() || extras.topic_spelling.is_some();
         let has_any = !audience.is_all() || is_described || lineage.is_some() || attachment.is_some() || is_for_peers;
         has_any.then(|| serde_json::to_string(&extras).expect("its keys are all text"))
     }

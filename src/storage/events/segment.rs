@@ -13,7 +13,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::extras::EventExtras;
-use crate::model::{Content, Error, Event, EventKind, Position, Result, Timestamp};
+use crate::model::{Content, Error, Event, EventKind, Position, Result, Timestamp, Topic};
 use crate::storage::backend::{Connection, Inserts, Row, query, values};
 use crate::storage::packing::{
     MAX_ROW_BYTES, PackedId, TextId, TextReader, TextWriter, pack, priority, timestamp, unpack,
@@ -249,7 +249,7 @@ pub fn decode_events(row: &Row, is_wanted: impl Fn(Position) -> bool) -> Result<
 }
 
 fn decode_event(header: &Header<'_>, texts: &mut TextReader<'_>, content: &[u8], original: &[u8]) -> Result<Event> {
-    let EventExtras { audience, lineage, attributes, attachment, quality, mode, replaces, provenance } =
+    let EventExtras { audience, lineage, attributes, attachment, quality, mode, replaces, provenance, topic_spelling } =
         EventExtras::decode(header.extras.as_deref())?;
     let content_of = |payload: Payload, bytes: &[u8]| -> Result<Content> {
         Ok(Content::new(texts.text(payload.media_type)?, Bytes::copy_from_slice(bytes)))
@@ -269,7 +269,7 @@ fn decode_event(header: &Header<'_>, texts: &mut TextReader<'_>, content: &[u8],
         label: texts.label(header.label)?,
         subject: header.subject.map(str::to_owned),
         area: header.area.map(str::to_owned),
-        topic: header.topic.map(|id| texts.parsed(id)).transpose()?,
+        topic: header.topic.map(|id| texts.parsed::<Topic>(id)).transpose()?.map(|topic| topic.spelt(topic_spelling)),
         content,
         original,
         quality,

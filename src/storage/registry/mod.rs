@@ -11,7 +11,9 @@ mod entry_state;
 mod history;
 mod holds;
 mod results;
+mod sets;
 
 pub use audit::AuditQuery;
 pub use entries::{ChangeRow, StoredChange};
 pub use results::StandingResults;
+pub use sets::{SetMembers, SetName};

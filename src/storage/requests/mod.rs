@@ -4,5 +4,5 @@
 mod nonces;
 mod receipts;
 
-pub use receipts::IdempotencyReceipt;
 pub(super) use receipts::pack_receipts;
+pub use receipts::{IdempotencyReceipt, Receipts};

@@ -1,7 +1,10 @@
 //! The answers to requests with an `Idempotency-Key`, so that a retry gets the same answer and publishes nothing.
+//! A CloudEvent leaves such a receipt too.
 //!
 //! A receipt is written in the same transaction as its request's events. A lookup can miss a request that is about to
 //! commit on another gateway, so a commit fails if it finds a name taken.
+
+use indexmap::IndexMap;
 
 use crate::model::{Key, Result, now};
 use crate::storage::backend::{Connection, Inserts, Row, Value, execute_batched, fetch_batched, in_list, values};
@@ -17,13 +20,16 @@ pub struct IdempotencyReceipt {
     pub answer: String,
 }
 
+/// Receipts by their names, in the order in which they were added.
+pub type Receipts = IndexMap<String, IdempotencyReceipt>;
+
 impl IdempotencyReceipt {
     pub fn name(source: Key, key: &str) -> String {
         format!("{} {key}", source.0)
     }
 }
 
-async fn read(connection: &mut Connection, names: Vec<&str>) -> Result<Vec<IdempotencyReceipt>> {
+async fn read(connection: &mut Connection, names: Vec<&str>) -> Result<Receipts> {
     let receipt = |row: &Row| {
         Ok(IdempotencyReceipt {
             name: row.string("name")?,
@@ -31,8 +37,9 @@ async fn read(connection: &mut Connection, names: Vec<&str>) -> Result<Vec<Idemp
             answer: row.string("answer")?,
         })
     };
-    fetch_batched(connection, "SELECT name, digest, answer FROM receipts WHERE name IN", &[], in_list(names), receipt)
-        .await
+    let sql = "SELECT name, digest, answer FROM receipts WHERE name IN";
+    let found = fetch_batched(connection, sql, &[], in_list(names), receipt).await?;
+    Ok(found.into_iter().map(|receipt| (receipt.name.clone(), receipt)).collect())
 }
 
 /// The rows are sorted, so that two commits which have the same names do not each wait for the other.
@@ -47,7 +54,7 @@ pub fn pack_receipts(receipts: &[IdempotencyReceipt], inserts: &mut Inserts) {
 }
 
 impl LogWriter {
-    pub async fn receipts(&mut self, names: Vec<&str>) -> Result<Vec<IdempotencyReceipt>> {
+    pub async fn receipts(&mut self, names: Vec<&str>) -> Result<Receipts> {
         read(&mut self.transaction, names).await
     }
 
@@ -59,7 +66,7 @@ impl LogWriter {
 }
 
 impl Store {
-    pub async fn receipt(&self, name: &str) -> Result<Option<IdempotencyReceipt>> {
-        Ok(read(&mut self.readers.acquire().await?, vec![name]).await?.pop())
+    pub async fn receipts(&self, names: Vec<&str>) -> Result<Receipts> {
+        read(&mut self.readers.acquire().await?, names).await
     }
 }

@@ -61,7 +61,7 @@ async fn end_of_batch(connection: &mut Connection, sizes: Query) -> Result<Optio
 }
 
 fn decode_event(row: &Row) -> Result<(Position, Event)> {
-    let EventExtras { audience, lineage, attachment, quality, mode, replaces, provenance, attributes } =
+    let EventExtras { audience, lineage, attachment, quality, mode, replaces, provenance, attributes, .. } =
         EventExtras::decode(row.optional_text("extras")?)?;
     let event = Event {
         id: row.parsed("id")?,

@@ -51,7 +51,7 @@ id: ann@example.org
 spec: {affiliations: [NO]}
 "#;
 
-fn with_everything(gateway: &Gateway) -> Shell {
+pub fn with_everything(gateway: &Gateway) -> Shell {
     let shell = Shell::of(gateway, &gateway.admin());
     shell.write("site/all.yaml", EVERYTHING);
     shell.write("site/parts/fast.sql", "speed > 80");
@@ -59,7 +59,7 @@ fn with_everything(gateway: &Gateway) -> Shell {
     shell
 }
 
-fn results(run: &Run) -> Vec<String> {
+pub fn results(run: &Run) -> Vec<String> {
     let mut results: Vec<_> = run.ok().lines().map(|line| line.split(' ').nth(1).unwrap().to_owned()).collect();
     results.dedup();
     results

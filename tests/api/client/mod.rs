@@ -1,5 +1,6 @@
 //! The `infod` command as a client.
 
+mod batches;
 mod connecting;
 mod explaining;
 mod manifests;

@@ -5,7 +5,6 @@ use std::sync::{Arc, Mutex};
 
 use axum::http::{HeaderMap, HeaderName, StatusCode};
 use axum::response::AppendHeaders;
-use tokio_util::task::AbortOnDropHandle;
 
 use super::*;
 
@@ -14,33 +13,27 @@ struct Served {
     status: StatusCode,
     headers: Vec<(HeaderName, String)>,
     body: Vec<u8>,
-    requests: Vec<HeaderMap>,
 }
 
 /// A web server that gives one answer to all requests, or 304 to one that has its ETag.
 struct Feed {
     url: String,
     served: Arc<Mutex<Served>>,
-    _server: AbortOnDropHandle<std::io::Result<()>>,
+    server: Mock,
 }
 
 impl Feed {
     fn at(ip: &str) -> Self {
         let served = Arc::new(Mutex::new(Served::default()));
         let shared = Arc::clone(&served);
-        let answer = async move |request: HeaderMap| {
-            let mut served = shared.lock().unwrap();
-            let is_known = |(name, value): &(HeaderName, String)| {
-                name == "etag" && request.get("if-none-match").is_some_and(|it| it == value)
-            };
+        let server = Mock::at(ip, move |call| {
+            let served = shared.lock().unwrap();
+            let is_known =
+                |(name, value): &(HeaderName, String)| name == "etag" && call.header("if-none-match") == value;
             let status = if served.headers.iter().any(is_known) { StatusCode::NOT_MODIFIED } else { served.status };
-            served.requests.push(request);
             (status, AppendHeaders(served.headers.clone()), axum::body::Body::from(served.body.clone()))
-        };
-        let listener = runtime().block_on(tokio::net::TcpListener::bind((ip, 0))).unwrap();
-        let url = format!("http://{}/feed", listener.local_addr().unwrap());
-        let server = runtime().spawn(axum::serve(listener, axum::Router::new().fallback(answer)).into_future());
-        Self { url, served, _server: AbortOnDropHandle::new(server) }
+        });
+        Self { url: format!("{}/feed", server.url), served, server }
     }
 
     fn serve(&self, status: u16, headers: &[(&'static str, &str)], body: impl Into<Vec<u8>>) {
@@ -52,7 +45,7 @@ impl Feed {
     }
 
     fn requests(&self, count: usize) -> Vec<HeaderMap> {
-        eventually("polls", || Some(self.served.lock().unwrap().requests.clone()).filter(|all| all.len() >= count))
+        self.server.calls(count).into_iter().map(|call| call.head.headers).collect()
     }
 
     fn input(&self) -> Value {

@@ -1,11 +1,13 @@
 //! What becomes of a message on its way in, and of a notification on its way out.
 
 use super::*;
+use crate::cloud_events::TRACE;
 use crate::harness::buses::Message;
 
 for_each_bus!(
     a_message_goes_the_way_of_a_request,
     a_cloud_event_is_read_in_both_modes_with_its_label,
+    a_trace_and_a_cloud_events_identity_go_through_and_a_repeat_does_not,
     a_rejected_message_is_labelled_and_can_be_replayed_after_a_fix,
     a_long_message_is_read_and_one_over_the_limit_is_rejected,
     an_empty_message_is_a_tombstone_or_a_record_of_defaults,
@@ -64,6 +66,21 @@ fn a_cloud_event_is_read_in_both_modes_with_its_label<B: Bus>() {
     assert_eq!(next(&ann, 4, "/data/n"), json!([1, 2, 3, 4]));
     let open = Vec::from_iter(bob.drain("open").iter().map(|it| json!([it["data"]["n"], it["time"]])));
     assert_eq!(open, [2, 3].map(|n| json!([n, "2020-01-01T00:00:00Z"])));
+}
+
+fn a_trace_and_a_cloud_events_identity_go_through_and_a_repeat_does_not<B: Bus>() {
+    let bus = B::start();
+    let (_gateway, ann) = connected(&bus);
+    forward(&ann, json!({}));
+    listen::<B>(&ann, json!({}));
+    let event = |id: &str| {
+        let event = json!({"specversion": "1.0", "id": id, "source": "urn:x", "type": "t", "data": {}});
+        Message::new("a", event).with("content-type", "application/cloudevents+json").with("traceparent", TRACE)
+    };
+    bus.send(&[event("1"), event("1"), event("2")]);
+    for (message, id) in bus.written(2).iter().zip(["1", "2"]) {
+        assert_eq!((&message.json()["originid"], message.header("traceparent")), (&json!(id), Some(TRACE)));
+    }
 }
 
 fn a_rejected_message_is_labelled_and_can_be_replayed_after_a_fix<B: Bus>() {

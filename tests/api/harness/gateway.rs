@@ -22,6 +22,13 @@ pub fn command() -> Command {
     command
 }
 
+#[cfg(unix)]
+pub fn terminate(process: &mut Child) -> ExitStatus {
+    let signal = format!("kill -TERM {}", process.id());
+    assert!(Command::new("sh").args(["-c", &signal]).status().unwrap().success());
+    process.wait().unwrap()
+}
+
 /// What gateways of one installation share.
 struct Storage {
     folder: TempDir,
@@ -134,9 +141,7 @@ impl Gateway {
 
     #[cfg(unix)]
     pub fn terminate(&mut self) -> ExitStatus {
-        let signal = format!("kill -TERM {}", self.process.id());
-        assert!(Command::new("sh").args(["-c", &signal]).status().unwrap().success());
-        self.process.wait().unwrap()
+        terminate(&mut self.process)
     }
 
     pub fn log(&self) -> String {

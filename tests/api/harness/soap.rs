@@ -68,6 +68,7 @@ impl Reply {
         let codes = [texts(&self.text, "faultcode"), texts(&self.text, "Value")].concat();
         let is_named = !texts(&self.text, name).is_empty() || codes.iter().any(|code| code.ends_with(name));
         let reason = [texts(&self.text, "faultstring"), texts(&self.text, "Reason")].concat().concat();
+        assert_eq!(self.headers.get_all("content-type").iter().count(), 1);
         assert!(self.status == status && is_named && reason.contains(words), "{}: {}", self.status, self.text);
     }
 }

@@ -63,7 +63,7 @@ fn a_demand_based_publisher_is_subscribed_to_once_and_paused_while_nobody_listen
     let high = twin.cleared("high", "SECRET");
     let registration = producer.register(&user).address();
     let subscribe = producer.next("Subscribe");
-    assert_eq!(texts(&subscribe, "TopicExpression"), ["t0:wind"]);
+    assert_eq!(texts(&subscribe, "TopicExpression"), ["t:wind"]);
     assert_eq!(texts(&producer.next("PauseSubscription"), "Id"), ["7"]);
 
     // Neither is a demand that the publisher may hear of.

@@ -3,7 +3,7 @@ use crate::harness::*;
 #[test]
 fn the_committed_wsdl_and_schema_are_those_that_are_served() {
     let gateway = Gateway::with(&["--public-url", "http://127.0.0.1:8080"]);
-    let served = gateway.anonymous().get("/soap?WSDL").text.replace("http://127.0.0.1:8080/soap?xsd", "infod.xsd");
+    let served = gateway.anonymous().get("/soap?WSDL").text.replace("http://127.0.0.1:8080/soap?xsd=", "");
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/xsd/infod.wsdl");
     if std::env::var_os("UPDATE_WSDL").is_some() {
         std::fs::write(path, &served).unwrap();

@@ -153,3 +153,38 @@ fn the_current_message_is_the_last_on_its_topic_and_outlives_a_restart() {
     current("t:a|t:b").faults(500, "MultipleTopicsSpecifiedFault", "");
     current("x:a").faults(500, "InvalidTopicExpressionFault", "not declared");
 }
+
+#[test]
+fn a_fault_that_blames_the_message_is_a_dead_letter_and_any_other_is_retried() {
+    let gateway = Gateway::posting("10ms,10ms,1h");
+    let user = gateway.user("user");
+    let mut codes = ["s:Server", "s:Client.Authentication", "s:Client.Invalid"].into_iter();
+    let endpoint = Mock::start(move |_| match codes.next() {
+        Some(code) => {
+            let fault = format!("<s:Fault><faultcode>{code}</faultcode><faultstring>No</faultstring></s:Fault>");
+            (axum::http::StatusCode::INTERNAL_SERVER_ERROR, envelope(SOAP_11, "", &fault))
+        }
+        None => Default::default(),
+    });
+    user.soap_subscribe(&endpoint.url, "", "").is(200);
+    [1, 2].into_iter().for_each(|speed| _ = user.notify("", &wind(speed)).is(202));
+    let speeds: Vec<_> = endpoint.calls(4).iter().flat_map(|call| texts(&call.body, "Speed")).collect();
+    assert_eq!(speeds, ["1", "1", "1", "2"]);
+    assert_eq!(user.dead_letters(each(&user.get("/v1/consumers").items(), "id")[0]).len(), 1);
+}
+
+#[test]
+fn a_topic_keeps_its_publishers_prefixes_across_a_restart_and_a_link() {
+    let mut network = Network::of("ab");
+    network.link("a-b", json!({}));
+    let points = ['a', 'b'].map(|node| network.user(node).pull_point(""));
+    network.settle();
+    network.user('a').notify("t:Device/w:Trigger/Relay", &wind(1)).is(202);
+    network.settle();
+    network.crash_and_restart('a');
+    for (node, point) in ['a', 'b'].into_iter().zip(points) {
+        let reply = network.user(node).soap_to(&point, "<n:GetMessages/>");
+        assert_eq!(reply.texts("Topic"), ["t:Device/w:Trigger/Relay"]);
+        assert!(reply.text.contains(r#"xmlns:t="urn:t""#) && reply.text.contains(r#"xmlns:w="urn:w""#));
+    }
+}

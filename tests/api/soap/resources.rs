@@ -67,7 +67,7 @@ fn the_broker_a_subscription_and_a_registration_have_their_properties() {
     let user = gateway.user("user");
     let other = gateway.user("other");
     user.notify("t:a/b", &wind(1)).is(202);
-    assert_eq!(property(&user, "/soap", "n:TopicExpression").texts("TopicExpression"), ["t0:a/b"]);
+    assert_eq!(property(&user, "/soap", "n:TopicExpression").texts("TopicExpression"), ["t:a/b"]);
     assert!(
         property(&user, "/soap", "top:TopicSet").text.contains(r#"<a xmlns="urn:t"><b xmlns="" wstop:topic="true">"#)
     );
@@ -88,7 +88,7 @@ fn the_broker_a_subscription_and_a_registration_have_their_properties() {
     );
     let registration = user.soap(&register).address();
     assert_eq!(property(&user, &registration, "b:PublisherReference").address(), "urn:p");
-    assert_eq!(property(&user, &registration, "b:Topic").texts("Topic"), ["t0:a"]);
+    assert_eq!(property(&user, &registration, "b:Topic").texts("Topic"), ["t:a"]);
     property(&other, &registration, "b:PublisherReference").faults(500, "BaseFault", "someone else");
     other.soap_to(&registration, "<b:DestroyRegistration/>").faults(500, "ResourceNotDestroyedFault", "someone else");
     user.soap_to(&registration, "<b:DestroyRegistration/>").is(200);

@@ -20,10 +20,15 @@ fn the_example_labels_are_read_and_written_back_and_the_invalid_one_is_refused()
         let json = user.send("POST", "/v1/labels", XML, example(number)).ok();
         let written = user.with_header("accept", XML).post("/v1/labels", json).text;
         assert_eq!(information(&written), information(&example(number)));
-        assert!(written.contains(r#"<PolicyIdentifier URL="urn:oid:1.3.26.1.3.1">NATO<"#));
+        assert!(written.contains(r#"<PolicyIdentifier URI="urn:oid:1.3.26.1.3.1">NATO<"#));
     }
     user.send("POST", "/v1/labels", XML, example(5)).refused(422, "does not allow `EAPC` with CONFIDENTIAL");
     user.send("POST", "/v1/labels", XML, example(2).replace(">NATO</Policy", ">EU</Policy")).refused(422, "`EU`");
+    for attribute in ["URI=", "URL="] {
+        let label = example(2).replace("URL=", attribute).replace("URI=", attribute);
+        user.send("POST", "/v1/labels", XML, label.clone()).ok();
+        user.send("POST", "/v1/labels", XML, label.replace("1.3.26.1.3.1", "1.2.3")).refused(422, "1.2.3");
+    }
     user.post("/v1/labels", json!({"compartments": ["ATOMAL"]}))
         .refused(422, "does not allow `ATOMAL` with UNCLASSIFIED");
     user.post("/v1/labels", json!({"releasable_to": ["NRO"]})).refused(422, "has no `NRO`");

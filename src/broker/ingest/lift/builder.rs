@@ -16,11 +16,12 @@ use crate::engine::formats::records::cloud_events::EventPayload;
 use crate::engine::formats::records::{
     self, Record, RowFormat, ScannedBody, ScannedRecord, check_batch_size, locate_error, row_place,
 };
-use crate::engine::formats::{Format, RdfSyntax, inline_contexts};
+use crate::engine::formats::{Format, RdfSyntax, inline_contexts, max_expanded_bytes};
 use crate::engine::routing::{Member, RoutedEvent, Snapshot};
 use crate::engine::schema::{RecordValidator, csv_warnings};
 use crate::model::{
-    Audience, Content, Entry, Error, ErrorKind, Event, EventKind, Id, Kind, Label, Limits, Result, Source, Topic,
+    Attributes, Audience, Content, Entry, Error, ErrorKind, Event, EventKind, Id, Kind, Label, Limits, Result, Source,
+    Topic,
 };
 
 /// What all events of a request share, and the events so far.
@@ -35,6 +36,8 @@ pub struct EventBuilder<'a> {
     pub known: Option<&'a KnownRows>,
     pub lifted: Lifted,
     pub notifications: usize,
+    /// Those of the payload that is being read.
+    pub attributes: Attributes,
     /// The topic and the vocabulary of the next payload. They differ between the messages of a SOAP request.
     pub topic: Option<Topic>,
     pub vocabulary: Option<Id>,
@@ -60,6 +63,7 @@ fn differs(original: &Content, json: &[u8]) -> bool {
 impl EventBuilder<'_> {
     /// Adds the events of one payload: one for each record, or one for anything else.
     pub fn read(&mut self, payload: &EventPayload, validate: &RecordValidator<'_>) -> Result<()> {
+        self.attributes = payload.attributes.carried_by(&self.publication.attributes);
         let mut content = &payload.content;
         let mut format = Format::of(&content.media_type)?;
         let no_body = || Error::unreadable("the request has no body; send the event as the body");
@@ -195,8 +199,9 @@ impl EventBuilder<'_> {
     /// events.
     fn request_digest(&self, payload: &EventPayload, format: Format, label: &Label) -> Option<Sha256> {
         let Parameters { time, area, lifetime, quality, .. } = &self.publication.parameters;
-        let is_timeless = self.source.spec.plan.derive.iter().all(|(_, expression)| !expression.paths.uses_now());
-        self.known.filter(|_| is_timeless && self.publication.attachment.is_none())?;
+        let reads_only_row =
+            self.source.spec.plan.derive.iter().all(|(_, it)| !it.paths.uses_now() && !it.paths.uses_attributes());
+        self.known.filter(|_| reads_only_row && self.publication.attachment.is_none())?;
         let area = area.as_ref().map(ToString::to_string);
         let topic = self.topic.as_ref().map(Topic::as_str);
         let all = (format, time.or(payload.time), area, lifetime, quality, topic, label.json());
@@ -239,7 +244,11 @@ impl EventBuilder<'_> {
             event.id = Id::derived(seed, self.lifted.events.len());
         }
         event.original = original;
-        event.attributes = publication.attributes.clone();
+        // Each record of a payload is stored with all its attributes.
+        if self.attributes.bytes() * self.lifted.events.len() > max_expanded_bytes(publication.content.bytes.len()) {
+            return Err(Error::over_limit("the attributes, once for each record, are out of proportion to the data"));
+        }
+        event.attributes = self.attributes.clone();
         event.vocabulary = self.vocabulary.clone();
         event.attachment = publication.attachment.clone();
         event.audience = self.audience.clone();

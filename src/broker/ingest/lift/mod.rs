@@ -14,6 +14,7 @@ use hashbrown::HashSet;
 use smallvec::SmallVec;
 
 use self::builder::EventBuilder;
+use super::duplicates::LiftedCloudEvent;
 use super::embedded_labels::attached_labels;
 use super::publication::{NotifyMessage, Publication};
 use super::row_cache::KnownRows;
@@ -23,7 +24,7 @@ use crate::engine::formats::records::locate_error;
 use crate::engine::formats::{Format, text};
 use crate::engine::routing::{FanOutBudget, IncomingRecord, Member, RoutedEvent, Snapshot};
 use crate::engine::schema::{Vocabulary, with_validator};
-use crate::model::{Audience, Entry, Error, Kind, Label, Limits, Result, Source, VocabularyKind};
+use crate::model::{Attributes, Audience, Entry, Error, Kind, Label, Limits, Result, Source, VocabularyKind};
 
 /// How long a request's events took in two of the stages.
 #[derive(Clone, Copy, Default)]
@@ -40,6 +41,8 @@ pub struct Lifted {
     pub repeats: Vec<IncomingRecord>,
     /// This batch's rows, for the row cache.
     pub known_rows: KnownRows,
+    /// If the request is made of CloudEvents, which events each has made.
+    pub cloud_events: Vec<LiftedCloudEvent>,
     pub warnings: Vec<String>,
     pub times: StageTimes,
     pub fan_out: FanOutBudget,
@@ -84,7 +87,7 @@ pub fn lift(
             cloud_events::read_structured(&content, headers.as_ref(), limits)?.into()
         }
         Some(attributes) => [cloud_events::read_binary(attributes, content)?].into(),
-        None => [EventPayload { content, time: None, labels: Vec::new(), place: None }].into(),
+        None => [EventPayload { content, ..EventPayload::default() }].into(),
     };
     check_derive_visibility(source, snapshot)?;
     let attached = attached_labels(publication, limits)?;
@@ -105,12 +108,16 @@ pub fn lift(
         known: known.filter(|_| !snapshot.has_pattern_on(source)),
         lifted: Lifted { events: Vec::with_capacity(1), ..Lifted::default() },
         notifications: 0,
+        attributes: Attributes::default(),
         topic: publication.parameters.topic.clone(),
         vocabulary: source.spec.vocabulary.clone(),
     };
     with_validator(source.spec.vocabulary.as_ref().and_then(|id| snapshot.vocabulary(id)), |validate| {
         payload.iter().try_for_each(|payload| {
-            batch.read(payload, validate).map_err(|error| locate_error(payload.place.as_deref(), error))
+            let start = batch.lifted.events.len();
+            batch.read(payload, validate).map_err(|error| locate_error(payload.place.as_deref(), error))?;
+            batch.lifted.note_cloud_event(payload, start..batch.lifted.events.len(), publication, source.meta.key);
+            Ok(())
         })
     })?;
     for NotifyMessage { payload, topic, root } in &*publication.messages {

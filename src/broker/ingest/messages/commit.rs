@@ -15,6 +15,7 @@ use crate::broker::ingest::{Admitted, Ingest};
 use crate::engine::routing::{FanOutBudget, KeysToLoad, RoutedEvent};
 use crate::model::{Error, Event, InputMessage, Key, Notification, Result, ResumePosition};
 use crate::runtime::metrics::Count;
+use crate::storage::IdempotencyReceipt;
 
 /// The partition whose stored position says that the start of an input has been fixed.
 const START_MARKER: &str = "";
@@ -91,6 +92,17 @@ impl LiftedMessages {
             }
         }
         Ok(())
+    }
+
+    /// Drops the CloudEvents that have come before, and returns the receipts of the others.
+    async fn drop_duplicates(&mut self, log: &mut LogTransaction) -> Result<Vec<IdempotencyReceipt>> {
+        let items =
+            self.items.iter_mut().filter_map(|(_, item)| if let Item::Events(it) = item { Some(it) } else { None });
+        let lifted: Vec<_> = items.filter(|lifted| !lifted.cloud_events.is_empty()).collect();
+        let mut receipts = log.writer().receipts(lifted.iter().flat_map(|it| it.receipt_names()).collect()).await?;
+        let known = receipts.len();
+        lifted.into_iter().try_for_each(|lifted| lifted.drop_duplicates(&mut receipts))?;
+        Ok(receipts.into_values().skip(known).collect())
     }
 
     async fn read_records(&self, log: &mut LogTransaction) -> Result<()> {
@@ -174,9 +186,14 @@ impl LiftedMessages {
         if source.spec.key.is_some() {
             self.read_records(&mut log).await?;
         }
+        // A stream has sent some of its notifications already, and keeps nothing for each event.
+        let receipts = match origin {
+            MessageOrigin::Stream(_) => Vec::new(),
+            _ => self.drop_duplicates(&mut log).await?,
+        };
         log.claim_positions().await?;
         let (log, ()) = log.run_blocking(move |log| self.add_to(log, &origin)).await?;
-        log.commit().await.map(|()| true)
+        log.commit_with_receipts(&receipts).await
     }
 }
 

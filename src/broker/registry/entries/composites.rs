@@ -18,7 +18,12 @@ impl Registry {
     ///
     /// A composite is routed when it fires, which is later than its events were accepted. Without the wait, the change
     /// would take away composites that the subscription was owed.
-    pub(super) async fn wait_for_composites(&self, caller: &Principal, kind: Kind, id: &Id) -> Result<()> {
+    pub(in crate::broker::registry) async fn wait_for_composites(
+        &self,
+        caller: &Principal,
+        kind: Kind,
+        id: &Id,
+    ) -> Result<()> {
         let snapshot = self.replica.cached();
         let Some(Entry { meta, spec }) = snapshot.subscriptions.table.get(id).map(|entry| &**entry) else {
             return Ok(());

@@ -14,3 +14,4 @@ mod write;
 pub use self::form::{BuildContext, Form, ViewContext};
 pub use self::member::{MemberBuildContext, MemberForm};
 pub use self::read::ReadPurpose;
+pub use self::write::{CompileInputs, Compiled, CompiledEntry, compile};

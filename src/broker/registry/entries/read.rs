@@ -7,7 +7,7 @@ use crate::broker::registry::Registry;
 use crate::broker::registry::request::{EntryView, ListRequest, Listed, Versioned};
 use crate::engine::access::Principal;
 use crate::engine::routing::Snapshot;
-use crate::model::{Id, Result};
+use crate::model::{Id, Kind, Result};
 
 /// Why an entry is shown, which decides what a caller gets who does not pass its label.
 #[derive(Clone, Copy, PartialEq)]
@@ -20,6 +20,17 @@ pub enum ReadPurpose {
     Replaced,
     /// The caller has changed it in another way, and gets only its id and owner.
     Changed,
+}
+
+impl ReadPurpose {
+    /// The purpose of showing an entry that the caller has written over the registry `before`.
+    pub fn of_write(caller: &Principal, kind: Kind, id: &Id, before: &Snapshot) -> Self {
+        match before.meta(kind, id) {
+            None => Self::Created,
+            Some(_) if before.visible_to(before.access.caller_reader(caller)).is_visible(kind, id) => Self::Replaced,
+            Some(_) => Self::Changed,
+        }
+    }
 }
 
 impl Registry {

@@ -12,14 +12,14 @@ use crate::broker::registry::checks::check_reference;
 use crate::broker::registry::request::{EntryView, Target, Versioned};
 use crate::broker::registry::transaction::Transaction;
 use crate::engine::access::{Principal, Role};
-use crate::engine::routing::{EntryContent, RegistryChange, Snapshot};
+use crate::engine::routing::{EntryContent, EntryReference, RegistryChange, Snapshot};
 use crate::model::forms::ConsumerForm;
 use crate::model::{EntryMetadata, Error, Id, Key, Kind, Label, Limits, Owner, Position, Result, StoredClaims};
 
 /// A form that has been compiled for its owner.
-struct CompiledEntry {
+pub struct CompiledEntry {
     content: EntryContent,
-    owner: Owner,
+    pub owner: Owner,
     label: Label,
     stored_claims: StoredClaims,
 }
@@ -45,8 +45,14 @@ impl Compiled for EntryContent {
 }
 
 impl Compiled for CompiledWrite {
+    fn preview(&self, id: &Id, previous: Option<&EntryMetadata>) -> Option<(EntryMetadata, EntryContent)> {
+        self.compiled.preview(id, previous)
+    }
+}
+
+impl Compiled for CompiledEntry {
     fn preview(&self, id: &Id, _: Option<&EntryMetadata>) -> Option<(EntryMetadata, EntryContent)> {
-        let CompiledEntry { content, owner, label, stored_claims } = &self.compiled;
+        let Self { content, owner, label, stored_claims } = self;
         let meta = EntryMetadata {
             id: id.clone(),
             key: Key::default(),
@@ -61,14 +67,14 @@ impl Compiled for CompiledWrite {
 
 /// The versions of all that compiling an entry depends on. While they are the same, the result is still valid.
 #[derive(PartialEq)]
-struct CompileInputs {
+pub struct CompileInputs {
     vocabularies: Position,
     principals: Position,
     entry: Option<Position>,
 }
 
 impl CompileInputs {
-    fn of(snapshot: &Snapshot, kind: Kind, id: &Id) -> Self {
+    pub fn of(snapshot: &Snapshot, kind: Kind, id: &Id) -> Self {
         Self {
             vocabularies: snapshot.vocabulary_position,
             principals: snapshot.access.position,
@@ -78,7 +84,7 @@ impl CompileInputs {
 }
 
 /// Works out the entry's owner, label and stored claims, and compiles the form with what that owner may see.
-fn compile<F: Form>(
+pub fn compile<F: Form>(
     form: F,
     caller: &Principal,
     id: &Id,
@@ -106,6 +112,27 @@ fn compile<F: Form>(
     Ok(CompiledEntry { content, owner, label, stored_claims })
 }
 
+impl Transaction<'_> {
+    /// Writes an entry under the metadata that was claimed for it. Returns the entries that it names.
+    pub fn write_compiled(
+        &mut self,
+        kind: Kind,
+        meta: EntryMetadata,
+        compiled: CompiledEntry,
+    ) -> Result<Vec<EntryReference>> {
+        let CompiledEntry { content, label, stored_claims, .. } = compiled;
+        let references = content.references();
+        self.write(kind, EntryMetadata { label, stored_claims: stored_claims.into(), ..meta }, Some(content))?;
+        Ok(references)
+    }
+
+    /// Checks that the entries which a written one names are there, and are open to its owner.
+    pub fn check_references(&self, kind: Kind, id: &Id, references: &[EntryReference]) -> Result<()> {
+        let meta = self.after.meta(kind, id).ok_or_else(|| kind.not_found(id))?;
+        references.iter().try_for_each(|reference| check_reference(reference, meta, &self.after))
+    }
+}
+
 impl Registry {
     /// Creates or replaces an entry.
     pub async fn put<F: Form>(&self, caller: &Principal, target: &Target, form: F) -> Result<Versioned<EntryView<F>>> {
@@ -125,6 +152,27 @@ impl Registry {
         self.write(caller, target, form, consumer).await.map_err(|error| Error { label, ..error })
     }
 
+    /// Makes the checks of a write that come before compiling.
+    pub(in crate::broker::registry) async fn precheck_write<F: Form>(
+        &self,
+        caller: &Principal,
+        target: &Target,
+        form: &F,
+    ) -> Result<()> {
+        caller.require_role_for(F::KIND)?;
+        if let Some(stated) = form.stated_id().filter(|stated| **stated != target.id) {
+            let problem = format!("the body says `{stated}`; leave it out, or PUT the entry at that id");
+            return Err(Error::invalid(problem).in_field("id"));
+        }
+        if form.stated_owner().is_some_and(|owner| owner != caller.name()) {
+            if let Some(meta) = self.replica.cached().meta(F::KIND, &target.id) {
+                caller.require_owner_or_admin(F::KIND, meta)?;
+            }
+            caller.require_admin_to_name_owner()?;
+        }
+        form.precheck(self).await
+    }
+
     async fn write<F: Form>(
         &self,
         caller: &Principal,
@@ -132,24 +180,12 @@ impl Registry {
         form: F,
         consumer: Option<(Id, ConsumerForm)>,
     ) -> Result<Versioned<EntryView<F>>> {
-        caller.require_role_for(F::KIND)?;
-        let owner = form.stated_owner();
-        if let Some(stated) = form.stated_id().filter(|stated| **stated != target.id) {
-            let problem = format!("the body says `{stated}`; leave it out, or PUT the entry at that id");
-            return Err(Error::invalid(problem).in_field("id"));
-        }
-        if owner.is_some_and(|owner| owner != caller.name()) {
-            if let Some(meta) = self.replica.cached().meta(F::KIND, &target.id) {
-                caller.require_owner_or_admin(F::KIND, meta)?;
-            }
-            caller.require_admin_to_name_owner()?;
-        }
-        form.precheck(self).await?;
+        self.precheck_write(caller, target, &form).await?;
         if let Some((_, consumer)) = &consumer {
             caller.require_role_for(Kind::Consumer)?;
             consumer.precheck(self).await?;
         }
-        let mut named_owner = owner.cloned();
+        let mut named_owner = form.stated_owner().cloned();
         loop {
             let author = caller.clone();
             let id = target.id.clone();
@@ -166,13 +202,10 @@ impl Registry {
             };
             let (mut transaction, CompiledWrite { compiled, companion }) =
                 self.compile_and_begin(caller, F::KIND, &target.id, build).await?;
-            if let Some((id, CompiledEntry { content, owner, label, stored_claims })) = companion {
-                let meta = transaction.claim_id(caller, Kind::Consumer, &Target::new(id), Some(&owner)).await?;
-                transaction.write(
-                    Kind::Consumer,
-                    EntryMetadata { label, stored_claims: stored_claims.into(), ..meta },
-                    Some(content),
-                )?;
+            if let Some((id, consumer)) = companion {
+                let meta =
+                    transaction.claim_id(caller, Kind::Consumer, &Target::new(id), Some(&consumer.owner)).await?;
+                transaction.write_compiled(Kind::Consumer, meta, consumer)?;
             }
             let meta = transaction.claim_id(caller, F::KIND, target, named_owner.as_ref()).await?;
             // An administrator is writing under an id that is reserved for another owner. Compile again for that owner.
@@ -180,20 +213,9 @@ impl Registry {
                 named_owner = Some(meta.owner);
                 continue;
             }
-            let meta = EntryMetadata { label: compiled.label, stored_claims: compiled.stored_claims.into(), ..meta };
-            for reference in &compiled.content.references() {
-                // A consumer may be its own `notify`.
-                if (reference.kind, &reference.id) != (F::KIND, &target.id) {
-                    check_reference(reference, &meta, &transaction.after)?;
-                }
-            }
-            let before = &transaction.before;
-            let purpose = match before.visible_to(before.access.caller_reader(caller)).is_visible(F::KIND, &target.id) {
-                _ if meta.is_first_version() => ReadPurpose::Created,
-                true => ReadPurpose::Replaced,
-                false => ReadPurpose::Changed,
-            };
-            transaction.write(F::KIND, meta, Some(compiled.content))?;
+            let purpose = ReadPurpose::of_write(caller, F::KIND, &target.id, &transaction.before);
+            let references = transaction.write_compiled(F::KIND, meta, compiled)?;
+            transaction.check_references(F::KIND, &target.id, &references)?;
             F::after_write(&mut transaction, target).await?;
             return self.read(caller, transaction.commit().await?, &target.id, purpose).await;
         }

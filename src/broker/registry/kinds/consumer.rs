@@ -62,7 +62,11 @@ impl MemberForm for ConsumerForm {
         }
         registry.delivery.validate_endpoint(endpoint, &options)?;
         let Some(url) = &endpoint.url else { return Ok(()) };
-        registry.check_address("endpoint.url", url).await
+        registry.check_address("endpoint.url", url).await?;
+        if let Some(oauth2) = &endpoint.oauth2 {
+            registry.check_address("endpoint.oauth2.token_url", &oauth2.token_url).await?;
+        }
+        registry.delivery.ask_consent(endpoint, &options).await
     }
 
     fn build_details(
@@ -77,8 +81,13 @@ impl MemberForm for ConsumerForm {
             }
             // Credentials were given for one server. Another server gets them only if they are given again.
             let before = previous.and_then(|previous| previous.spec.endpoint.as_ref());
-            if let Some(before) = before.filter(|before| origin(before.address()) == origin(endpoint.address())) {
+            let before = before.filter(|before| origin(before.address()) == origin(endpoint.address()));
+            if let Some(before) = before {
                 endpoint.keep_credentials_of(before);
+            }
+            if let Some(oauth2) = &mut endpoint.oauth2 {
+                let before = before.and_then(|before| before.oauth2.as_deref());
+                oauth2.complete_from(before).map_err(|error| error.in_field("endpoint.oauth2"))?;
             }
             if let Some(soap) = &mut endpoint.soap {
                 soap.reference_parameters.take_if(|parameters| parameters.is_empty());

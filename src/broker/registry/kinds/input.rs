@@ -24,10 +24,12 @@ fn new_reader(source: &Id) -> Result<String> {
 
 impl InputForm {
     fn origin(&self) -> Result<InputOrigin> {
-        let Self { connection, topic, start, url, every, snapshot, headers, .. } = self.clone();
-        let is_for_feed = every.is_some() || snapshot.is_some() || headers.is_some();
+        let Self { connection, topic, start, url, every, snapshot, headers, oauth2, .. } = self.clone();
+        let is_for_feed = every.is_some() || snapshot.is_some() || headers.is_some() || oauth2.is_some();
         let problem = match (connection, topic, url, every) {
-            (Some(_), _, None, _) if is_for_feed => "`every`, `snapshot` and `headers` are for a feed's `url`",
+            (Some(_), _, None, _) if is_for_feed => {
+                "`every`, `snapshot`, `headers` and `oauth2` are for a feed's `url`"
+            }
             (Some(connection), Some(topic), None, _) => {
                 return Ok(InputOrigin::Topic(TopicInput { connection, topic, start: start.unwrap_or_default() }));
             }
@@ -36,7 +38,7 @@ impl InputForm {
                 if (MIN_POLL_INTERVAL..=MAX_POLL_INTERVAL).contains(&every.length()?) =>
             {
                 let (snapshot, headers) = (snapshot.unwrap_or(false), headers.unwrap_or_default());
-                return Ok(InputOrigin::Feed(FeedInput { url, every, snapshot, headers }));
+                return Ok(InputOrigin::Feed(FeedInput { url, every, snapshot, headers, oauth2 }));
             }
             (None, None, Some(_), _) => "a feed needs `every`, from PT1S to P1Y",
             _ => "give either `connection` and `topic`, or `url` and `every`",
@@ -51,6 +53,9 @@ impl InputForm {
         })?;
         let InputOrigin::Feed(feed) = self.origin()? else { return Ok(()) };
         registry.connections.feeds.validate(&feed).map_err(|error| error.in_field("input.headers"))?;
+        if let Some(oauth2) = &feed.oauth2 {
+            registry.check_address("input.oauth2.token_url", &oauth2.token_url).await?;
+        }
         registry.check_address("input.url", &feed.url).await
     }
 
@@ -68,6 +73,12 @@ impl InputForm {
             }
             _ => false,
         };
+        if let InputOrigin::Feed(FeedInput { url, oauth2: Some(oauth2), .. }) = &mut origin_now {
+            let before = before.and_then(SourceInput::feed).filter(|before| origin(url) == origin(&before.url));
+            oauth2
+                .complete_from(before.and_then(|it| it.oauth2.as_ref()))
+                .map_err(|error| error.in_field("input.oauth2"))?;
+        }
         let reader =
             before.filter(|_| is_same).map_or_else(|| new_reader(source), |before| Ok(before.reader.clone()))?;
         Ok(SourceInput { reader, origin: origin_now, media_type: self.media_type })
@@ -82,10 +93,11 @@ impl InputForm {
                 start: Some(start).filter(|start| *start != Start::default()),
                 ..common
             },
-            InputOrigin::Feed(FeedInput { url, every, snapshot, headers }) => Self {
+            InputOrigin::Feed(FeedInput { url, every, snapshot, headers, oauth2 }) => Self {
                 url: Some(url),
                 every: Some(every),
                 snapshot: snapshot.then_some(true),
+                oauth2: oauth2.map(|oauth2| if sees_secrets { oauth2 } else { oauth2.without_secret() }),
                 headers: Some(headers).filter(|headers| sees_secrets && !headers.is_empty()),
                 ..common
             },

@@ -18,5 +18,5 @@ mod subscription;
 mod vocabulary;
 
 pub use self::consumer::RotatedSecret;
-pub use self::knowledge::KnowledgeReport;
+pub use self::knowledge::{CheckedChange, KnowledgeEdits, KnowledgeReport, ParsedDocument, parse_document};
 pub use self::subscription::add_temporary_subscription;

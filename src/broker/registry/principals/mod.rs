@@ -8,4 +8,4 @@ mod records;
 
 pub use self::claims_lapse::lapse_warning;
 pub use self::passwords::PasswordChange;
-pub use self::records::Whoami;
+pub use self::records::{Whoami, to_form as principal_form};

@@ -8,8 +8,8 @@ use utoipa::ToSchema;
 
 use crate::broker::registry::Registry;
 use crate::broker::registry::request::{Page, Target, Versioned};
-
-use crate::engine::access::{Principal, validate_names};
+use crate::broker::registry::transaction::Transaction;
+use crate::engine::access::{Policy, Principal, validate_names};
 use crate::engine::routing::{EntryContent, Snapshot};
 use crate::model::forms::PrincipalForm;
 use crate::model::{Entry, Error, ErrorKind, Kind, Owner, PrincipalRecord, Quota, Result};
@@ -28,7 +28,7 @@ pub struct Whoami {
     levels: Vec<String>,
 }
 
-fn to_form(Entry { meta, spec }: &Entry<PrincipalRecord>) -> PrincipalForm {
+pub fn to_form(Entry { meta, spec }: &Entry<PrincipalRecord>) -> PrincipalForm {
     let PrincipalRecord { suspended, clearance, affiliations, compartments, roles, quota } = spec.clone();
     let quota = Some(quota).filter(|quota| !quota.is_empty());
     PrincipalForm { id: Some(meta.owner.clone()), suspended, clearance, affiliations, compartments, roles, quota }
@@ -90,44 +90,56 @@ impl Registry {
     ) -> Result<Option<Versioned<PrincipalForm>>> {
         caller.require_role_for(Kind::Principal)?;
         let mut transaction = self.begin(Some(caller)).await?;
-        let before = Arc::clone(&transaction.before);
-        let access = &before.access;
-        let policy = &before.access.policy;
-        let new = match form {
-            Some(form) if form.id.as_ref().is_some_and(|id| id != name) => {
-                return Err(Error::invalid("the body names someone else than the path; leave it out").in_field("id"));
-            }
-            Some(PrincipalForm { suspended, clearance, affiliations, compartments, roles, quota, .. }) => {
-                let clearance = policy.optional_level(clearance.as_deref());
-                for (field, names) in
-                    [("affiliations", &affiliations), ("compartments", &compartments), ("roles", &roles)]
-                {
-                    names.as_deref().map(validate_names).transpose().map_err(|error| error.in_field(field))?;
-                }
-                let clearance = clearance.map_err(|error| error.in_field("clearance"))?;
-                Some(PrincipalRecord {
-                    suspended,
-                    clearance,
-                    affiliations,
-                    compartments,
-                    roles,
-                    quota: quota.unwrap_or_default(),
-                })
-            }
-            None => require_record(&before, name).map(|_| None)?,
-        };
-        let previous = access.records.get(name).map(|entry| &entry.meta);
+        let record = form.map(|form| form.into_record(name, &transaction.before.access.policy)).transpose()?;
+        transaction.write_principal(caller, name, target, record)?;
+        let is_new = transaction.before.access.records.get(name).is_none();
+        let after = transaction.commit().await?;
+        Ok(after.access.records.get(name).map(|entry| Versioned::new(to_form(entry), &entry.meta, is_new)))
+    }
+}
+
+impl PrincipalForm {
+    pub(in crate::broker::registry) fn into_record(self, name: &Owner, policy: &Policy) -> Result<PrincipalRecord> {
+        let Self { id, suspended, clearance, affiliations, compartments, roles, quota } = self;
+        if id.is_some_and(|id| id != *name) {
+            return Err(Error::invalid("the body names someone else than the path; leave it out").in_field("id"));
+        }
+        for (field, names) in [("affiliations", &affiliations), ("compartments", &compartments), ("roles", &roles)] {
+            names.as_deref().map(validate_names).transpose().map_err(|error| error.in_field(field))?;
+        }
+        let clearance = policy.optional_level(clearance.as_deref()).map_err(|error| error.in_field("clearance"))?;
+        Ok(PrincipalRecord {
+            suspended,
+            clearance,
+            affiliations,
+            compartments,
+            roles,
+            quota: quota.unwrap_or_default(),
+        })
+    }
+}
+
+impl Transaction<'_> {
+    /// Writes a principal's record or, with `None`, deletes it.
+    pub fn write_principal(
+        &mut self,
+        caller: &Principal,
+        name: &Owner,
+        target: &Target,
+        new: Option<PrincipalRecord>,
+    ) -> Result<()> {
+        let before = Arc::clone(&self.before);
+        if new.is_none() {
+            require_record(&before, name)?;
+        }
+        let previous = before.access.records.get(name).map(|entry| &entry.meta);
         target.check(Kind::Principal, previous)?;
-        if name == caller.name() && !access.is_as_strict(&new.clone().unwrap_or_default(), name) {
+        if name == caller.name() && !before.access.is_as_strict(&new.clone().unwrap_or_default(), name) {
             return Err(Error::forbidden("nobody lifts a cap of their own; another administrator must"));
         }
-        transaction.set_audit_reason(
+        self.set_audit_reason(
             new.as_ref().map_or("requested".to_owned(), |new| format!("requested: {}", serde_json::json!(new))),
         );
-        let is_written = new.is_some();
-        transaction.write_principal_entry(Kind::Principal, name, previous, new.map(EntryContent::Principal))?;
-        let after = transaction.commit().await?;
-        let written = |entry: &Entry<PrincipalRecord>| Versioned::new(to_form(entry), &entry.meta, previous.is_none());
-        is_written.then(|| require_record(&after, name).map(written)).transpose()
+        self.write_principal_entry(Kind::Principal, name, previous, new.map(EntryContent::Principal))
     }
 }

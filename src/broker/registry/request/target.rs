@@ -25,6 +25,13 @@ pub enum Versions {
     Listed(Vec<Position>),
 }
 
+impl Precondition {
+    /// The entry must have this version.
+    pub fn at(version: Position) -> Self {
+        Self { if_match: Some(Versions::Listed(vec![version])), if_none_match: None }
+    }
+}
+
 impl Versions {
     /// `current` is `None` if the entry does not exist, which nothing matches.
     pub fn matches(&self, current: Option<Position>) -> bool {

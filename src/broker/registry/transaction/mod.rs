@@ -87,6 +87,11 @@ impl Transaction<'_> {
         self.registry.replica.limits.for_stored_data()
     }
 
+    /// Gives up the lock and writes nothing. Returns the registry as it would have been.
+    pub fn abandon(self) -> Arc<Snapshot> {
+        Arc::new(self.after)
+    }
+
     /// Returns the metadata of an existing entry, if the caller may change it and the target's precondition holds.
     pub fn require_changeable(&self, caller: &Principal, kind: Kind, target: &Target) -> Result<EntryMetadata> {
         let meta = self.after.meta(kind, &target.id).ok_or_else(|| kind.not_found(&target.id))?;
@@ -183,11 +188,7 @@ impl Transaction<'_> {
         };
         match &content {
             None => meta.label = old.clone(),
-            // A vocabulary shows the fields of those that it imports, so it carries their labels too.
-            Some(EntryContent::Vocabulary(vocabulary)) => {
-                meta.label = self.after.join_vocabulary_labels(&meta.label, vocabulary.spec.imports.keys())
-            }
-            Some(_) => {}
+            Some(content) => meta.label = self.after.label_with_imports(&meta.label, content),
         }
         if let Some(author) = &self.author {
             check_lowering(&self.after, author, kind, &meta, content.as_ref(), &old)?;

@@ -21,11 +21,10 @@ use self::decoding::Utf8Reader;
 use self::rows::{BatchFrame, Row, unreadable};
 pub use self::rows::{OpenedInput, RowReader};
 use super::http::{ApiRequest, Client, RetryPolicy, items};
-use super::name::EntryName;
 use super::problem::RowAtFault;
 use crate::engine::formats::records::csv_options_for;
 use crate::engine::formats::{Format, text};
-use crate::model::{Content, CsvOptions, Error, ErrorKind, Id, Result};
+use crate::model::{Content, CsvOptions, EntryName, Error, ErrorKind, Id, Result};
 
 /// This is well under the gateway's default limit. Where the limit is lower, batches are halved until they fit.
 const MAX_BATCH_BYTES: usize = 1 << 20;

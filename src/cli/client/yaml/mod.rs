@@ -8,7 +8,7 @@ mod node;
 mod read;
 mod write;
 
-pub use self::read::{Document, read};
+pub use self::read::{Document, Inclusion, read};
 pub use self::write::{is_unsafe, write};
 
 #[cfg(test)]
@@ -19,7 +19,7 @@ mod tests {
     use crate::model::{Error, Result};
 
     fn value(text: &str) -> Result<Value> {
-        Ok(read(text, &|name| Err(Error::invalid(name)))?.remove(0).value)
+        Ok(read(text, &|_| Err(Error::invalid("nothing is included")))?.remove(0).value)
     }
 
     #[test]
@@ -78,7 +78,8 @@ mod tests {
     #[test]
     fn each_document_has_the_lines_of_its_fields_and_the_names_of_its_files() {
         let text = "---\n---\na:\n  - x\n  - !file 12\n---\nb: 1\n";
-        let documents = read(text, &|name| Ok(json!({"name": name}))).unwrap();
+        let documents =
+            read(text, &|(Inclusion::File(name) | Inclusion::Variable(name))| Ok(json!({"name": name}))).unwrap();
         let [first, second] = &documents[..] else { panic!("the empty document is not left out") };
         assert_eq!(first.value, json!({"a": ["x", {"name": "12"}]}));
         assert_eq!([first.lines["a"], first.lines["a[1]"], second.lines[""]], [3, 5, 7]);

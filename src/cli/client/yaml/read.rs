@@ -32,10 +32,21 @@ pub struct Document {
     pub lines: HashMap<String, usize>,
     /// The name of the file for each value that `!file` has included.
     pub files: HashMap<String, String>,
+    /// The values that `!env` has included.
+    pub secrets: Vec<Value>,
 }
 
-/// Reads all documents of a text but the empty ones. `include` gives the value of `!file NAME`.
-pub fn read(text: &str, include: &dyn Fn(&str) -> Result<Value>) -> Result<Vec<Document>> {
+/// A value that stands outside the text.
+#[derive(Clone, Copy)]
+pub enum Inclusion<'a> {
+    /// `!file NAME`
+    File(&'a str),
+    /// `!env NAME`
+    Variable(&'a str),
+}
+
+/// Reads all documents of a text but the empty ones. `include` gives the values of `!file` and `!env`.
+pub fn read(text: &str, include: &dyn Fn(Inclusion<'_>) -> Result<Value>) -> Result<Vec<Document>> {
     let text = text.trim_start_matches('\u{feff}');
     let roots = parse(text)?;
     let mut converter =
@@ -100,7 +111,7 @@ fn too_many_copies() -> Error {
 
 fn unknown_tag(tag: &str) -> Error {
     let tag = excerpt(&tag.replace(CORE_TAG_PREFIX, "!!"), 60);
-    Error::invalid(format!("the tag `{tag}` is unknown here; there are `!file NAME` and `!!str`"))
+    Error::invalid(format!("the tag `{tag}` is unknown here; there are `!file NAME`, `!env NAME` and `!!str`"))
 }
 
 /// Puts an error of the crate in words for the file's author.
@@ -138,7 +149,7 @@ pub(super) fn plain_scalar(text: &str) -> Value {
 /// Turns the nodes of one text into JSON values.
 struct Converter<'a> {
     text: &'a str,
-    include: &'a dyn Fn(&str) -> Result<Value>,
+    include: &'a dyn Fn(Inclusion<'_>) -> Result<Value>,
     /// The offset of each `!file` that has been met. One that is met again comes through an alias.
     included: HashSet<u64>,
     /// The size of those repeated files, which the crate's limits do not know of.
@@ -171,6 +182,7 @@ impl<'a> Converter<'a> {
             NodeContent::Text(text) if is_untagged_or("str") => Ok(text.into()),
             NodeContent::Null if tag.is_none() => Ok(Value::Null),
             NodeContent::Literal if tag.is_none() => self.spelling(defined).map(plain_scalar),
+            NodeContent::Text(name) if tag.as_deref() == Some("!env") => self.include_variable(&name),
             NodeContent::Text(name) if is_file => self.include_file(&name, defined, path),
             NodeContent::Literal | NodeContent::Null if is_file => {
                 self.spelling(defined).and_then(|name| self.include_file(name, defined, path))
@@ -180,9 +192,15 @@ impl<'a> Converter<'a> {
         scalar.map_err(|error| at(referenced, error))
     }
 
+    fn include_variable(&mut self, name: &str) -> Result<Value> {
+        let value = (self.include)(Inclusion::Variable(name))?;
+        self.document.secrets.push(value.clone());
+        Ok(value)
+    }
+
     fn include_file(&mut self, name: &str, defined: Location, path: &str) -> Result<Value> {
         self.document.files.insert(path.to_owned(), name.to_owned());
-        let value = (self.include)(name)?;
+        let value = (self.include)(Inclusion::File(name))?;
         if !self.included.insert(defined.span().offset()) {
             self.copied_bytes += value.as_str().map_or_else(|| value.to_string().len(), str::len);
         }

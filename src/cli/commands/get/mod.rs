@@ -6,10 +6,12 @@ use clap::Args;
 use serde_json::json;
 
 use crate::cli::arguments::{query_pairs, time_or_duration};
-use crate::cli::client::{ApiRequest, Client, EntryName, KINDS, list_path, mask_secrets, parse_kind, yaml};
+use crate::cli::client::{ApiRequest, Client, mask_secrets, yaml};
 use crate::cli::output::{Exit, Output};
 use crate::engine::formats::text;
-use crate::model::{Error, ErrorKind, Id, Kind, Result, excerpt, nearest, now, parse_start};
+use crate::model::{
+    EntryName, Error, ErrorKind, Id, KINDS, Kind, Result, excerpt, list_path, nearest, now, parse_kind, parse_start,
+};
 
 #[derive(Args)]
 pub struct Get {

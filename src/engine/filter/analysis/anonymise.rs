@@ -37,7 +37,10 @@ pub fn without_party_conditions(text: &str, context: ParseContext<'_>) -> Result
             _ => part.to_string(),
         });
         let reads_no_party = |text: &String| Filter::parse(text, context).is_ok_and(|it| !it.paths.mentions_a_party());
-        Ok((Lowering::filter(expression, context)?, written.filter(reads_no_party).collect::<Vec<_>>().join(" AND ")))
+        Ok((
+            Lowering::new(context).filter(expression)?,
+            written.filter(reads_no_party).collect::<Vec<_>>().join(" AND "),
+        ))
     })?;
     // Printing the conjuncts as SQL again, or leaving some out, must not have changed what the rest means.
     let is_sound = |filter: &Filter| {

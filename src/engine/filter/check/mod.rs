@@ -3,12 +3,14 @@
 //! 1. [`binding`] chooses the vocabulary of each party's property and the shape of each fuzzy term. Both are stored.
 //! 2. [`names`] looks each field up in its schema, and catches misspellings.
 //! 3. [`types`] checks that the values fit the operators and functions that are applied to them.
+//! 4. [`slips`] warns of valid conditions that can hardly be meant.
 //!
 //! [`strings`] is the one part that evaluation also uses. Everything here only reads a [`Catalogue`], and takes no
 //! locks.
 
 mod binding;
 mod names;
+mod slips;
 mod strings;
 mod types;
 

@@ -3,6 +3,7 @@
 
 use super::Catalogue;
 use super::names::{Declarations, Declared, declarations};
+use super::slips::Slips;
 use super::strings::is_string;
 use crate::engine::filter::paths::FieldPaths;
 use crate::engine::filter::tree::{Body, Condition, Filter, Predicate, Value, ValueExpression};
@@ -71,11 +72,19 @@ impl ValueExpression {
 
 impl<'a> Checker<'a> {
     fn new(paths: &'a FieldPaths, slots: &'a [Type], catalogue: &'a dyn Catalogue) -> Result<Self> {
-        let Declarations { by_step: declared, warnings } = declarations(paths, catalogue)?;
+        let Declarations { by_step: declared, mut warnings } = declarations(paths, catalogue)?;
+        warnings.extend(Slips { paths, declared: &declared }.of_compounds());
         Ok(Self { paths, catalogue, declared, slots, warnings })
     }
 
     fn condition(&mut self, condition: &Condition) -> Result<()> {
+        let slips = Slips { paths: self.paths, declared: &self.declared };
+        let slip = match condition {
+            Condition::And(parts) => slips.of_conjunction(parts),
+            Condition::Test(_, predicate) => slips.of_predicate(predicate),
+            _ => None,
+        };
+        self.warnings.extend(slip);
         match condition {
             Condition::And(parts) | Condition::Or(parts) => parts.iter().try_for_each(|part| self.condition(part)),
             Condition::Not(inner) | Condition::IsTrue(inner) => self.condition(inner),

@@ -10,11 +10,13 @@ mod context;
 mod fields;
 
 use sqlparser::ast::{BinaryOperator as Binary, CaseWhen, Expr, InTarget, UnaryOperator as Unary};
+use sqlparser::tokenizer::TokenWithSpan;
 
 use self::calls::{Call, call_or_constant};
 use self::constants::lower_constant;
 pub use self::context::ParseContext;
 use super::paths::{FieldPaths, Step, StepId};
+use super::syntax::compounds;
 use super::tree::{Body, Condition, Filter, Leaves, Predicate, Value, ValueExpression};
 use crate::engine::graph::record_terms;
 use crate::engine::scalar::{Function, Scalar};
@@ -38,6 +40,7 @@ pub(super) struct Lowering<'a> {
     uses_quality: bool,
     uses_attributes: bool,
     fuzzy_terms: Vec<(StepId, Box<str>)>,
+    compounds: Box<[Box<str>]>,
     depth: usize,
     nodes: usize,
 }
@@ -90,26 +93,30 @@ impl<'a> Lowering<'a> {
             uses_quality: false,
             uses_attributes: false,
             fuzzy_terms: Vec::new(),
+            compounds: Box::default(),
             depth: 0,
             nodes: 0,
         }
     }
 
-    pub fn filter(expression: &Expr, context: ParseContext<'a>) -> Result<Filter> {
-        let mut lowering = Self::new(context);
-        let condition = lowering.condition(expression)?;
-        Ok(Filter::new(lowering.into_paths(), condition))
+    /// For an expression that will be parsed from these tokens.
+    pub fn of_tokens(tokens: &[TokenWithSpan], context: ParseContext<'a>) -> Self {
+        Self { compounds: compounds(tokens), ..Self::new(context) }
     }
 
-    pub fn value_expression(expression: &Expr, context: ParseContext<'a>) -> Result<ValueExpression> {
-        let mut lowering = Self::new(context);
+    pub fn filter(mut self, expression: &Expr) -> Result<Filter> {
+        let condition = self.condition(expression)?;
+        Ok(Filter::new(self.into_paths(), condition))
+    }
+
+    pub fn value_expression(mut self, expression: &Expr) -> Result<ValueExpression> {
         let body = if is_condition(expression) {
-            Body::Condition(lowering.condition(expression)?)
+            Body::Condition(self.condition(expression)?)
         } else {
-            let (leaves, value) = lowering.with_leaves(|lowering| lowering.value(expression))?;
+            let (leaves, value) = self.with_leaves(|lowering| lowering.value(expression))?;
             Body::Values(leaves, value)
         };
-        Ok(ValueExpression { paths: lowering.into_paths(), body })
+        Ok(ValueExpression { paths: self.into_paths(), body })
     }
 
     pub fn into_paths(self) -> FieldPaths {
@@ -123,6 +130,7 @@ impl<'a> Lowering<'a> {
             uses_quality: self.uses_quality,
             uses_attributes: self.uses_attributes,
             fuzzy_terms: self.fuzzy_terms.into(),
+            compounds: self.compounds,
         }
     }
 

@@ -3,6 +3,7 @@
 //! [`show`] and [`xquery`] rewrite their notations as SQL [`tokens`], so there is only one grammar, which
 //! [`expression`] parses. These are pure functions.
 
+mod compounds;
 mod expression;
 mod parts;
 mod show;
@@ -18,3 +19,4 @@ use crate::model::Result;
 pub fn split_notation(text: &str) -> Result<SqlParts> {
     xquery::parse(text)?.map_or_else(|| show::parse(tokenize(text)?), Ok)
 }
+pub(super) use compounds::compounds;

@@ -14,7 +14,7 @@ use super::{Record, check_batch_size};
 use crate::engine::formats::{Format, RdfSyntax, stanag, text};
 use crate::engine::json;
 use crate::model::{
-    Choices, Content, Error, ErrorKind, Limits, Marking, Result, Timestamp, excerpt, parse_time, words_of,
+    Attributes, Choices, Content, Error, ErrorKind, Limits, Marking, Result, Timestamp, excerpt, parse_time, words_of,
 };
 
 const JSON: &str = "application/json";
@@ -23,13 +23,21 @@ const XML_NAMESPACE: &str = "http://cloudevents.io/xmlformat/";
 const LABEL_ATTRIBUTES: [&str; 6] =
     ["classification", "dataclassification", "releasableto", "compartments", "roles", "label"];
 
+/// The attributes that are not kept, as they are the data, or describe it only as it was sent.
+const DATA_ATTRIBUTES: [&str; 3] = ["data", "data_base64", "datacontenttype"];
+/// The bound on each required attribute. They are passed on in headers.
+const MAX_REQUIRED_BYTES: usize = 2048;
+
 /// One event's content, with what its envelope says about it.
+#[derive(Default)]
 pub struct EventPayload {
     pub content: Content,
     pub time: Option<Timestamp>,
     /// The labels that the envelope states. A gateway's own notifications have the attributes `classification` and
     /// `label`.
     pub labels: Vec<Marking>,
+    /// They are empty unless it is a CloudEvent.
+    pub attributes: Attributes,
     /// The event's position in its batch, for error messages.
     pub place: Option<String>,
 }
@@ -37,7 +45,24 @@ pub struct EventPayload {
 /// Reads an event in binary mode, where the attributes are headers and the body is the data.
 pub fn read_binary(attributes: &Record, content: Content) -> Result<EventPayload> {
     let content = if content.bytes.is_empty() { Content::new(JSON, "{}") } else { content };
-    Ok(EventPayload { content, time: validate_and_read_time(attributes)?, labels: labels(attributes)?, place: None })
+    let (time, labels) = (validate_and_read_time(attributes)?, labels(attributes)?);
+    Ok(EventPayload { content, time, labels, attributes: kept_attributes(attributes), place: None })
+}
+
+/// The media type of the data of an event in binary mode that has no `Content-Type`, as some SDKs send it.
+pub fn implied_media_type(attributes: &Record, data: &[u8]) -> String {
+    let by_start = match data.trim_ascii_start().first() {
+        Some(b'{' | b'[') => JSON,
+        Some(b'<') => "application/xml",
+        _ => "application/octet-stream",
+    };
+    attributes.get("datacontenttype").and_then(Value::as_str).unwrap_or(by_start).to_owned()
+}
+
+fn kept_attributes(event: &Record) -> Attributes {
+    let kept = event.iter().filter(|(name, value)| !DATA_ATTRIBUTES.contains(&name.as_str()) && !value.is_null());
+    kept.map(|(name, value)| (name.to_lowercase(), value.as_str().map_or_else(|| value.to_string(), str::to_owned)))
+        .collect()
 }
 
 /// Collects the attributes from `ce-` headers, or returns `None` if there are none. Each value is unquoted, and then
@@ -131,8 +156,14 @@ fn attribute<'a>(event: &'a Record, name: &str) -> Result<Option<&'a str>> {
 /// Checks the required attributes, and returns the event's time if it has one.
 fn validate_and_read_time(event: &Record) -> Result<Option<Timestamp>> {
     for name in ["specversion", "id", "source", "type"] {
-        if attribute(event, name)?.is_none_or(str::is_empty) {
-            return Err(Error::invalid(format!("the CloudEvent lacks `{name}`")));
+        match attribute(event, name)?.unwrap_or_default().len() {
+            0 => return Err(Error::invalid(format!("the CloudEvent lacks `{name}`"))),
+            1..=MAX_REQUIRED_BYTES => {}
+            _ => {
+                return Err(Error::invalid(format!(
+                    "the CloudEvent's `{name}` has more than {MAX_REQUIRED_BYTES} bytes"
+                )));
+            }
         }
     }
     if !matches!(attribute(event, "specversion")?, Some("1.0" | "0.3")) {
@@ -262,5 +293,6 @@ fn read_json_event(event: &RawValue, header_labels: &[Marking]) -> Result<EventP
             }
         }
     };
-    Ok(EventPayload { content, time, labels: [header_labels, &labels(&event)?].concat(), place: None })
+    let labels = [header_labels, &labels(&event)?].concat();
+    Ok(EventPayload { content, time, labels, attributes: kept_attributes(&event), place: None })
 }

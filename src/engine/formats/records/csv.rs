@@ -13,7 +13,11 @@ use serde_json::Value;
 use super::column_profile::is_placeholder;
 use super::{ColumnProfile, ColumnProfiles, CsvByte, CsvLayout, QuoteState, Record, Row, RowFormat, check_batch_size};
 use crate::engine::formats::expansion::max_expanded_bytes;
+use crate::engine::formats::text::binary_data_error;
 use crate::model::{CsvOptions, Error, Limits, Result, excerpt, line_and_column};
+
+/// How other formats start. On one line, such a document would pass for a header without rows.
+const OTHER_FORMATS: [(&str, &str); 3] = [("{\"", "JSON"), ("[{", "JSON"), ("<?xml", "XML")];
 
 /// A row that waits for the column profiles, which are complete only after the last row.
 struct ParsedRow {
@@ -23,6 +27,12 @@ struct ParsedRow {
 }
 
 pub(super) fn read(text: &str, options: CsvOptions, limits: &Limits) -> Result<Vec<Row>> {
+    if let Some(offset) = text.find('\0') {
+        return Err(binary_data_error().within(line_and_column(text, offset)));
+    }
+    if let Some((_, format)) = OTHER_FORMATS.iter().find(|(start, _)| text.trim_start().starts_with(start)) {
+        return Err(Error::unreadable(format!("it is not a table, but {format}; send it under its own Content-Type")));
+    }
     let CsvLayout { header_offset, delimiter } = CsvLayout::detect(text.as_bytes(), options)?;
     check_quotes(text, delimiter)?;
     let (title, text) = text.split_at(header_offset);
@@ -35,6 +45,7 @@ pub(super) fn read(text: &str, options: CsvOptions, limits: &Limits) -> Result<V
     // even there.
     let is_padded = header.iter().any(|name| name != name.trim());
     header.trim();
+    let header = with_named_index(&header);
     let mut names = IndexSet::new();
     let mut line = 1 + title.matches('\n').count();
     let mut counted_up_to = 0;
@@ -94,6 +105,15 @@ pub(super) fn read(text: &str, options: CsvOptions, limits: &Limits) -> Result<V
         .collect())
 }
 
+/// Names the first column if it has no name. A data frame writes its index there.
+fn with_named_index(header: &StringRecord) -> StringRecord {
+    let mut index = "index".to_owned();
+    while header.iter().any(|name| name.eq_ignore_ascii_case(&index)) {
+        index.insert(0, '_');
+    }
+    header.iter().enumerate().map(|(column, name)| if column == 0 && name.is_empty() { &index } else { name }).collect()
+}
+
 fn non_empty_rows(text: &str, delimiter: u8) -> impl Iterator<Item = ::csv::Result<StringRecord>> {
     let mut reader = ReaderBuilder::new();
     let reader = reader.delimiter(delimiter).has_headers(false).flexible(true).from_reader(text.as_bytes());
@@ -122,7 +142,7 @@ pub fn has_column(text: &str, name: &str, options: CsvOptions) -> bool {
         return false;
     };
     let header = non_empty_rows(&text[header_offset..], delimiter).next().and_then(Result::ok);
-    header.iter().flatten().any(|cell| cell.trim().to_lowercase() == name.to_lowercase())
+    header.as_ref().map(with_named_index).iter().flatten().any(|cell| cell.trim().to_lowercase() == name.to_lowercase())
 }
 
 /// Refuses a quote that is never closed. The reader would take the rest of the file for one cell.
@@ -175,6 +195,11 @@ fn is_units_row(first: &Record, below: &[ParsedRow], profiles: &ColumnProfiles) 
 fn parse_row(header: &StringRecord, cells: &StringRecord, named: usize) -> Result<Record> {
     let names = header.iter().chain(std::iter::repeat(""));
     let filled: Vec<_> = names.zip(cells).filter(|(_, cell)| !cell.trim().is_empty()).collect();
+    if let Some(column) = header.iter().zip(cells).position(|(name, cell)| name.is_empty() && !cell.trim().is_empty())
+        && header.iter().skip(column).any(|name| !name.is_empty())
+    {
+        return Err(Error::invalid(format!("column {} has a value, and no name in the header; name it", column + 1)));
+    }
     if cells.len() < named || filled.iter().any(|(name, _)| name.is_empty()) {
         return Err(Error::invalid(format!(
             "it has {} cells, and the header names {named} fields; quote a cell that holds the delimiter, and leave an empty row below a title",

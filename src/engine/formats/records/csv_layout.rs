@@ -26,6 +26,13 @@ fn filled_cells(row: &ByteRecord) -> usize {
     row.iter().filter(|cell| !cell.trim_ascii().is_empty()).count()
 }
 
+/// How many fields a row names if it is the header. The first column needs no name if all others have one.
+fn named_columns(row: &ByteRecord) -> usize {
+    let filled = filled_cells(row);
+    let lacks_only_first = filled > 0 && filled + 1 == row.len() && row[0].trim_ascii().is_empty();
+    filled + usize::from(lacks_only_first)
+}
+
 fn has_a_number(row: &ByteRecord) -> bool {
     let is_numeric = |cell: &[u8]| cell.iter().any(u8::is_ascii_digit) && !cell.iter().any(u8::is_ascii_alphabetic);
     row.iter().any(is_numeric)
@@ -64,7 +71,7 @@ struct TitledHeader {
 fn header_below_title(text: &[u8], delimiter: u8) -> Option<TitledHeader> {
     let rows = leading_rows(text, delimiter);
     let (above, [(offset, header), below @ ..]) =
-        rows.split_at(rows.iter().position(|(_, row)| filled_cells(row) > 1)?)
+        rows.split_at(rows.iter().position(|(_, row)| named_columns(row) > 1)?)
     else {
         return None;
     };
@@ -120,7 +127,7 @@ fn find_header_offset(text: &[u8], delimiters: &[u8]) -> Result<usize> {
         .map(|(_, row)| row)
         .skip_while(|row| filled_cells(row) == 0)
         .peekable();
-    let names = first.next().as_ref().map_or(0, filled_cells);
+    let names = first.next().as_ref().map_or(0, named_columns);
     let is_set_apart = first.peek().is_some_and(ByteRecord::is_empty);
     let may_be_the_header = names > 1 && first.find(|row| filled_cells(row) > 0).is_none_or(|row| row.len() >= names);
     if may_be_the_header && !is_set_apart {
@@ -160,7 +167,9 @@ impl TrialSplit {
         let header = rows.next().unwrap_or_default();
         let names = filled_cells(&header);
         let is_named = |(index, cell): (usize, &[u8])| {
-            cell.trim_ascii().is_empty() || header.get(index).is_some_and(|name| !name.trim_ascii().is_empty())
+            index == 0
+                || cell.trim_ascii().is_empty()
+                || header.get(index).is_some_and(|name| !name.trim_ascii().is_empty())
         };
         let fitting_rows = rows.filter(|row| row.len() >= names && row.iter().enumerate().all(is_named)).count();
         Self { delimiter, header, fitting_rows }

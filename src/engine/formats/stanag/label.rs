@@ -102,7 +102,10 @@ fn parse_information(node: Node<'_, '_>) -> Result<Marking> {
             None => Ok(()),
         };
         match part.tag_name().name() {
-            "PolicyIdentifier" => once(&mut label.policy)?,
+            "PolicyIdentifier" => {
+                once(&mut label.policy)?;
+                label.policy_oid = policy_oid(part);
+            }
             "Classification" => once(&mut label.classification)?,
             "Category" => label.categories.push(parse_category(part)?),
             PRIVACY_MARK => label.privacy_marks.extend(Some(text_of(part)).filter(|mark| !mark.is_empty())),
@@ -113,6 +116,12 @@ fn parse_information(node: Node<'_, '_>) -> Result<Marking> {
         (Some(_), Some(_)) => Ok(label),
         _ => Err(Error::invalid("it needs a PolicyIdentifier and a Classification")),
     }
+}
+
+/// The object identifier of the policy. The schema has it in `URI`, and older examples in `URL`.
+fn policy_oid(identifier: Node<'_, '_>) -> Option<String> {
+    let uri = identifier.attribute("URI").or(identifier.attribute("URL"))?;
+    uri.trim().to_ascii_lowercase().strip_prefix("urn:oid:").map(str::to_owned)
 }
 
 fn parse_category(node: Node<'_, '_>) -> Result<Category> {
@@ -176,10 +185,10 @@ pub fn write_label(label: &Marking, policy: &Policy, created: Timestamp) -> Stri
     let scheme = policy.scheme.as_ref();
     let name = label.policy.as_deref().or(scheme.map(|scheme| &*scheme.name)).unwrap_or("infod");
     let oid = scheme.filter(|scheme| scheme.name == name).and_then(|scheme| scheme.oid.as_deref());
-    let url = oid.map(|oid| format!(" URL=\"urn:oid:{}\"", escape(oid))).unwrap_or_default();
+    let uri = oid.map(|oid| format!(" URI=\"urn:oid:{}\"", escape(oid))).unwrap_or_default();
     let mut xml = format!(
         "<originatorConfidentialityLabel xmlns=\"{NAMESPACE}\"><ConfidentialityInformation>\
-         <PolicyIdentifier{url}>{}</PolicyIdentifier><Classification>{}</Classification>",
+         <PolicyIdentifier{uri}>{}</PolicyIdentifier><Classification>{}</Classification>",
         escape(name),
         escape(policy.classification(label))
     );

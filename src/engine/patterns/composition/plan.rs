@@ -121,7 +121,9 @@ impl CompositionPlan {
         };
         let documents = texts.enumerate().map(|(number, (field, content))| {
             let id = format!("composition.{field}.{number}").parse()?;
-            Document::parse(&id, &content, &limits).map_err(|error| error.in_field(field))
+            Document::parse(&id, &content, &limits)
+                .and_then(Document::with_all_rules)
+                .map_err(|error| error.in_field(field))
         });
         let documents = documents.collect::<Result<_>>()?;
         Ok(Self { rule, body, form_of, forms, default_graph, window, documents, overlay_bytes: AtomicUsize::new(0) })

@@ -21,6 +21,7 @@ use crate::engine::sparql::Expression;
 use crate::model::{Error, Id, Result};
 
 const SWRL: &str = "http://www.w3.org/2003/11/swrl#";
+const SQWRL: &str = "http://sqwrl.stanford.edu/ontologies/built-ins/";
 const SAME_AS: &str = "http://www.w3.org/2002/07/owl#sameAs";
 /// Each `sameAs` atom of a body doubles the number of compiled rules.
 const MAX_SAME_AS_ATOMS: usize = 6;
@@ -28,18 +29,20 @@ const MAX_SAME_AS_ATOMS: usize = 6;
 /// The SWRL rules of one document.
 #[derive(Default)]
 pub struct Rules {
-    /// How many rules the document states and has not switched off.
+    /// How many rules the document states, has not switched off, and can be run.
     pub count: usize,
     pub compiled: Vec<ParsedRule>,
     /// Whether the body of some rule has a `differentFrom` atom.
     pub asks_for_differences: bool,
+    /// One for each rule that cannot be run.
+    pub warnings: Vec<String>,
 }
 
 /// Compiles all the enabled SWRL rules among a document's triples.
-pub fn compile(document: &Id, statements: &Statements) -> Result<Rules> {
+pub fn compile(document: &Id, statements: &Statements) -> Rules {
     let mut rules = Rules::default();
     if !statements.mentions(&iri(&format!("{SWRL}head"))) {
-        return Ok(rules);
+        return rules;
     }
     let mut graph = Layer::bottom();
     graph.add_statements(None, statements);
@@ -47,17 +50,26 @@ pub fn compile(document: &Id, statements: &Statements) -> Result<Rules> {
     for (number, node) in reader.enabled_rules().into_iter().enumerate() {
         let name =
             format!("the SWRL rule {} of `{document}`", reader.title(node).unwrap_or_else(|| (number + 1).to_string()));
-        let written = reader.rule(node).map_err(|error| error.within(&name))?;
-        rules.count += 1;
-        rules.asks_for_differences |= written.asks_for_differences;
-        rules.compiled.extend(variants(&name, &written).map_err(|error| error.within(&name))?);
+        match reader.rule(node).and_then(|written| Ok((variants(&name, &written)?, written))) {
+            Ok((compiled, written)) => {
+                rules.count += 1;
+                rules.asks_for_differences |= written.asks_for_differences;
+                rules.compiled.extend(compiled);
+            }
+            Err(cause) => rules.warnings.push(format!("{name} cannot be run: {cause}")),
+        }
     }
-    Ok(rules)
+    rules
 }
 
 /// `x owl:sameAs x` is never stored, so a body's `sameAs(x, y)` gives two rules: one that looks for
 /// the triple, and one in which x and y are the same variable.
 fn variants(name: &str, written: &SwrlRule) -> Result<Vec<ParsedRule>> {
+    let is_query =
+        |atom: &Atom| matches!(atom, Atom::Builtin(Term::NamedNode(name), _) if name.as_str().starts_with(SQWRL));
+    if written.body.iter().chain(&written.head).any(is_query) {
+        return Err(Error::invalid("it is a query in SQWRL, which concludes nothing"));
+    }
     let equalities = written.body.iter().filter(|atom| matches!(atom, Atom::Same(..))).count();
     if equalities > MAX_SAME_AS_ATOMS {
         return Err(Error::over_limit(format!("a body may have {MAX_SAME_AS_ATOMS} sameAs atoms")));

@@ -74,7 +74,6 @@ fn what_is_no_rule_is_refused_by_name() {
         ("CONSTRUCT { ?a :p ?b } WHERE { ?a :q ?b OPTIONAL { ?a :r ?b } }", "OPTIONAL"),
         ("CONSTRUCT { ?a :p ?b } WHERE { ?a :q ?b FILTER NOT EXISTS { ?a :r ?b } }", "EXISTS"),
         ("CONSTRUCT { ?a :p ?c } WHERE { ?a :q ?b }", "?c"),
-        (&swrl("listConcat", ":r :v", ":r"), "listConcat"),
     ] {
         let error = try_knowledge(&[text]).err().unwrap();
         assert!(error.detail.contains(cause), "{error}");

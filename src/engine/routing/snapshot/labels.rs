@@ -5,10 +5,20 @@ use hashbrown::HashMap;
 use super::Snapshot;
 use crate::engine::graph::vocabulary::show;
 use crate::engine::reasoning::TermDigests;
+use crate::engine::routing::entries::EntryContent;
 use crate::engine::routing::entries::{AnyMember, CompiledComposition, SourceEntry};
 use crate::model::{Entry, EntryMetadata, Id, Kind, Label};
 
 impl Snapshot {
+    /// The label that an entry gets if it states `label`. A vocabulary shows the fields of those that it imports, so it
+    /// carries their labels too.
+    pub fn label_with_imports(&self, label: &Label, content: &EntryContent) -> Label {
+        match content {
+            EntryContent::Vocabulary(vocabulary) => self.join_vocabulary_labels(label, vocabulary.spec.imports.keys()),
+            _ => label.clone(),
+        }
+    }
+
     /// The lowest label that is at least as restrictive as both.
     pub fn join_labels(&self, one: &Label, other: &Label) -> Label {
         self.access.policy.join(one, other)

@@ -47,6 +47,7 @@ impl Registry {
                 message: None,
                 attested: false,
                 imports,
+                imported_files: Default::default(),
                 terms: Default::default(),
             };
             registry.apply(

@@ -13,10 +13,6 @@ use serde_json::{Value, json};
 use crate::engine::formats::{max_expanded_bytes, text};
 use crate::model::{Content, Error, Language, Result, VocabularySpec, listing};
 
-/// The compilers follow imports by recursion, so the number of files is bounded, and they get a stack to match.
-const MAX_FILES: usize = 500;
-const COMPILER_STACK_BYTES: usize = 128 << 20;
-
 pub(super) enum BinarySchema {
     Protobuf(protobuf::Schema),
     Avro(Box<avro::Schema>),
@@ -25,13 +21,10 @@ pub(super) enum BinarySchema {
 impl BinarySchema {
     /// Also returns the JSON Schema of its records.
     pub fn compile(spec: &VocabularySpec) -> Result<(Self, Value)> {
-        if spec.files.len() > MAX_FILES {
-            return Err(Error::over_limit(format!("a schema may have up to {MAX_FILES} `files`")));
-        }
-        stacker::grow(COMPILER_STACK_BYTES, || match spec.language {
+        match spec.language {
             Language::Protobuf => protobuf::Schema::compile(spec).map(|it| (it.json_schema(), Self::Protobuf(it))),
             _ => avro::Schema::compile(spec).map(|it| (it.json_schema(), Self::Avro(it.into()))),
-        })
+        }
         .map(|(json_schema, schema)| (schema, json_schema))
     }
 

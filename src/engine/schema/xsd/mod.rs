@@ -11,9 +11,9 @@ mod layout;
 mod outline_builder;
 mod writer;
 
+use std::collections::BTreeSet;
 use std::sync::{Mutex, PoisonError};
 
-use serde_json::Value;
 use xsd_schema::validation::{
     CollectingValidationSink, SchemaValidator, ValidationError, ValidationFlags, ValidationRoot, drive_quick_xml,
 };
@@ -23,24 +23,24 @@ use xsd_schema::{
 };
 
 use self::outline_builder::{Layouts, Root, Structure};
+use super::file_set::{resolve, with_plain_paths};
 use super::imports::{ImportResolver, not_uploaded};
 use super::outline::{FieldContent, Openness, Outline, Shape};
-use super::{CoercedRecord, RecordValidator};
+use super::{CoercedRecord, RecordValidator, with_stack_for};
 use crate::engine::formats::records::{Record, Row, RowFormat};
 use crate::engine::formats::xml;
-use crate::model::{Error, Id, Limits, Result, excerpt, listing};
+use crate::model::{Error, Id, Result, excerpt, listing};
 
-/// The prefix of the location under which the validator knows an uploaded schema. The vocabulary's id follows it.
-const UPLOADED_SCHEME: &str = "infod:/";
 /// A compiled schema remembers every name in the documents that it has seen. Once those names take this many bytes, the
 /// schema is not returned to the pool.
 const MAX_NAME_BYTES: usize = 4 << 20;
 const MAX_POOLED_SCHEMAS: usize = 4;
+/// A location at which there is no file.
+const ANY_LOCATION: &str = "infod:/";
 
 /// An XML Schema, with all that it takes to compile it again.
 pub(super) struct Schema {
-    location: String,
-    text: String,
+    id: Id,
     imports: ImportResolver,
     /// The global elements that a record can be. If no global element has children, there are none. The global elements
     /// are then the fields of a record, under a root of any name.
@@ -51,13 +51,11 @@ pub(super) struct Schema {
 }
 
 impl Schema {
-    pub fn compile(id: &Id, text: &str, imports: &ImportResolver) -> Result<(Self, Outline)> {
-        let location = format!("{UPLOADED_SCHEME}{id}");
-        let text = checked_source(text)?;
-        let set = build(&text, &location, imports)?;
-        let Structure { outline, roots, layouts } = outline_builder::structure(&set)?;
-        let imports = ImportResolver::new(imports.used());
-        Ok((Self { location, text, imports, roots, layouts, pool: Mutex::new(vec![set]) }, outline))
+    pub fn compile(id: &Id, imports: &ImportResolver) -> Result<(Self, Outline)> {
+        let set = build(id, imports)?;
+        let own_namespaces = imports.own().files.iter().filter_map(|file| file.identifier.as_deref()).collect();
+        let Structure { outline, roots, layouts } = outline_builder::structure(&set, &own_namespaces)?;
+        Ok((Self { id: id.clone(), imports: imports.clone(), roots, layouts, pool: Mutex::new(vec![set]) }, outline))
     }
 
     pub fn has_root(&self, name: (&str, &str)) -> bool {
@@ -111,7 +109,8 @@ impl Schema {
     ) -> Result<T> {
         let pool = || self.pool.lock().unwrap_or_else(PoisonError::into_inner);
         let set = pool().pop();
-        let set = set.map_or_else(|| build(&self.text, &self.location, &self.imports), Ok)?;
+        let set =
+            set.map_or_else(|| with_stack_for(self.imports.file_count(), || build(&self.id, &self.imports)), Ok)?;
         let validator = SchemaValidator::new(&set, ValidationFlags::PROCESS_ASSERTIONS);
         let validate_as = |fields: Record, format: &RowFormat, root: Option<&Root>| {
             let CoercedRecord { record, defuzzified } =
@@ -181,49 +180,38 @@ fn to_error(error: &ValidationError) -> Error {
     if path.is_empty() { invalid } else { invalid.in_field(&excerpt(&path, 200)) }
 }
 
-/// Checks a schema's text against the limits on XML. It came as a JSON string, so it is UTF-8 whatever it declares.
-fn checked_source(text: &str) -> Result<String> {
-    let content = crate::model::Content::new(
-        "text/xml; charset=utf-8",
-        text.trim_start_matches(['\u{feff}', ' ', '\n', '\r', '\t']).to_owned(),
-    );
-    Ok(xml::checked(&crate::engine::formats::text::decode(&content)?, Limits::MAX_NESTING)?.into_owned())
-}
-
-fn build(text: &str, location: &str, imports: &ImportResolver) -> Result<SchemaSet> {
+fn build(id: &Id, imports: &ImportResolver) -> Result<SchemaSet> {
     let mut resolver = SchemaResolver::with_loader(Box::new(imports.clone()));
     resolver.catalog_mut().add_xml_catalog();
     resolver.set_location_rewriter(imports.clone());
-    // An import may give a namespace and no location.
-    for (id, schema) in imports.schemas.iter() {
-        target_namespace(schema)
-            .into_iter()
-            .for_each(|namespace| resolver.catalog_mut().add(namespace, format!("{UPLOADED_SCHEME}{id}")));
+    // An import may give a namespace and no location. This makes one up, so that the rewriter is asked.
+    let files = imports.own().files.iter().chain(imports.others().map(|(_, set)| set.main()));
+    for namespace in files.filter_map(|file| file.identifier.as_ref()).collect::<BTreeSet<_>>() {
+        resolver.catalog_mut().add(namespace, ANY_LOCATION);
     }
-    let builder = SchemaSetBuilder::with_resolver(resolver, XsdVersion::V1_1).add_source(text, location);
-    let invalid = |error: SchemaError| Error::invalid(format!("not a valid XSD: {}", excerpt(&error.to_string(), 500)));
-    let set = builder.and_then(SchemaSetBuilder::compile).map_err(invalid)?.into_schema_set();
+    let main = imports.own().main();
+    let builder = SchemaSetBuilder::with_resolver(resolver, XsdVersion::V1_1)
+        .add_source(main.content.as_str().unwrap_or_default(), main.location.as_str());
+    let refuse = |message: String| Error::invalid(excerpt(&with_plain_paths(&message, id), 500));
+    // The crate passes over a file that it cannot read, and then complains of the first name that it lacks.
+    let set = builder.and_then(SchemaSetBuilder::compile).map_err(|error| match imports.missing().get() {
+        Some(location) => refuse(not_uploaded(location)),
+        None => refuse(format!("not a valid XSD: {error}")),
+    });
+    let set = set?.into_schema_set();
     match set.directive_failures().iter().find(|failure| !failure.namespace_supplied()) {
         Some(failure) => {
-            Err(Error::invalid(not_uploaded(failure.schema_location().or(failure.namespace()).unwrap_or_default())))
+            Err(refuse(not_uploaded(failure.schema_location().or(failure.namespace()).unwrap_or_default())))
         }
         None => Ok(set),
     }
 }
 
-fn target_namespace(schema: &Value) -> Option<String> {
-    let text = checked_source(schema.as_str()?).ok()?;
-    xml::parse(&text).ok()?.root_element().attribute("targetNamespace").map(str::to_owned)
-}
-
 impl LocationRewriter for ImportResolver {
     fn rewrite(&self, request: &LocationRequest<'_>, _: &SchemaResolver) -> Option<String> {
-        let has_namespace =
-            |schema: &Value| request.namespace.is_some() && target_namespace(schema).as_deref() == request.namespace;
-        let found = self
-            .find(request.location, Value::is_string, |_| false)
-            .or_else(|| self.find("", Value::is_string, has_namespace));
-        found.map(|(id, _)| format!("{UPLOADED_SCHEME}{id}"))
+        let base = request.base_uri.parse().ok()?;
+        let file = self.find(&resolve(&base, request.location)?, request.namespace)?;
+        Some(file.location.to_string())
     }
 }
 
@@ -233,10 +221,9 @@ impl SchemaLoader for ImportResolver {
         if EmbeddedLoader::new().can_load(location) {
             return EmbeddedLoader::new().load(location);
         }
-        let found = self
-            .find(location, Value::is_string, |_| false)
-            .and_then(|(_, schema)| checked_source(schema.as_str()?).ok());
-        found.ok_or_else(|| SchemaError::resolution(not_uploaded(location)))
+        let text = location.parse().ok().and_then(|url| self.find(&url, None)?.content.as_str());
+        text.map(str::to_owned)
+            .ok_or_else(|| SchemaError::resolution(self.missing().get_or_init(|| location.to_owned())))
     }
 
     fn can_load(&self, _: &str) -> bool {

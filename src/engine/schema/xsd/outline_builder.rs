@@ -45,8 +45,9 @@ pub struct Structure {
     pub layouts: Layouts,
 }
 
-/// Builds the outline, the roots and the layouts of a compiled schema.
-pub fn structure(set: &SchemaSet) -> Result<Structure> {
+/// Builds the outline, the roots and the layouts of a compiled schema. `own_namespaces` are those of the vocabulary's own
+/// files. A global element in one of them may be a record too, but counts as nested unless it is in the main file's.
+pub fn structure(set: &SchemaSet, own_namespaces: &HashSet<&str>) -> Result<Structure> {
     let mut builder = OutlineBuilder {
         set,
         shapes: vec![Shape::default()],
@@ -54,9 +55,20 @@ pub fn structure(set: &SchemaSet) -> Result<Structure> {
         pending: Vec::new(),
         nested: HashSet::new(),
         layouts: Layouts::new(),
+        substitutes: HashMap::new(),
+        descendants: HashMap::new(),
     };
-    let own = set.documents.first().and_then(|document| set.namespaces.get(&document.target_namespace));
-    let mut globals: Vec<ElementKey> = own.into_iter().flat_map(|table| table.elements.values().copied()).collect();
+    builder.index_relatives();
+    let main_namespace = set.documents.first().map(|document| document.target_namespace);
+    let mut globals = Vec::<ElementKey>::new();
+    for (namespace, table) in &set.namespaces {
+        if Some(*namespace) == main_namespace {
+            globals.extend(table.elements.values());
+        } else if own_namespaces.contains(builder.name(*namespace).as_str()) {
+            globals.extend(table.elements.values());
+            builder.nested.extend(table.elements.values());
+        }
+    }
     globals.sort();
     let fields: Vec<_> = globals.iter().map(|key| builder.global(*key)).collect();
     while let Some((index, key)) = builder.pending.pop() {
@@ -133,9 +145,27 @@ struct OutlineBuilder<'a> {
     /// The elements that occur in some content model.
     nested: HashSet<ElementKey>,
     layouts: Layouts,
+    /// The direct members of each substitution group, by its head.
+    substitutes: HashMap<ElementKey, Vec<ElementKey>>,
+    /// The types that `xsi:type` may name in place of each type.
+    descendants: HashMap<ComplexTypeKey, Vec<ComplexTypeKey>>,
 }
 
 impl<'a> OutlineBuilder<'a> {
+    fn index_relatives(&mut self) {
+        let arenas = &self.set.arenas;
+        for (key, element) in &arenas.elements {
+            for head in &element.resolved_substitution_groups {
+                self.substitutes.entry(*head).or_default().push(key);
+            }
+        }
+        for (key, _) in arenas.complex_types.iter().filter(|(_, it)| it.name.is_some() && !it.is_abstract) {
+            for base in self.ancestry(key).skip(1) {
+                self.descendants.entry(base).or_default().push(key);
+            }
+        }
+    }
+
     fn name(&self, name: Option<NameId>) -> String {
         name.map(|name| self.set.name_table.resolve(name)).unwrap_or_default()
     }
@@ -258,10 +288,9 @@ impl<'a> OutlineBuilder<'a> {
     }
 
     fn derived_types(&mut self, base: ComplexTypeKey) -> Vec<DerivedType> {
-        let named =
-            self.set.arenas.complex_types.iter().filter(|(_, complex)| complex.name.is_some() && !complex.is_abstract);
-        let derived: Vec<_> = named.filter(|(key, _)| self.ancestry(*key).skip(1).any(|key| key == base)).collect();
-        let derived_type = |(key, complex): (_, &xsd_schema::arenas::ComplexTypeDefData)| {
+        let derived = self.descendants.get(&base).cloned().unwrap_or_default();
+        let derived_type = |key| {
+            let complex = &self.set.arenas.complex_types[key];
             let FieldContent::Object(shape) = self.content(Some(TypeKey::Complex(key))) else { return None };
             Some(DerivedType { namespace: self.name(complex.target_namespace), name: self.name(complex.name), shape })
         };
@@ -286,8 +315,7 @@ impl<'a> OutlineBuilder<'a> {
         let mut heads = Vec::from_iter(*element_key);
         while let Some(head) = heads.pop() {
             self.nested.insert(head);
-            for (key, _) in elements.iter().filter(|(_, element)| element.resolved_substitution_groups.contains(&head))
-            {
+            for key in self.substitutes.get(&head).cloned().unwrap_or_default() {
                 let (name, field) = self.global(key);
                 shape.declare(&name, Field { repeats, ..field });
                 heads.push(key);

@@ -15,11 +15,12 @@ use utoipa::ToSchema;
 use crate::broker::registry::Registry;
 use crate::broker::registry::checks::check_knowledge;
 use crate::broker::registry::request::{ListRequest, Listed, Target, Versioned};
+use crate::broker::registry::transaction::Transaction;
 use crate::engine::access::Principal;
 use crate::engine::formats::inline_contexts;
 use crate::engine::reasoning::{Document, Knowledge};
 use crate::engine::routing::{EntryContent, Snapshot};
-use crate::model::{Content, Entry, Error, Id, Kind, Owner, Result};
+use crate::model::{Content, Entry, Error, Id, Kind, Limits, Owner, Result};
 
 const MAX_WAIT_FOR_HOLDS: Duration = Duration::from_secs(30);
 const HOLD_POLL_INTERVAL: Duration = Duration::from_millis(25);
@@ -43,7 +44,7 @@ pub struct KnowledgeReport {
 }
 
 impl KnowledgeReport {
-    fn new(Entry { meta, spec }: &Entry<Arc<Document>>, knowledge: &Knowledge) -> Self {
+    pub(in crate::broker::registry) fn new(Entry { meta, spec }: &Entry<Arc<Document>>, knowledge: &Knowledge) -> Self {
         Self {
             id: meta.id.clone(),
             owner: meta.owner.clone(),
@@ -57,14 +58,52 @@ impl KnowledgeReport {
     }
 }
 
+/// A document as it is stored, with what was made of it.
+pub type ParsedDocument = (Arc<Document>, Content);
+
+/// The new version of each of some documents, or `None` for one that is deleted.
+pub type KnowledgeEdits = Vec<(Id, Option<Arc<Document>>)>;
+
+/// Parses a document that is to be written. Its JSON-LD contexts are those of `snapshot`.
+pub fn parse_document(id: &Id, content: Content, snapshot: &Snapshot, limits: &Limits) -> Result<ParsedDocument> {
+    if content.bytes.is_empty() {
+        return Err(Error::unreadable("the request has no body; send the document as the body, or DELETE it"));
+    }
+    let content = inline_contexts(&content, snapshot.json_ld_contexts(), limits.nesting)?.unwrap_or(content);
+    Ok((Arc::new(Document::parse(id, &content, limits)?), content))
+}
+
 /// A change of the knowledge that has passed the checks of access.
-struct CheckedChange {
+pub struct CheckedChange {
     /// The registry with the new closure.
-    next: Arc<Snapshot>,
+    pub next: Arc<Snapshot>,
     /// Whether some events may get a higher label from their terms than before.
     may_raise_labels: bool,
     /// Whether some events may get a different label at all, higher or lower.
     term_labels_changed: bool,
+}
+
+impl Transaction<'_> {
+    /// Writes a document or, with `None`, deletes it. The closure is set apart, by [`Self::adopt_knowledge`].
+    pub async fn write_document(
+        &mut self,
+        caller: &Principal,
+        target: &Target,
+        new: Option<ParsedDocument>,
+    ) -> Result<()> {
+        let Some((document, content)) = new else {
+            self.require_changeable(caller, Kind::Knowledge, target)?;
+            return self.rewrite(Kind::Knowledge, &target.id, None);
+        };
+        let meta = self.claim_id(caller, Kind::Knowledge, target, None).await?;
+        self.write(Kind::Knowledge, meta, Some(EntryContent::Document(document, content)))
+    }
+
+    pub fn adopt_knowledge(&mut self, change: &CheckedChange) {
+        self.after.knowledge = Arc::clone(&change.next.knowledge);
+        self.after.term_labels = Arc::clone(&change.next.term_labels);
+        self.term_labels_changed = change.term_labels_changed;
+    }
 }
 
 impl Registry {
@@ -76,16 +115,10 @@ impl Registry {
         content: Content,
     ) -> Result<Versioned<KnowledgeReport>> {
         caller.require_role_for(Kind::Knowledge)?;
-        if content.bytes.is_empty() {
-            return Err(Error::unreadable("the request has no body; send the document as the body, or DELETE it"));
-        }
         let id = target.id.clone();
         let snapshot = self.replica.fresh().await?;
         let limits = self.replica.limits;
-        let parse = move || {
-            let content = inline_contexts(&content, snapshot.json_ld_contexts(), limits.nesting)?.unwrap_or(content);
-            Ok((Arc::new(Document::parse(&id, &content, &limits)?), content))
-        };
+        let parse = move || parse_document(&id, content, &snapshot, &limits);
         let snapshot =
             self.change_knowledge(caller, target, Some(self.workers.run(caller.name(), parse).await?)).await?;
         let entry = Arc::clone(snapshot.documents.require(&target.id)?);
@@ -110,63 +143,61 @@ impl Registry {
         &self,
         caller: &Principal,
         target: &Target,
-        new: Option<(Arc<Document>, Content)>,
+        new: Option<ParsedDocument>,
     ) -> Result<Arc<Snapshot>> {
         let _guard = self.knowledge_lock.lock().await;
         loop {
             let basis = self.replica.fresh().await?;
-            let snapshot = Arc::clone(&basis);
-            let id = target.id.clone();
-            let document = new.as_ref().map(|(document, _)| Arc::clone(document));
-            let limits = if new.is_some() { self.replica.limits } else { self.replica.limits.for_stored_data() };
-            let closure = self
-                .workers
-                .run(caller.name(), move || snapshot.knowledge_after_edits(&[(&id, document.as_deref())], &limits));
-            let closure = closure.await.map_err(|error| error.within("the knowledge, with this change"))?;
-            let old = Arc::clone(&basis);
-            let author = caller.clone();
-            let id = target.id.clone();
-            let document = new.as_ref().map(|(document, _)| Arc::clone(document));
-            let check = move || {
-                let mut next = Snapshot::clone(&old);
-                next.set_knowledge(closure);
-                if document.is_some() {
-                    next.term_labels.validate(&next.knowledge, &old.access.policy)?;
-                }
-                check_knowledge(&old, &next, &id, document.as_deref(), &old.access.caller_reader(&author))?;
-                // This builds an index on its first call, which the commit would otherwise do under the lock.
-                next.knowledge.may_fire_on_records(None);
-                let may_raise_labels = next.term_label_lost_in(&old, |_| true).is_some();
-                let term_labels_changed = may_raise_labels || old.term_label_lost_in(&next, |_| true).is_some();
-                Ok(CheckedChange { next: Arc::new(next), may_raise_labels, term_labels_changed })
-            };
-            let CheckedChange { next, may_raise_labels, term_labels_changed } =
-                self.workers.run(caller.name(), check).await?;
-            if may_raise_labels && !target.cascade {
-                self.check_keyed_sources(caller, &basis, &next).await?;
-            }
+            let edits = vec![(target.id.clone(), new.as_ref().map(|(document, _)| Arc::clone(document)))];
+            let change = self.check_knowledge_edits(caller, &basis, edits, target.cascade).await?;
             self.wait_for_holds().await?;
             let mut transaction = self.begin(Some(caller)).await?;
-            if !Arc::ptr_eq(&transaction.before.knowledge, &basis.knowledge) {
-                continue;
+            if Arc::ptr_eq(&transaction.before.knowledge, &basis.knowledge) {
+                transaction.write_document(caller, target, new).await?;
+                transaction.adopt_knowledge(&change);
+                return transaction.commit().await;
             }
-            if let Some((document, content)) = new {
-                let meta = transaction.claim_id(caller, Kind::Knowledge, target, None).await?;
-                transaction.write(Kind::Knowledge, meta, Some(EntryContent::Document(document, content)))?;
-            } else {
-                transaction.require_changeable(caller, Kind::Knowledge, target)?;
-                transaction.rewrite(Kind::Knowledge, &target.id, None)?;
-            }
-            transaction.after.knowledge = Arc::clone(&next.knowledge);
-            transaction.after.term_labels = Arc::clone(&next.term_labels);
-            transaction.term_labels_changed = term_labels_changed;
-            return transaction.commit().await;
         }
+    }
+
+    /// Computes the closure that edits would leave, and checks that the caller may make them.
+    pub(in crate::broker::registry) async fn check_knowledge_edits(
+        &self,
+        caller: &Principal,
+        basis: &Arc<Snapshot>,
+        edits: KnowledgeEdits,
+        cascade: bool,
+    ) -> Result<CheckedChange> {
+        let adds_any = edits.iter().any(|(_, document)| document.is_some());
+        let limits = if adds_any { self.replica.limits } else { self.replica.limits.for_stored_data() };
+        let (old, author) = (Arc::clone(basis), caller.clone());
+        let check = move || {
+            let edits: Vec<_> = edits.iter().map(|(id, document)| (id, document.as_deref())).collect();
+            let closure = old.knowledge_after_edits(&edits, &limits);
+            let mut next = Snapshot::clone(&old);
+            next.set_knowledge(closure.map_err(|error| error.within("the knowledge, with this change"))?);
+            if adds_any {
+                next.term_labels.validate(&next.knowledge, &old.access.policy)?;
+            }
+            for (id, document) in edits {
+                check_knowledge(&old, &next, id, document, &old.access.caller_reader(&author))?;
+            }
+            // This builds an index on its first call, which the commit would otherwise do under the lock.
+            next.knowledge.may_fire_on_records(None);
+            let may_raise_labels = next.term_label_lost_in(&old, |_| true).is_some();
+            let term_labels_changed = may_raise_labels || old.term_label_lost_in(&next, |_| true).is_some();
+            Ok(CheckedChange { next: Arc::new(next), may_raise_labels, term_labels_changed })
+        };
+        let change = self.workers.run(caller.name(), check).await?;
+        if change.may_raise_labels && !cascade {
+            self.check_keyed_sources(caller, basis, &change.next).await?;
+        }
+        Ok(change)
     }
 
     /// Lets the publications finish that have had to start again for an earlier change. It does not wait for those that
     /// take a hold later.
-    async fn wait_for_holds(&self) -> Result<()> {
+    pub(in crate::broker::registry) async fn wait_for_holds(&self) -> Result<()> {
         let started = Instant::now();
         let mut awaited = self.replica.store.knowledge_holds().await?;
         while !awaited.is_empty() && started.elapsed() < MAX_WAIT_FOR_HOLDS {

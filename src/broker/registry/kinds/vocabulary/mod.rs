@@ -11,7 +11,7 @@ use crate::broker::registry::entries::{BuildContext, Form, ViewContext};
 use crate::broker::registry::request::Target;
 use crate::broker::registry::transaction::Transaction;
 use crate::engine::formats::records;
-use crate::engine::routing::{EntryContent, EntryTable, Snapshot};
+use crate::engine::routing::{EntryContent, EntryTable, RegistryChange, Snapshot};
 use crate::engine::schema::Vocabulary;
 use crate::model::forms::VocabularyForm;
 use crate::model::{Entry, Error, Kind, Language, Marking, Result, VocabularyKind, VocabularySpec};
@@ -43,15 +43,25 @@ impl Form for VocabularyForm {
             return Err(Error::invalid("it is missing").in_field("schema"));
         }
         let language = language.unwrap_or_else(|| Language::detect(&schema, files.keys()));
-        if language.binary_media_type().is_none() && (!files.is_empty() || message.is_some()) {
-            return Err(Error::invalid("`files` and `message` are for the languages `protobuf` and `avro`"));
+        if language.binary_media_type().is_none() && message.is_some() {
+            return Err(Error::invalid("it is for the languages `protobuf` and `avro`").in_field("message"));
         }
-        let imports = Default::default();
-        let spec =
-            VocabularySpec { name, description, kind, language, schema, files, message, attested, terms, imports };
+        let (imports, imported_files) = Default::default();
+        let spec = VocabularySpec {
+            name,
+            description,
+            kind,
+            language,
+            schema,
+            files,
+            message,
+            attested,
+            terms,
+            imports,
+            imported_files,
+        };
         let vocabulary =
-            compile_with_imports(id, spec, visible.snapshot, |other| visible.is_visible(Kind::Vocabulary, other))
-                .map_err(|error| error.in_field("schema"))?;
+            compile_with_imports(id, spec, visible.snapshot, |other| visible.is_visible(Kind::Vocabulary, other))?;
         vocabulary.check_terms().map_err(|error| error.in_field("terms"))?;
         Ok(EntryContent::Vocabulary(vocabulary))
     }
@@ -59,8 +69,12 @@ impl Form for VocabularyForm {
     /// Rewrites the entries that depend on a replaced vocabulary. The search for them holds the log's lock, so it does
     /// not wait in the workers' queue.
     async fn after_write(transaction: &mut Transaction<'_>, Target { id, cascade, .. }: &Target) -> Result<()> {
-        let before = Arc::clone(&transaction.before);
+        let Some(old) = transaction.before.vocabularies.get(id) else { return Ok(()) };
+        // The transaction may have changed dependent entries too, and it is their new versions that count.
         let after = transaction.after.clone();
+        let mut before = after.clone();
+        let content = Some(EntryContent::Vocabulary(Arc::clone(&old.spec)));
+        before.apply(RegistryChange { kind: Kind::Vocabulary, meta: old.meta.clone(), content });
         let id = id.clone();
         let cascade = *cascade;
         let limits = transaction.limits();
@@ -76,8 +90,9 @@ impl Form for VocabularyForm {
     }
 
     fn show(Entry { meta, spec: vocabulary }: &Entry<Self::Spec>, _: &ViewContext<'_>) -> Self {
-        let VocabularySpec { name, description, kind, language, schema, files, message, attested, imports, terms } =
-            vocabulary.spec.clone();
+        let VocabularySpec {
+            name, description, kind, language, schema, files, message, attested, imports, terms, ..
+        } = vocabulary.spec.clone();
         let id = Some(meta.id.clone());
         let owner = Some(meta.owner.clone());
         let imports = imports.into_keys().collect();

@@ -50,7 +50,8 @@ pub fn dependent_rewrites(
     }
     let has_same_label = before.entry_label(Kind::Vocabulary, id) == after.entry_label(Kind::Vocabulary, id);
     let new_spec = new.clone();
-    if new.schema == old.schema && new.terms == old.terms && !becomes_attested && has_same_label {
+    let has_same_schema = (&new.schema, &new.files, &new.message) == (&old.schema, &old.files, &old.message);
+    if has_same_schema && new.terms == old.terms && !becomes_attested && has_same_label {
         return Ok(Vec::new());
     }
 

@@ -1,11 +1,11 @@
-//! The names of kinds and entries on the command line, and their paths in the API.
+//! The names of kinds and entries in manifests and on the command line, and their paths in the API.
 
 use std::fmt::{self, Display};
 use std::str::FromStr;
 
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
-use crate::model::{Error, ErrorKind, Id, Kind, Owner, Result, excerpt, suggestion};
+use super::{Error, ErrorKind, Id, Kind, Owner, Result, excerpt, suggestion};
 
 /// Each kind with its name, followed by the other spellings that are understood.
 ///
@@ -66,6 +66,16 @@ impl EntryName {
     /// The path at which the entry is read.
     pub fn read_path(&self) -> String {
         self.path_below(list_path(self.kind))
+    }
+
+    /// The id under which the registry keeps the entry. A principal's name may not be one.
+    pub fn stored_id(&self) -> Result<Id> {
+        if self.kind == Kind::Principal { Ok(self.id.parse::<Owner>()?.record_id()) } else { self.id.parse() }
+    }
+
+    /// Its kind's place in [`KINDS`].
+    pub fn rank(&self) -> usize {
+        KINDS.iter().take_while(|(kind, _)| *kind != self.kind).count()
     }
 
     pub fn not_found(&self) -> Error {
