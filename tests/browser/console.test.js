@@ -1,7 +1,11 @@
 /** The console as its users meet it: headless Chromium against the real binary. */
 
 import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
+import { mkdir, mkdtemp, readFile, rm, writeFile } from "node:fs/promises";
 import { request } from "node:http";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
 import { after, before, test } from "node:test";
 import { eventually, launchBrowser, listen, openTab, startGateway, startReceiver } from "./harness.js";
 
@@ -61,6 +65,27 @@ async function upload(page, list, noun, chosen) {
   await press(page, "Upload");
   await heading(page, id);
 }
+
+scenario("a zip archive fills the files of a vocabulary", async ({ context, admin, enter }) => {
+  const folder = await mkdtemp(join(tmpdir(), "infod-zip-"));
+  context.after(() => rm(folder, { recursive: true }));
+  await mkdir(join(folder, "v1/parts"), { recursive: true });
+  const schema = { type: "object", properties: { vehicle: { $ref: "parts/kjøretøy.json" } } };
+  await writeFile(join(folder, "v1/traffic.json"), JSON.stringify(schema));
+  await writeFile(join(folder, "v1/parts/kjøretøy.json"), JSON.stringify(SCHEMA));
+  await writeFile(join(folder, "v1/README.txt"), "Traffic");
+  execFileSync("python3", ["-m", "zipfile", "--create", "traffic.zip", "v1"], { cwd: folder });
+  const page = await enter();
+  await upload(page, "Vocabularies", "vocabulary", file("traffic.zip", await readFile(join(folder, "traffic.zip"))));
+  await page.getByRole("cell", { name: "vehicle.speed" }).waitFor();
+  const { files } = await admin.get("admin/vocabularies/traffic");
+  assert.deepEqual(Object.keys(files).sort(), ["parts/kjøretøy.json", "traffic.json"]);
+
+  await press(page, "Edit");
+  await press(page.getByRole("dialog"), "Save");
+  await page.getByRole("dialog").waitFor({ state: "hidden" });
+  assert.deepEqual((await admin.get("admin/vocabularies/traffic")).files, files);
+});
 
 scenario(
   "a user signs in, uploads a vocabulary, subscribes, publishes, reads a proof and replays a dead letter",

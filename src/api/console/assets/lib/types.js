@@ -69,7 +69,7 @@
  * @typedef {Entry & Partial<Record<"vocabulary" | "publisher" | "records" | "replaces" | "offer" | "charset", string>> &
  *   {input?: Input, history?: boolean, key?: string | string[], csv?: Partial<Record<"delimiter" | "decimal" | "date_order", string>>}} Source
  */
-/** @typedef {{url?: string, connection?: string, topic?: string}} Address */
+/** @typedef {{url?: string, connection?: string, topic?: string, oauth2?: {token_url: string}}} Address */
 /** @typedef {Address & {every?: string, headers?: Record<string, string>}} Input */
 /**
  * @typedef {Record<"gateways" | "rejected" | "rejected_dropped", number> &

@@ -6,7 +6,7 @@ import { fill, h } from "../lib/dom.js";
 import { counted, number, whereabouts } from "../lib/format.js";
 import { has, madeFor } from "../lib/session.js";
 import { button, toast } from "../ui/actions.js";
-import { editEntry, entryHeading, entryList, readEntry, statedCredential, without } from "../ui/entries.js";
+import { editEntry, entryHeading, entryList, readEntry, without, withStatedCredentials } from "../ui/entries.js";
 import { badge, card, code, facts, figures, link, literal, muted, notice, prose, region, time } from "../ui/parts.js";
 import { paged, table } from "../ui/table.js";
 
@@ -16,18 +16,6 @@ const ROWS = 10;
 
 /** @type {Record<string, import("../ui/parts.js").Tone>} */
 const TONES = { posting: "good", waiting: "warn", disabled: "bad" };
-
-/**
- * @param {Record<string, any>} endpoint
- * @param {Record<string, any>} [stored]
- */
-function withoutStoredCredentials(endpoint, stored) {
-  const soap = endpoint.soap && {
-    ...endpoint.soap,
-    reference_parameters: statedCredential(endpoint.soap.reference_parameters, stored?.soap?.reference_parameters, []),
-  };
-  return { ...endpoint, headers: statedCredential(endpoint.headers, stored?.headers, {}), soap };
-}
 
 /** @type {import("../ui/entries.js").Kind<Consumer>} */
 const CONSUMER = {
@@ -77,13 +65,19 @@ const CONSUMER = {
           placeholder: "POINT(10.7 59.9)",
           hint: 'For announcements and constraints: WKT, GeoJSON, or {"lat": 59.9, "lon": 10.7}.',
         },
+        {
+          name: "endpoint.handshake",
+          label: "Ask the endpoint's consent first, with OPTIONS",
+          kind: "check",
+          wide: true,
+        },
         { name: "direct", label: "Owners of sources with a route here may learn the URL", kind: "check", wide: true },
         { name: "shared", label: "Others' subscriptions may deliver here", kind: "check", wide: true },
       ],
       readOnly: ["secret"],
       finish: (values) =>
         values.endpoint?.url || values.endpoint?.connection || values.endpoint?.topic
-          ? { ...values, endpoint: withoutStoredCredentials(values.endpoint, existing?.entry.endpoint) }
+          ? { ...values, endpoint: withStatedCredentials(values.endpoint, existing?.entry.endpoint) }
           : without(values, ["endpoint"]),
     }),
 };
@@ -138,6 +132,7 @@ async function one(visit) {
   const settings = facts({
     Owner: owner,
     Endpoint: endpoint && [h("code", {}, whereabouts(endpoint)), " ", direct && badge("told to publishers", "info")],
+    "Access tokens from": endpoint?.oauth2 && h("code", {}, endpoint.oauth2.token_url),
     "Requests at once": endpoint && String(delivery?.concurrency ?? (endpoint.connection ? 256 : 1)),
     Queue: delivery?.queue === false && "Bypassed by the events of sources without history",
     "Tries on a 500": delivery?.max_attempts?.toString(),

@@ -2,6 +2,7 @@
 
 import { get, path, Problem, send } from "../lib/api.js";
 import { number } from "../lib/format.js";
+import { decode } from "../lib/text.js";
 import { ask } from "../ui/actions.js";
 import { contentEditor, RDF } from "../ui/content.js";
 import { cascadeOffer, entryHeading, entryList, ID, saveEntry, warningCount } from "../ui/entries.js";
@@ -68,12 +69,7 @@ async function one(visit) {
  * @param {Response} response
  */
 async function textOf(response) {
-  const bytes = new Uint8Array(await response.arrayBuffer());
-  const start = new TextDecoder("latin1").decode(bytes.subarray(0, 200));
-  const marked = { ÿþ: "utf-16le", þÿ: "utf-16be", "ï»": "utf-8" }[start.slice(0, 2)];
-  const named = /charset="?([\w.:-]+)/i.exec(response.headers.get("Content-Type") ?? "")?.[1];
-  const declared = /^\s*<\?xml\s[^>]*?encoding\s*=\s*["'](?!utf-16)([\w.:-]+)/i.exec(start)?.[1];
-  return new TextDecoder(marked ?? named ?? declared ?? "utf-8").decode(bytes);
+  return decode(new Uint8Array(await response.arrayBuffer()), response.headers.get("Content-Type") ?? "");
 }
 
 /**

@@ -6,7 +6,7 @@ import { fill, h } from "../lib/dom.js";
 import { condition, counted, whereabouts } from "../lib/format.js";
 import { has, madeFor, mayChange } from "../lib/session.js";
 import { button, form } from "../ui/actions.js";
-import { editEntry, entryHeading, entryList, readEntry, statedCredential } from "../ui/entries.js";
+import { editEntry, entryHeading, entryList, readEntry, withStatedCredentials } from "../ui/entries.js";
 import { ANNOUNCING, eventEditor, MODE } from "../ui/events.js";
 import { inputCards } from "../ui/input.js";
 import { card, code, facts, link, literal, muted } from "../ui/parts.js";
@@ -64,8 +64,7 @@ const SOURCE = {
         },
       ],
       finish({ input, ...values }) {
-        const headers = statedCredential(input?.headers, existing?.entry.input?.headers, {});
-        return input ? { ...values, input: { ...input, headers } } : values;
+        return input ? { ...values, input: withStatedCredentials(input, existing?.entry.input) } : values;
       },
     }),
 };

@@ -6,6 +6,7 @@ import { counted, number } from "../lib/format.js";
 import { double, parseObject, pretty } from "../lib/json.js";
 import { has } from "../lib/session.js";
 import { ask, button, dialog, form } from "../ui/actions.js";
+import { schemaFiles } from "../ui/archive.js";
 import { contentEditor } from "../ui/content.js";
 import { entryHeading, entryList, ID, profileFields, readEntry, saveEntry, without } from "../ui/entries.js";
 import { fields } from "../ui/fields.js";
@@ -36,7 +37,7 @@ const VOCABULARY = {
   creation: "Upload",
   lead: "The schemas that communities agree on, for events and for the properties of parties.",
   advice:
-    "Upload a JSON Schema, an XSD, or a Protobuf or Avro schema. Records and filters are then checked against it.",
+    "Upload a JSON Schema, an XSD, or a Protobuf or Avro schema, as one file or as a zip of many. Records and filters are then checked against it.",
   columns: () => [
     { title: "Describes", cell: describes },
     { title: "Language", cell: ({ language }) => LANGUAGES.find(({ type }) => type === language)?.name },
@@ -71,6 +72,7 @@ function describes({ kind }) {
 async function one(visit) {
   const existing = await readEntry(VOCABULARY, visit);
   const named = Object.entries(existing.entry.fields ?? {});
+  const files = Object.entries(existing.entry.files ?? {});
   const outline = table(
     "Fields",
     [
@@ -86,8 +88,12 @@ async function one(visit) {
       { class: "halves" },
       card("Fields", named.length > 0 ? outline : muted("The schema names none.")),
       existing.entry.schema !== undefined && card("Schema", code(pretty(existing.entry.schema))),
-      Object.entries(existing.entry.files ?? {}).map(([name, text]) => card(name, code(text))),
     ),
+    files.length > 0 &&
+      card(
+        "Files",
+        files.map(([name, text]) => h("details", {}, h("summary", {}, name), code(text))),
+      ),
     terms(visit, existing),
   ];
 }
@@ -212,21 +218,25 @@ function edit(visit, existing) {
     values,
     "Other fields",
   );
+  const archive = schemaFiles();
   const schema = contentEditor({
     label: "Schema",
     formats: LANGUAGES,
     value: entry && { type: entry.language, text: pretty(entry.schema ?? "") },
     onFile: (stem) => profile.controls.id?.write(profile.controls.id.read() ?? stem),
+    onArchive: archive.choose,
   });
   async function submit() {
-    const typed = profile.read();
+    /** @type {Record<string, any>} */
+    const typed = { ...profile.read(), ...archive.read() };
     const { type: language, text } = await schema.readText(Boolean(typed.files));
-    const isJson = text && (language === "json-schema" || language === "avro");
-    const json = { ...typed, language, schema: isJson ? parseObject(text, "The schema") : text || undefined };
+    const isPath = Object.hasOwn(typed.files ?? {}, text);
+    const isJson = text && !isPath && (language === "json-schema" || language === "avro");
+    const json = { ...typed, language, schema: isJson ? parseObject(text, "The schema") : text || typed.schema };
     await saveEntry(VOCABULARY, visit, entry?.id ?? typed.id, existing, { json });
   }
   ask(entry ? `Edit ${entry.id}` : "Upload a vocabulary", {
-    body: [schema.element, profile.element],
+    body: [schema.element, archive.element, profile.element],
     action: entry ? "Save" : "Upload",
     submit,
   });

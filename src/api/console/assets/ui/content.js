@@ -14,6 +14,7 @@ export const RDF = [
   { type: "text/turtle", name: "Turtle", endings: ["ttl"] },
   { type: "application/n-triples", name: "N-Triples", endings: ["nt"] },
   { type: "application/rdf+xml", name: "RDF/XML", endings: ["rdf", "owl"] },
+  { type: "application/owl+xml", name: "OWL/XML", endings: ["owx"] },
   { type: "application/ld+json", name: "JSON-LD", endings: ["jsonld"] },
 ];
 
@@ -37,8 +38,10 @@ export const EVENTS = [
  * @param {Format[]} options.formats
  * @param {{type?: string, text?: string}} [options.value]
  * @param {(stem: string) => void} [options.onFile] Is told a chosen file's name, as an id.
+ * @param {(archive?: File) => Promise<string | undefined>} [options.onArchive] Takes a chosen zip file in place of the
+ *   editor, and gives its format. It is called without one when another file is chosen.
  */
-export function contentEditor({ label, formats, value = {}, onFile }) {
+export function contentEditor({ label, formats, value = {}, onFile, onArchive }) {
   const options = Object.fromEntries(formats.map(({ type, name }) => [type, name]));
   const format = control({ name: "type", label: "Format", options }, value.type);
   const editor = control({ name: "text", label, kind: "code", rows: 7 }, value.text);
@@ -51,12 +54,15 @@ export function contentEditor({ label, formats, value = {}, onFile }) {
     const file = picker.files?.[0];
     const ending = file?.name.split(".").at(-1)?.toLowerCase() ?? "";
     const known = formats.find(({ endings }) => endings.includes(ending));
-    const text = file && file.size <= MAX_EDITED_BYTES && !known?.isBinary ? await utf8(file) : undefined;
-    whole = text === undefined ? file : undefined;
-    editor.element.hidden = Boolean(whole);
+    const isArchive = Boolean(onArchive) && ending === "zip";
+    const isEdited = file && file.size <= MAX_EDITED_BYTES && !known?.isBinary && !isArchive;
+    const text = isEdited ? await utf8(file) : undefined;
+    whole = text === undefined && !isArchive ? file : undefined;
+    editor.element.hidden = Boolean(whole) || isArchive;
     fill(note, whole && `${counted(whole.size, "byte")}, which are sent as they are.`);
+    const archived = await onArchive?.(isArchive ? file : undefined);
     if (!file) return;
-    format.write(known?.type ?? format.read());
+    format.write(archived ?? known?.type ?? format.read());
     editor.write(text);
     onFile?.(file.name.replace(/\.[^.]*$/, "").replace(/[^\w.-]+/g, "-"));
   }

@@ -284,10 +284,31 @@ export function editEntry(
  * keeps it for the same server and sends it to no other. One that was deleted is stated as `empty`.
  * @param {unknown} typed
  * @param {unknown} stored
- * @param {object} empty
+ * @param {object} [empty]
  */
-export function statedCredential(typed, stored, empty) {
+function statedCredential(typed, stored, empty) {
   return JSON.stringify(typed) === JSON.stringify(stored) ? undefined : (typed ?? empty);
+}
+
+/**
+ * An endpoint or an input without the credentials that are unchanged, so that they do not follow it to another server.
+ * @param {Record<string, any>} typed
+ * @param {Record<string, any>} [stored]
+ */
+export function withStatedCredentials(typed, stored) {
+  const { headers, oauth2, soap } = typed;
+  return {
+    ...typed,
+    headers: statedCredential(headers, stored?.headers, {}),
+    oauth2: oauth2 && {
+      ...oauth2,
+      client_secret: statedCredential(oauth2.client_secret, stored?.oauth2?.client_secret),
+    },
+    soap: soap && {
+      ...soap,
+      reference_parameters: statedCredential(soap.reference_parameters, stored?.soap?.reference_parameters, []),
+    },
+  };
 }
 
 /**
