@@ -1,11 +1,16 @@
-"""Libraries that others wrote accept what the gateway sends. They are in requirements.txt."""
+"""Libraries that others wrote work with the gateway. They are in requirements.txt."""
 
 import json
+import os
 import tempfile
 import unittest
+from http.client import HTTPConnection
+from unittest import mock
 
-from cloudevents.core.bindings.http import HTTPMessage, from_http_event
+from cloudevents.core.bindings.http import HTTPMessage, from_http_event, to_binary_event, to_structured_event
+from cloudevents.core.v1.event import CloudEvent
 from prometheus_client.parser import text_string_to_metric_families
+from SPARQLWrapper import CSV, GET, JSON, POST, TURTLE, XML, SPARQLWrapper
 from standardwebhooks import Webhook, WebhookVerificationError
 
 from rig import Endpoint, Gateway, wait_for
@@ -59,6 +64,39 @@ class Clients(unittest.TestCase):
         [(headers, body)] = self.requests
         self.assertEqual(Webhook(old).verify(body, headers), Webhook(new).verify(body, headers))
         self.assertEqual(from_http_event(HTTPMessage(headers, body)).get_type(), "infod.ping")
+
+    def test_the_cloudevents_sdk_publishes_in_both_modes(self):
+        self.consumer()
+        for number, encode in enumerate([to_binary_event, to_structured_event]):
+            event = CloudEvent(
+                {"id": str(number), "type": "port.call", "source": "/pilots"}, {"name": f"Bodø {number}"}
+            )
+            message, connection = encode(event), HTTPConnection(self.gateway.url.removeprefix("http://"))
+            self.addCleanup(connection.close)
+            headers = {**message.headers, "authorization": f"Bearer {self.gateway.token}"}
+            connection.request("POST", "/v1/data-sources/s/events", message.body, headers)
+            self.assertEqual(connection.getresponse().status, 202)
+            sent = from_http_event(HTTPMessage(*wait_for("a delivery", lambda: self.requests).pop()))
+            self.assertEqual((sent.get_extension("originid"), sent.get_data()), (str(number), event.get_data()))
+
+    @mock.patch.dict(os.environ, no_proxy="*")
+    def test_sparqlwrapper(self):
+        self.gateway.ok("PUT", "/v1/admin/knowledge/k", '<urn:a> <urn:p> "Bodø".'.encode(), content_type="text/turtle")
+        client = SPARQLWrapper(f"{self.gateway.url}/v1/knowledge/sparql")
+        client.addCustomHttpHeader("Authorization", f"Bearer {self.gateway.token}")
+
+        def ask(form, syntax):
+            client.setQuery(f"{form} WHERE {{ <urn:a> <urn:p> ?name }}")
+            client.setReturnFormat(syntax)
+            return client.queryAndConvert()
+
+        for method in (GET, POST):
+            client.setMethod(method)
+            self.assertEqual(ask("SELECT *", JSON)["results"]["bindings"][0]["name"]["value"], "Bodø")
+            self.assertEqual(ask("SELECT *", XML).getElementsByTagName("literal")[0].firstChild.data, "Bodø")
+            self.assertEqual(ask("SELECT *", CSV).decode().split(), ["name", "Bodø"])
+            self.assertIn("Bodø", ask("CONSTRUCT", TURTLE).decode())
+            self.assertEqual([str(name) for name in ask("CONSTRUCT", XML).objects()], ["Bodø"])
 
     def test_metrics(self):
         self.consumer()

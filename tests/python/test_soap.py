@@ -55,7 +55,8 @@ class Transport(zeep.Transport):
         self.url, self.answers = url, answers
 
     def load(self, url):
-        return super().load(url) if url.startswith(self.url) else local_copy(url).read_bytes()
+        assert url.startswith(self.url), f"{url} is not on the gateway"
+        return super().load(url)
 
     def post(self, address, message, headers):
         answer = super().post(address, message, headers)
