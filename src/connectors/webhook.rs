@@ -52,9 +52,7 @@ impl Sink for WebhookSink {
         options: &'a DeliveryOptions,
         public_url: &'a str,
     ) -> BoxFuture<'a, Result<()>> {
-        Box::pin(async move {
-            if endpoint.handshake { self.http.shake_hands(endpoint, options, public_url).await } else { Ok(()) }
-        })
+        Box::pin(self.http.shake_hands(endpoint, options, public_url))
     }
 
     fn encode_bundle_item(

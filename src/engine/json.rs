@@ -23,7 +23,7 @@ const MAX_NESTING: usize = 100;
 /// Parses one value that is nested at most `nesting` deep.
 pub fn parse(text: &str, nesting: usize) -> Result<Value> {
     check(text, nesting)?;
-    serde_json::from_str(text).map_err(|error| syntax_error(&error))
+    serde_json::from_str(text).map_err(|error| syntax_error(&error, text))
 }
 
 /// Like [`parse`], but refuses an object that has a name twice. The parser would silently keep only the last value,
@@ -31,7 +31,7 @@ pub fn parse(text: &str, nesting: usize) -> Result<Value> {
 pub fn parse_without_duplicates(text: &str, nesting: usize) -> Result<Value> {
     let mut written = 0;
     count_members(text, nesting, |count| written += count)?;
-    let value = serde_json::from_str(text).map_err(|error| syntax_error(&error))?;
+    let value = serde_json::from_str(text).map_err(|error| syntax_error(&error, text))?;
     if members_in(&value) < written { Err(duplicate_name_error(text)) } else { Ok(value) }
 }
 
@@ -80,7 +80,7 @@ pub fn sequence(text: &str, nesting: usize) -> Result<impl Iterator<Item = Resul
     let mut counts = counts.into_iter();
     let mut values = serde_json::Deserializer::from_str(text).into_iter::<Value>();
     Ok(std::iter::from_fn(move || {
-        let value = values.next()?.map_err(|error| syntax_error(&error));
+        let value = values.next()?.map_err(|error| syntax_error(&error, text));
         Some(value.and_then(|value| {
             let written = if value.is_object() || value.is_array() { counts.next().unwrap_or(0) } else { 0 };
             if members_in(&value) < written {
@@ -107,8 +107,9 @@ pub fn members(object: &str) -> Result<Vec<(String, Value)>> {
             std::iter::from_fn(|| map.next_entry().transpose()).collect()
         }
     }
-    let members =
-        serde_json::Deserializer::from_str(object).deserialize_map(Members).map_err(|error| syntax_error(&error))?;
+    let members = serde_json::Deserializer::from_str(object)
+        .deserialize_map(Members)
+        .map_err(|error| syntax_error(&error, object))?;
     let parsed = |(name, value): (String, &RawValue)| {
         let value =
             parse_without_duplicates(value.get(), MAX_NESTING).map_err(|error| error.in_field(&excerpt(&name, 60)))?;
@@ -117,11 +118,28 @@ pub fn members(object: &str) -> Result<Vec<(String, Value)>> {
     members.into_iter().map(parsed).collect()
 }
 
-/// Converts the parser's error into one that starts with the line and column.
-pub fn syntax_error(error: &serde_json::Error) -> Error {
-    let line = error.line();
-    let column = error.column().max(1);
-    Error::unreadable(format!("line {line}, column {column}: not valid JSON: {}", message_without_position(error)))
+/// Converts the parser's error about `text` into one that starts with the line and column.
+pub fn syntax_error(error: &serde_json::Error, text: &str) -> Error {
+    let (line, column) = (error.line().max(1), error.column().max(1));
+    let offset = text.split_inclusive('\n').take(line - 1).map(str::len).sum::<usize>() + column - 1;
+    let slip = text.split_at_checked(offset).filter(|_| error.is_syntax()).and_then(slip_between);
+    let cause = slip.map_or_else(|| message_without_position(error), str::to_owned);
+    Error::unreadable(format!("line {line}, column {column}: not valid JSON: {cause}"))
+}
+
+/// Recognises what other notations allow, by the text before and after the place where the parser has stopped.
+fn slip_between((before, after): (&str, &str)) -> Option<&'static str> {
+    let starts_with = |words: &[&str]| words.iter().any(|word| after.starts_with(word));
+    Some(match after {
+        _ if starts_with(&["NaN", "Infinity"]) => "it has no NaN and no Infinity; write null",
+        _ if starts_with(&["None", "True", "False"]) => "write null, true and false in lower case",
+        _ if starts_with(&["//", "/*", "#"]) => "it has no comments; take this one out",
+        _ if starts_with(&["```"]) => "this is a code block of Markdown; take its fences out",
+        _ if starts_with(&["}", "]"]) && before.trim_end().ends_with(',') => {
+            "there is a comma before a closing bracket; take it out"
+        }
+        _ => return None,
+    })
 }
 
 /// What is wrong with some JSON, without the position and in JSON's terms. `serde_json` gives only a message, which ends
@@ -146,7 +164,6 @@ pub fn message_without_position(error: &serde_json::Error) -> String {
         _ if message.starts_with("EOF while parsing") => "it ends too early; a bracket or a quote is not closed".into(),
         "expected value" | "expected ident" => "a value is expected; text stands in \"double\" quotes".into(),
         "key must be a string" => "a name is expected, in \"double\" quotes".into(),
-        "trailing comma" => "there is a comma before a closing bracket; take it out".into(),
         "trailing characters" => "more follows the end of the value; several values need a list, or NDJSON".into(),
         _ => message.to_owned(),
     }

@@ -112,6 +112,9 @@ impl Endpoint {
     /// Copies the headers and the reference parameters from `before`, unless this endpoint states its own.
     pub fn keep_credentials_of(&mut self, before: &Self) {
         self.headers = self.headers.take().or_else(|| before.headers.clone());
+        if let (Some(headers), Some(_)) = (&mut self.headers, &self.oauth2) {
+            headers.retain(|name, _| !name.eq_ignore_ascii_case("authorization"));
+        }
         if let (EndpointFormat::Wsn, None, Some(kept)) =
             (self.format, self.reference_parameters(), before.reference_parameters())
         {

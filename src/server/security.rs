@@ -150,10 +150,11 @@ impl Security {
     }
 
     pub fn outgoing(&self, guard: AddressGuard) -> Result<Outgoing> {
-        if self.outgoing_proxy.is_none() && !self.outgoing_no_proxy.is_empty() {
+        let url = self.outgoing_proxy.as_deref().filter(|url| !url.is_empty());
+        if url.is_none() && !self.outgoing_no_proxy.iter().all(|it| matches!(it, ProxyException::Nothing)) {
             return Err(Error::invalid("--outgoing-no-proxy needs --outgoing-proxy"));
         }
-        let proxy = self.outgoing_proxy.as_deref().map(|url| Proxy::new(url, &self.outgoing_no_proxy)).transpose()?;
+        let proxy = url.map(|url| Proxy::new(url, &self.outgoing_no_proxy)).transpose()?;
         let identity = both(&self.outgoing_cert, &self.outgoing_key, "--outgoing")?;
         Outgoing::new(guard, self.outgoing_ca.as_deref(), identity, proxy)
     }

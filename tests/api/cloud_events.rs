@@ -46,6 +46,34 @@ fn attributes_are_read_by_filters_and_passed_on_also_from_the_history() {
 }
 
 #[test]
+fn a_filter_on_attributes_alone_takes_any_data_also_from_a_peer() {
+    let mut network = Network::of("ab");
+    network.link("a-b", json!({}));
+    let (sender, filter) = (network.user('a'), json!({"filter": "attribute('id') <> 'other'"}));
+    sender.source("s");
+    for node in ['a', 'b'] {
+        network.user(node).subscribe("records", json!({"filter": "TRUE"})).ok();
+        network.user(node).subscribe("c", filter.clone()).ok();
+    }
+    network.settle();
+    for (id, media_type) in [("other", "text/plain"), ("text", "text/plain"), ("rdf", TURTLE), ("bytes", "image/png")] {
+        in_binary_mode(&sender, id).publish("s", media_type, "<urn:a> <urn:b> 1 .").is(202);
+        let explained = in_binary_mode(&sender, id).send(
+            "POST",
+            "/v1/subscriptions/c/explain?source=s",
+            media_type,
+            "<urn:a> <urn:b> 1 .",
+        );
+        assert_eq!(explained.ok()["matched"], id != "other", "{}", explained.text);
+    }
+    network.settle();
+    for reader in ['a', 'b'].map(|node| network.user(node)) {
+        assert_eq!(reader.got("c", "/originid"), json!(["text", "rdf", "bytes"]));
+        assert!(reader.drain("records").is_empty());
+    }
+}
+
+#[test]
 fn a_repeat_makes_no_second_event_in_any_mode_or_after_a_crash() {
     let mut gateway = Gateway::start();
     let user = listening(&gateway, json!({}));
@@ -66,18 +94,24 @@ fn an_id_that_is_used_again_for_anything_else_loses_nothing() {
     let gateway = Gateway::start();
     let user = listening(&gateway, json!({}));
     user.source("other");
-    let mut elsewhere = order("1", json!({"n": 1}));
-    elsewhere["source"] = "/crm".into();
+    let with = |name: &str, value: &str| {
+        let mut event = order("1", json!({"n": 1}));
+        event[name] = value.into();
+        event
+    };
     for (source, event) in [
         ("s", order("1", json!({"n": 1}))),
         ("s", order("1", json!({"n": 2}))),
-        ("s", elsewhere),
+        ("s", with("source", "/crm")),
+        ("s", with("type", "order.deleted")),
+        ("s", with("subject", "a")),
+        ("s?topic=a", order("1", json!({"n": 1}))),
         ("other", order("1", json!({"n": 1}))),
         ("s?classification=SECRET", order("1", json!({"n": 1}))),
     ] {
         user.publish(source, STRUCTURED, event.to_string()).is(202);
     }
-    assert_eq!(user.drain("c").len(), 5);
+    assert_eq!(user.drain("c").len(), 8);
 }
 
 #[test]

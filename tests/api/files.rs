@@ -56,10 +56,15 @@ fn a_first_column_without_a_name_is_the_index_and_a_binary_file_is_refused_as_wh
     user.publish("s", CSV, ",item\n0,tea\n").is(202);
     user.publish("s", CSV, "\"\",\"index\"\n\"1\",\"a\"\n").is(202);
     assert_eq!(user.got("c", "/data"), json!([{"index": "0", "item": "tea"}, {"_index": "1", "index": "a"}]));
+    user.publish("s", CSV, ",Sales\n\nitem,n\ntea,1\n").is(202);
+    assert_eq!(user.got("c", "/data"), json!([{"item": "tea", "n": "1"}]));
+    user.publish("s", CSV, "item,\ntea,0\n").refused(422, "column 2 has a value, and no name");
+    user.publish("s", "text/tab-separated-values", "item;n\ntea;2\n").refused(422, "can be cut at `;`");
     for (file, words) in [
         (&b"PK\x03\x04\x14\x00\xff"[..], "Excel workbook"),
         (b"%PDF-1.7\n1,2\n", "a PDF document"),
-        (br#"{"a": 1}"#, "not a table, but JSON"),
+        (b"{\n  \"a\": 1\n}", "not a table, but JSON"),
+        (b"<!DOCTYPE html>\n<p>Down", "not a table, but HTML"),
         (b"PAR1\x15\x04", "a Parquet file"),
         (b"\x01\x02\x00\x00\x00,\x03\n", "binary"),
     ] {

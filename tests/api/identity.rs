@@ -283,6 +283,19 @@ fn tokens_whose_keys_are_known_are_answered_while_the_provider_hangs() {
     assert!(!gateway.log().contains("timed out"), "a token waited for the fetch to fail");
 }
 
+#[test]
+fn a_provider_is_reached_through_the_proxy_only_over_https() {
+    let key = Key::generate("k", Algorithm::ES256);
+    let (provider, proxy) = (Provider::start(&[&key]), Mock::start(|_| axum::http::StatusCode::FORBIDDEN));
+    let secure = provider.url.replace("http", "https");
+    let settings = settings_file(&(provider.settings("a", "") + &provider.settings("b", "").replace("http", "https")));
+    let gateway = Gateway::with(&["--issuers", settings.path().to_str().unwrap(), "--outgoing-proxy", &proxy.url]);
+    provider.user(&gateway, &key, json!({})).get("/v1/whoami").ok();
+    assert!(proxy.calls(0).is_empty());
+    provider.user(&gateway, &key, json!({"iss": secure})).get("/v1/whoami").refused(503, "cannot be fetched");
+    assert_eq!(proxy.calls(1)[0].head.method, "CONNECT");
+}
+
 /// Makes every call on record, and every warning, older by rewriting the year.
 fn let_years_pass(gateway: &mut Gateway) {
     gateway.kill();

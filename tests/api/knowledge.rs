@@ -79,7 +79,7 @@ fn the_endpoint_speaks_the_sparql_protocol_and_only_reads() {
     assert_eq!(reader.get(&format!("{path}?{form}")).ok()["results"]["bindings"][0]["n"]["value"], "A");
     let csv = reader.with_header("Accept", "text/csv").send("POST", path, "application/x-www-form-urlencoded", form);
     assert_eq!((csv.header("content-type"), &*csv.text), ("text/csv; charset=utf-8", "n\r\nA\r\n"));
-    let tsv = reader.get(&format!("{path}?{form}&format=tsv&output=tsv&results=tsv"));
+    let tsv = reader.get(&format!("{path}?{form}&format=tsv&output=tsv&results=tsv&format="));
     assert_eq!(tsv.header("content-type"), "text/tab-separated-values; charset=utf-8");
     reader.get(&format!("{path}?{form}&format=jsno")).refused(422, "`json`");
     let graph = reader.query("CONSTRUCT WHERE { ?s ?p ?o }");

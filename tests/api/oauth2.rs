@@ -115,3 +115,18 @@ fn a_feed_is_polled_with_a_token_that_does_not_follow_a_redirect_elsewhere() {
         assert!(!caller.get("/v1/data-sources").text.contains("Night"));
     }
 }
+
+#[test]
+fn a_handshake_has_the_credentials_that_a_put_keeps() {
+    let (gateway, issuer) = (Gateway::posting("1h"), issuer(json!(600)));
+    let endpoint = Mock::start(|_| [("webhook-allowed-origin", "*")]);
+    let user = gateway.user("user");
+    let with = |name: &str, value: Value| json!({"endpoint": {"url": endpoint.url, "handshake": true, name: value}});
+    user.enter("consumers/c", with("headers", json!({"Authorization": "Bearer fixed"})));
+    gateway.admin().enter("consumers/c", with("format", json!("json")));
+    gateway.user("stranger").put("/v1/consumers/c", with("format", json!("json"))).refused(403, "someone else");
+    let entry = user.enter("consumers/c", with("oauth2", credentials(&issuer)));
+    user.enter("consumers/c", entry);
+    gateway.admin().enter("consumers/c", gateway.admin().get("/v1/consumers/c").ok());
+    assert_eq!(tokens(&endpoint, 5), ["fixed", "fixed", "t1", "t1", "t1"]);
+}

@@ -82,6 +82,11 @@ fn rdf_xml_that_other_parsers_read_gives_their_triples() {
         ("<e:part> <!-- a --> <rdf:Description rdf:about='b'/> <!-- b --> </e:part>", ":a :part :b"),
         ("<e:part xml:base='in/' rdf:resource=' b c '/>", ":a :part <http://example.org/in/b%20c>"),
         ("<e:part rdf:nodeID='1:x'/><e:whole rdf:nodeID='1:x'/>", ":a :part ?x ; :whole ?x"),
+        ("<e:part rdf:resource='b?a[]=1%#c#d'/>", ":a :part <http://example.org/b?a%5B%5D=1%25#c%23d>"),
+        (
+            "<e:note rdf:parseType='Other'>&amp;<b xmlns='urn:b'/></e:note>",
+            r#":a :note ?x FILTER(STR(?x) = "&amp;<b xmlns='urn:b'/>")"#,
+        ),
         ("<e:note rdf:parseType='Literal'/>", ":a :note ?x FILTER(STR(?x) = '')"),
     ] {
         let document = format!(

@@ -108,15 +108,65 @@ fn a_refusal_under_alternatives_names_the_field_in_the_closest() {
         schema
     };
     let gauge = json!({"anyOf": [{"type": "null"}, record(json!({"depth": "number"}))]});
-    let schema = json!({"oneOf": [kind("wind", json!({"speed": "number"})), kind("rain", json!({"gauge": gauge}))]});
+    let ice =
+        record(json!({"kind": {"enum": ["hail", "sleet"]}, "size": {"anyOf": [{"type": "null"}, {"type": "number"}]}}));
+    let schema =
+        json!({"oneOf": [ice, kind("wind", json!({"speed": "number"})), kind("rain", json!({"gauge": gauge}))]});
     put(&gateway, "weather", json!({"schema": schema})).is(201);
     let user = using(&gateway, "weather", "kind = 'wind'");
     for (event, words) in [
         (json!({"kind": "wind", "speed": "high"}), r#"`speed`: "high" is not of type "number""#),
         (json!({"kind": "rain", "speed": 3}), r#""gauge" is a required property"#),
         (json!({"kind": "rain", "gauge": {"depth": "deep"}}), "`gauge.depth`"),
-        (json!({"kind": "snow"}), r#"`kind`: "snow" is none of "wind", "rain""#),
+        (json!({"kind": "hail", "size": "big"}), r#"`size`: "big" is not of type "null" or "number""#),
+        (json!({"kind": "snow"}), r#"`kind`: "snow" is none of "hail", "sleet", "wind", "rain""#),
     ] {
         user.publish("s", JSON, event.to_string()).refused(422, words);
+    }
+}
+
+#[test]
+fn an_address_on_the_web_does_not_mean_a_file_that_only_has_its_name() {
+    let gateway = Gateway::start();
+    let mut point = record(json!({"lat": "number"}));
+    point["$id"] = "https://geo.example/point/schema.json".into();
+    let order = record(json!({"at": {"$ref": point["$id"]}})).to_string();
+    put(&gateway, "orders", json!({"files": {"order/schema.json": order}, "schema": "order/schema.json"}))
+        .refused(422, "is not fetched");
+    put(&gateway, "geo", json!({"schema": point})).is(201);
+    for path in ["order/schema.json", "schema.json"] {
+        assert_eq!(put(&gateway, "orders", json!({"files": {path: order}})).ok()["fields"]["at.lat"], "number");
+    }
+}
+
+#[test]
+fn a_restriction_that_libxml2_lets_pass_is_used_and_a_refusal_names_what_is_missing() {
+    let gateway = Gateway::start();
+    let children = |repeats: &str| {
+        format!(
+            "<xs:sequence><xs:element name='a' type='xs:int' maxOccurs='{repeats}'/><xs:element name='b' type='xs:int'/></xs:sequence>"
+        )
+    };
+    let content = format!(
+        "<xs:complexType name='Base'>{}</xs:complexType><xs:element name='R'><xs:complexType><xs:complexContent>\
+         <xs:restriction base='Base'>{}</xs:restriction></xs:complexContent></xs:complexType></xs:element>\
+         <xs:element name='All'><xs:complexType><xs:sequence><xs:element ref='R'/></xs:sequence></xs:complexType></xs:element>",
+        children("1"),
+        children("2")
+    );
+    put(&gateway, "loose", json!({"schema": xsd("", &content)})).is(201);
+    let user = using(&gateway, "loose", "a = 2");
+    user.publish("s", XML, "<R><a>1</a><a>2</a><b>3</b></R>").is(202);
+    user.report("s", json!({"a": [1, 2], "b": 3}));
+    assert_eq!(user.drain("c").len(), 2);
+    for (media_type, event, words) in [
+        (XML, "<R><a>x</a><b>3</b></R>", "`a`"),
+        (XML, "<R><b>3</b></R>", "`b` is not allowed here; the schema expects `a`"),
+        (XML, "<R><a>1</a><a>2</a></R>", "`R` ends too early; the schema expects `b`"),
+        (XML, "<All><R/></All>", "`R` ends too early; the schema expects `a`"),
+        (XML, "<R><a xmlns='urn:x'>1</a></R>", "`a` must be in no namespace"),
+        (JSON, r#"{"b": 3}"#, "the schema expects `a`"),
+    ] {
+        user.publish("s", media_type, event).refused(422, words);
     }
 }

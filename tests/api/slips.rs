@@ -19,12 +19,23 @@ fn a_filter_that_cannot_mean_what_it_says_is_warned_of_without_a_vocabulary() {
         ("'Make' = 'Ferrari'", "the same for every event"),
         ("Make LIKE 'F*'", "'F%'"),
         ("Make = '%err%'", "write LIKE"),
+        ("Make = 'F%'", "write LIKE"),
+        ("day BETWEEN '2024-02-01' AND '2024-01-01'", "earlier end first"),
         ("Price BETWEEN 9 AND 1", "lower end first"),
         ("Make = 'Fiat' AND Make = 'Ferrari'", "use OR or IN"),
     ] {
         assert!(warnings(filter).contains(words), "{filter}: {}", warnings(filter));
     }
-    for filter in [r#""unit price" > 5"#, "price - discount > 5", "used > quota", "a = 1 OR a = 2", "t > -5"] {
+    for filter in [
+        r#""unit price" > 5"#,
+        "price - discount > 5",
+        "used > quota",
+        "old_state <> new_state",
+        "a = 1 AND a = 1.0",
+        "share = '5%'",
+        "a = 1 OR a = 2",
+        "t > -5",
+    ] {
         assert_eq!(warnings(&format!("Make = 'Fiat' AND ({filter})")), "[]", "{filter}");
     }
 }
@@ -51,6 +62,13 @@ fn a_sparql_error_names_its_token_its_place_and_its_cure() {
         ("ASK { ?c :p ?s FILTER(?s > 1 }", 22, "this `(` is not closed"),
         ("ASK { ?c :p ?s ?c :q ?t }", 16, "`?c` is not expected here; a `.` or a `;` may be missing"),
         ("ASK { ?c :p ?s FILTER ?s > 1 }", 23, "needs brackets"),
+        (r#"ASK { ?c :p ?s FILTER REGEX(?s, "\d") }"#, 33, "write each backslash twice"),
+        ("SELECT * { ?c :p ?s };", 22, "`;` cannot stand outside brackets"),
+        ("SELECT ?c, ?s { ?c :p ?s }", 10, "`,` cannot stand outside brackets"),
+        ("SELECT * { ?c :p ?s } ORDER BY ?s DESC", 35, "DESC(?x)"),
+        ("SELECT * { ?c :p ?s } LIMIT -1", 29, "a whole number"),
+        ("ASK { ?c :p <http://a b> }", 13, "has a space"),
+        ("ASK { ?c :p ?s OPTIONAL ?c :q ?t }", 25, "needs braces"),
         ("ASK { ?c :p }", 13, "a triple needs"),
         ("ASK { ?c a http://example.org/Car }", 12, "needs angle brackets"),
         ("SELECT * { ?c :p ?s } LIMIT 1 ORDER BY ?s", 31, "the order is"),
@@ -82,6 +100,9 @@ fn no_syntax_error_is_in_the_words_of_a_parser() {
         (XML, "<a></b>", "expected `</a>`, but `</b>` was found"),
         (XML, "<a>R&D</a>", "column 5: the XML is not well formed: write this `&` as `&amp;`"),
         (TURTLE, "<urn:a> <urn:b> <urn:c>", "a `.` may be missing"),
+        (JSON, r#"{"ø": NaN}"#, "no NaN and no Infinity"),
+        (JSON, "// Orders\n{}", "no comments"),
+        ("application/cloudevents+json", "{\"id\": 1,\n}", "a comma before a closing bracket"),
         (JSON, "{'a': 1}", "a name is expected, in \"double\" quotes"),
         (JSON, r#"{"a": "C:\Users"}"#, "write a backslash as"),
     ] {

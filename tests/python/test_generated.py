@@ -1,6 +1,7 @@
 """Clients that are generated from the served OpenAPI document publish, subscribe and pull."""
 
 import importlib
+import pkgutil
 import shutil
 import subprocess
 import sys
@@ -32,6 +33,8 @@ class GeneratedClients(unittest.TestCase):
         printed = self.run_program(sys.executable, "-m", "openapi_python_client", "generate", *flags.split())
         self.assertNotIn("will not be generated", printed)
         sys.path.append(str(self.folder))
+        for module in pkgutil.walk_packages([str(self.folder / "infod/api")], "infod.api."):
+            importlib.import_module(module.name)
         models = importlib.import_module("infod.models")
         client = importlib.import_module("infod").AuthenticatedClient(
             self.gateway.url, self.gateway.token, raise_on_unexpected_status=True, httpx_args={"trust_env": False}

@@ -72,6 +72,8 @@ fn parse_secure_url(text: &str) -> Result<Url> {
 }
 
 async fn get_json(client: &HttpClient, url: &str) -> Result<Value> {
+    // Plain HTTP is allowed on loopback as nobody can swap the keys there, which a proxy could.
+    let client = if parse_secure_url(url)?.scheme() == "http" { &client.without_proxy() } else { client };
     let mut response =
         client.request(Method::GET, url).await?.send().await.map_err(|error| Error::invalid(causes(&error)))?;
     if !response.status().is_success() {

@@ -29,7 +29,7 @@ pub fn parse_object<T: DeserializeOwned>(content: &Content, nesting: usize) -> R
     let text = text::decode(content)?;
     let text = if text.trim().is_empty() { "{}" } else { &text };
     json::check(text, nesting)?;
-    serde_json::from_str::<serde::de::IgnoredAny>(text).map_err(|error| json::syntax_error(&error))?;
+    serde_json::from_str::<serde::de::IgnoredAny>(text).map_err(|error| json::syntax_error(&error, text))?;
     if !text.trim_start().starts_with('{') {
         return Err(Error::invalid("the body must be a JSON object"));
     }

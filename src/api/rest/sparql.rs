@@ -32,6 +32,7 @@ fn accepted(headers: &HeaderMap, parameters: &[&QueryParameters]) -> Result<Stri
         // A `+` that was not escaped arrives as a space.
         let name = name.to_lowercase().replace(' ', "+");
         match FORMAT_NAMES.iter().find(|(names, _)| names.contains(&name.as_str())) {
+            None if name.is_empty() => {}
             Some((_, media_types)) => ranges.extend(media_types.iter().map(|media_type| format!("{media_type};q=2"))),
             None if name.contains('/') => ranges.push(format!("{};q=2", text::essence(&name))),
             None => return Err(unknown_name("format", &name, &FORMAT_NAMES.map(|(names, _)| names[0]))),

@@ -36,7 +36,7 @@ async fn get_vocabulary(app: App, caller: Caller, id: Id) -> Result<Response> {
 #[utoipa::path(post, path = "/v1/admin/vocabulary-proposals", tag = "Vocabularies",
     request_body(content(
         (Object = "application/json"), (String = "application/x-ndjson"), (String = "application/xml"), (String = "text/csv"),
-        (Object = "application/geo+json"), ("application/cloudevents-batch+json"),
+        ("application/geo+json"), ("application/cloudevents-batch+json"),
     )),
     responses((status = OK, description = "A vocabulary in JSON Schema that the samples fit", body = VocabularyForm)))]
 async fn propose_vocabulary(app: App, caller: Caller, body: UnreadBody) -> Result<Json<VocabularyForm>> {

@@ -151,7 +151,7 @@ impl Delivery {
         self.sink_for(endpoint)?.validate(endpoint, options)
     }
 
-    /// Makes the endpoint's `handshake`, if it has one.
+    /// Makes an endpoint's `handshake`.
     pub async fn ask_consent(&self, endpoint: &Endpoint, options: &DeliveryOptions) -> Result<()> {
         let consent = self.sink_for(endpoint)?.ask_consent(endpoint, options, &self.settings.public_url);
         consent.await.map_err(|error| Error::invalid(error).in_field("endpoint.handshake"))

@@ -55,13 +55,11 @@ pub trait Sink: Send + Sync {
     /// written.
     fn ask_consent<'a>(
         &'a self,
-        endpoint: &'a Endpoint,
+        _: &'a Endpoint,
         _: &'a DeliveryOptions,
         _public_url: &'a str,
     ) -> BoxFuture<'a, Result<()>> {
-        let refusal =
-            endpoint.handshake.then(|| Error::invalid("it is for a `url` with the `format` `json` or `data`"));
-        Box::pin(std::future::ready(refusal.map_or(Ok(()), Err)))
+        Box::pin(std::future::ready(Err(Error::invalid("it is for a `url` with the `format` `json` or `data`"))))
     }
 
     /// Encodes one notification as an item of a bundle. The broker joins items until the bundle is full.

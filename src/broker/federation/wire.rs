@@ -114,6 +114,7 @@ impl PeerMessage {
     }
 
     pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
-        serde_json::from_slice(bytes).map_err(|error| json::syntax_error(&error).within("the peer's message"))
+        serde_json::from_slice(bytes)
+            .map_err(|error| json::syntax_error(&error, &String::from_utf8_lossy(bytes)).within("the peer's message"))
     }
 }

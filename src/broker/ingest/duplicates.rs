@@ -1,8 +1,8 @@
 //! A CloudEvent that is sent again makes no second event.
 //!
 //! Each CloudEvent leaves a receipt, as a request with an `Idempotency-Key` does. Its name is a digest of the event's
-//! `source`, `id` and data, and of the label and the audience that it was published for. Its answer has the ids of the
-//! events that it made.
+//! `source`, `id` and data. As some publishers reuse ids, the digest also has what else says who gets the event: its
+//! `type`, `subject`, topic, label and audience. The receipt's answer has the ids of the events that it made.
 
 use std::ops::Range;
 
@@ -50,15 +50,19 @@ impl Lifted {
         else {
             return;
         };
-        let Publication { parameters, to, announcement, attachment, .. } = publication;
+        let Publication { to, announcement, attachment, .. } = publication;
         let json = canonical_json(payload);
         let data = json.as_ref().map_or(&payload.content.bytes[..], String::as_bytes);
-        let head = json!([origin, id, payload.labels, parameters.labels, to, announcement, data.len()]);
+        let described = ["type", "subject"].map(|name| payload.attributes.get(name));
+        let made = || self.events[events.clone()].iter().map(|routed| &routed.event);
+        let routing: Vec<_> =
+            made().map(|event| (event.label.json(), event.topic.as_ref().map(ToString::to_string))).collect();
+        let head = json!([origin, id, described, routing, to, announcement, data.len()]);
         let attached = attachment.as_ref().and_then(|it| it.bytes.as_deref()).unwrap_or_default();
         let digest = Sha256::new_with_prefix(head.to_string()).chain_update(data).chain_update(attached).finalize();
         // No `Idempotency-Key` has a tab.
         let name = IdempotencyReceipt::name(source, &format!("\t{}", hex(&digest[..16])));
-        let ids = self.events[events].iter().map(|routed| routed.event.id.clone()).collect();
+        let ids = made().map(|event| event.id.clone()).collect();
         self.cloud_events.push(LiftedCloudEvent { name, ids, is_duplicate: false });
     }
 

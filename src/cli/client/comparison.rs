@@ -47,7 +47,7 @@ impl<'a> Comparison<'a> {
     /// What applying the manifest would do, as far as can be told without writing it.
     pub fn expected(&self) -> Applied {
         let (outcome, warnings, diff) = match &self.stored {
-            Some(stored) if self.is_same() => (ApplyOutcome::Unchanged, warnings(&stored.body), String::new()),
+            Some(stored) if self.is_same() => (ApplyOutcome::Unchanged, self.warnings_in(&stored.body), String::new()),
             Some(_) => (ApplyOutcome::Configured, Vec::new(), self.diff()),
             None => (ApplyOutcome::Created, Vec::new(), self.diff()),
         };
@@ -67,7 +67,11 @@ impl<'a> Comparison<'a> {
             if is_changed { ApplyOutcome::Configured } else { ApplyOutcome::Unchanged }
         });
         let secret = written["secret"].as_str().map(str::to_owned);
-        Applied { outcome, warnings: warnings(written), diff: String::new(), secret }
+        Applied { outcome, warnings: self.warnings_in(written), diff: String::new(), secret }
+    }
+
+    fn warnings_in(&self, entry: &Value) -> Vec<String> {
+        warnings(entry).iter().map(|warning| self.manifest.without_secrets(warning)).collect()
     }
 
     /// A unified diff of the two in YAML. Secrets are masked, and so is whatever `!env` has given.

@@ -18,6 +18,8 @@ use crate::engine::formats::{media_type_of_file, text};
 use crate::engine::json;
 use crate::model::{Content, EntryName, Error, Kind, Result, excerpt, kind_name, parse_kind, suggestion};
 
+/// A shorter start of a secret, such as `https://`, gives nothing away.
+const MIN_HIDDEN_BYTES: usize = 12;
 /// The fields that restrict what gets through. YAML reads an empty field as null, which would silently drop the
 /// restriction.
 const NARROWING_FIELDS: [&str; 9] =
@@ -139,6 +141,15 @@ impl Manifest {
         self.origin.document.secrets.contains(value)
     }
 
+    /// Hides the values of `!env` in a message. One that is quoted may have been cut short.
+    pub fn without_secrets(&self, message: &str) -> String {
+        let secrets = self.origin.document.secrets.iter().filter_map(Value::as_str);
+        secrets.fold(message.to_owned(), |message, secret| {
+            let starts = (MIN_HIDDEN_BYTES.min(secret.len())..=secret.len()).rev().filter_map(|end| secret.get(..end));
+            starts.fold(message, |message, start| message.replace(start, "(hidden)"))
+        })
+    }
+
     /// Where the manifest starts, as `FILE:LINE`.
     pub fn location(&self) -> String {
         self.origin.location("")
@@ -155,6 +166,7 @@ impl Manifest {
         let field = field.or_else(|| (self.name.kind == Kind::Knowledge).then(|| "spec.document".to_owned()));
         let field = field.unwrap_or_default();
         let file = self.origin.file_of(&field).map(|file| format!(" ({file})")).unwrap_or_default();
+        let error = Error { detail: self.without_secrets(&error.detail), ..error };
         error.within(format_args!("{}: {}{file}", self.origin.location(&field), self.name))
     }
 }

@@ -30,8 +30,7 @@ impl HttpTransport {
         if let Some(rate) = per_minute {
             request = request.header("webhook-request-rate", rate.to_string());
         }
-        let credentials = endpoint.oauth2.as_deref().filter(|oauth2| oauth2.client_secret.is_some());
-        let response = self.client.send(request, credentials).await?.response;
+        let response = self.client.send(request, endpoint.oauth2.as_deref()).await?.response;
         let response = response.map_err(|error| Error::invalid(causes(&error.without_url())))?;
         let allowed = |name| header(&response, HeaderName::from_static(name)).trim();
         let origin = allowed("webhook-allowed-origin");

@@ -112,6 +112,11 @@ impl FieldPaths {
         self.uses_attributes
     }
 
+    /// Whether the filter reads attributes, and no field of a record or of a party.
+    pub fn reads_only_attributes(&self) -> bool {
+        self.uses_attributes && self.vocabulary.is_none() && self.steps.is_empty()
+    }
+
     /// Whether the filter needs an event, and so cannot be decided from the registry alone.
     pub fn needs_event(&self) -> bool {
         self.uses_now || self.uses_quality || self.uses_attributes || self.mentions(PathRoot::Event)

@@ -8,7 +8,7 @@
 //! | A relative `xml:base` | An absolute one |
 //! | Spaces and the like in an IRI | Percent-encoded, or dropped at its ends |
 //! | Any text as an `rdf:nodeID` | A name |
-//! | An empty XML literal | An empty text of that datatype |
+//! | An XML literal, which is what any unknown `rdf:parseType` makes | Text of that datatype |
 
 use indexmap::IndexSet;
 use oxiri::Iri;
@@ -35,7 +35,7 @@ pub(super) struct Normalized {
 impl Normalized {
     pub fn new(document: &Document<'_>, base: &str) -> Result<Self> {
         let mut writer = Writer { source: document.input_text(), output: Self::default(), node_ids: IndexSet::new() };
-        writer.element(document.root_element(), &Iri::parse(base.to_owned()).map_err(Error::internal)?, false)?;
+        writer.element(document.root_element(), &Iri::parse(base.to_owned()).map_err(Error::internal)?)?;
         Ok(writer.output)
     }
 
@@ -47,9 +47,21 @@ impl Normalized {
 
 /// Percent-encodes the characters that no IRI may have, but that editors leave in.
 pub(super) fn escape_iri(text: &str) -> String {
+    let text = text.trim();
     let mut escaped = String::with_capacity(text.len());
-    for c in text.trim().chars() {
-        match c.is_ascii_control() || " \"<>\\^`{|}".contains(c) {
+    let fragment = text.find('#');
+    // Brackets may stand only round an IPv6 address.
+    let has_address = text.contains("//[");
+    for (offset, c) in text.char_indices() {
+        let is_stray = match c {
+            '%' => {
+                !text.as_bytes().get(offset + 1..offset + 3).is_some_and(|pair| pair.iter().all(u8::is_ascii_hexdigit))
+            }
+            '#' => Some(offset) != fragment,
+            '[' | ']' => !has_address,
+            _ => c.is_ascii_control() || " \"<>\\^`{|}".contains(c),
+        };
+        match is_stray {
             true => escaped.push_str(percent_encode_byte(c as u8)),
             false => escaped.push(c),
         }
@@ -70,28 +82,31 @@ impl<'a> Writer<'a> {
         &tag[..tag.find([' ', '\t', '\n', '\r', '/', '>']).unwrap_or(tag.len())]
     }
 
-    /// Writes an element. `in_literal` says that it is part of an XML literal, where nothing has a meaning in RDF.
-    fn element(&mut self, node: Node<'_, '_>, base: &Iri<String>, in_literal: bool) -> Result<()> {
-        if self.output.text.len() > max_expanded_bytes(self.source.len()) {
-            return Err(Error::over_limit("the document's namespaces expand out of proportion to its size"));
+    fn check_size(&self) -> Result<()> {
+        match self.output.text.len() > max_expanded_bytes(self.source.len()) {
+            true => Err(Error::over_limit("the document's namespaces expand out of proportion to its size")),
+            false => Ok(()),
         }
+    }
+
+    fn element(&mut self, node: Node<'_, '_>, base: &Iri<String>) -> Result<()> {
         let own_base = node.attribute((NS_XML_URI, "base")).and_then(|it| base.resolve(&escape_iri(it)).ok());
         let name = self.qualified_name(node);
         let mut tag = format!("<{name}{}", markup::new_declarations(node, node.parent_element()));
         for (index, attribute) in node.attributes().enumerate() {
-            tag += &match in_literal {
-                true => markup::attribute(&self.source[attribute.range_qname()], attribute.value()),
-                false => self.attribute(node, attribute, index, own_base.as_ref()),
-            };
+            tag += &self.attribute(node, attribute, index, own_base.as_ref());
         }
         self.output.starts.push((self.output.text.len(), node.range().start));
         self.output.text += &(tag + ">");
-        let holds_literal = in_literal || node.attributes().any(is_literal_parse_type);
-        for child in node.children() {
-            if child.is_element() {
-                self.element(child, own_base.as_ref().unwrap_or(base), holds_literal)?;
-            } else if child.is_text() {
-                self.output.text += &markup::escaped(child.text().unwrap_or_default());
+        let holds_literal = node.attributes().any(is_literal_parse_type);
+        for child in node.children().filter(|child| child.is_element() || child.is_text()) {
+            self.check_size()?;
+            let text = || markup::escaped(child.text().unwrap_or_default());
+            match (child.is_element(), holds_literal) {
+                (true, false) => self.element(child, own_base.as_ref().unwrap_or(base))?,
+                (true, true) => self.output.text += &markup::escaped(&markup::standalone_xml(child)),
+                (false, true) => self.output.text += &markup::escaped(&text()),
+                (false, false) => self.output.text += &text(),
             }
         }
         self.output.text += &format!("</{name}>");
@@ -113,7 +128,7 @@ impl<'a> Writer<'a> {
             markup::attribute(&format!("xmlns:bare.{index}"), namespace)
                 + &markup::attribute(&format!("bare.{index}:{name}"), value)
         };
-        if is_literal_parse_type(attribute) && !node.children().any(|child| child.is_element() || child.is_text()) {
+        if is_literal_parse_type(attribute) {
             return under_new_prefix(RDF, "datatype", &format!("{RDF}XMLLiteral"));
         }
         let stated = attribute.value();

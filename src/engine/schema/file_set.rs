@@ -116,6 +116,23 @@ impl SchemaFile {
         Self { path, location, identifier: identifier.map(String::from), references, may_be_main, content }
     }
 
+    /// How many of the last names of its path are those of `url`.
+    fn names_in_common(&self, url: &Url) -> usize {
+        segments(&self.location)
+            .iter()
+            .rev()
+            .zip(segments(url).iter().rev())
+            .take_while(|(own, other)| own == other)
+            .count()
+    }
+
+    /// Whether a web address may mean this file. Its name alone is not enough if it is in a folder, as many files are
+    /// called `schema.json`.
+    fn may_be_published_at(&self, url: &Url) -> bool {
+        let is_of_other_host = self.content.is_object() && self.base().has_host() && self.base().host() != url.host();
+        !is_of_other_host && self.names_in_common(url) > usize::from(self.path.contains(['/', '\\']))
+    }
+
     /// What the references of a JSON Schema are relative to.
     pub fn base(&self) -> Url {
         self.identifier.as_deref().and_then(|id| Url::parse(id).ok()).unwrap_or_else(|| self.location.clone())
@@ -200,22 +217,14 @@ impl FileSet {
                 let wanted = segments(url);
                 self.files.iter().find(|file| segments(&file.location) == wanted)
             }
-            None => self.by_end_of_path(url),
+            None => self.by_end_of_path(url).filter(|file| file.may_be_published_at(url)),
         }
     }
 
     /// The one file that has more of the last names of its path in common with `url` than any other.
     pub fn by_end_of_path(&self, url: &Url) -> Option<&SchemaFile> {
-        let wanted = segments(url);
-        let in_common = |file: &SchemaFile| {
-            segments(&file.location)
-                .iter()
-                .rev()
-                .zip(wanted.iter().rev())
-                .take_while(|(own, other)| own == other)
-                .count()
-        };
-        let mut ranked: Vec<_> = self.files.iter().map(|file| (in_common(file), file)).filter(|it| it.0 > 0).collect();
+        let mut ranked: Vec<_> =
+            self.files.iter().map(|file| (file.names_in_common(url), file)).filter(|it| it.0 > 0).collect();
         ranked.sort_by_key(|(count, _)| std::cmp::Reverse(*count));
         match ranked[..] {
             [(best, _), (next, _), ..] if best == next => None,

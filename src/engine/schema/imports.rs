@@ -79,7 +79,10 @@ impl ImportResolver {
     /// The file at `url`, or else the XSD of `namespace`.
     pub fn find(&self, url: &Url, namespace: Option<&str>) -> Option<&SchemaFile> {
         let is_in_namespace = |file: &&SchemaFile| namespace.is_none() || file.identifier.as_deref() == namespace;
-        let own = self.own().at(url).filter(is_in_namespace);
+        let has_id = |file: &SchemaFile| file.content.is_object() && file.base() == *url;
+        let is_anothers =
+            |file: &&SchemaFile| url.has_host() && !has_id(file) && self.others().any(|(_, set)| has_id(set.main()));
+        let own = self.own().at(url).filter(is_in_namespace).filter(|file| !is_anothers(file));
         let used: Vec<_> = self.used().iter().filter_map(|id| self.files_of(id)).collect();
         own.or_else(|| used.iter().find_map(|set| set.at(url).filter(is_in_namespace)))
             .or_else(|| self.own().of_namespace(namespace?))

@@ -5,7 +5,7 @@
 
 use indexmap::IndexSet;
 use jsonschema::ValidationError;
-use jsonschema::error::ValidationErrorKind as Kind;
+use jsonschema::error::{TypeKind, ValidationErrorKind as Kind};
 use serde_json::Value;
 
 use crate::model::{Error, excerpt};
@@ -30,6 +30,11 @@ fn explain<'a, 'i>(error: &'a ValidationError<'i>) -> (&'a ValidationError<'i>, 
             let values = Vec::from_iter(values).join(", ");
             return (selector, format!("{} is none of {values}", shown(selector)));
         }
+        if let Some(types) =
+            alternatives.iter().map(|errors| wanted_type(errors, error)).collect::<Option<IndexSet<_>>>()
+        {
+            return (error, format!("{} is not of type {}", shown(error), Vec::from_iter(types).join(" or ")));
+        }
         if let Some(first) = closest(error, alternatives).and_then(<[_]>::first) {
             return explain(first);
         }
@@ -45,6 +50,14 @@ fn explain<'a, 'i>(error: &'a ValidationError<'i>) -> (&'a ValidationError<'i>, 
     (error, message)
 }
 
+/// The type that an alternative wants, if the whole value is of another.
+fn wanted_type(errors: &[ValidationError<'_>], whole: &ValidationError<'_>) -> Option<String> {
+    errors.iter().filter(|error| error.instance_path() == whole.instance_path()).find_map(|error| match error.kind() {
+        Kind::Type { kind: TypeKind::Single(name) } => Some(format!("\"{name}\"")),
+        _ => None,
+    })
+}
+
 /// The errors of each alternative, if the error is that none fits.
 fn alternatives<'a>(error: &'a ValidationError<'_>) -> Option<&'a [Vec<ValidationError<'static>>]> {
     match error.kind() {
@@ -53,11 +66,14 @@ fn alternatives<'a>(error: &'a ValidationError<'_>) -> Option<&'a [Vec<Validatio
     }
 }
 
-/// The one value that a field must have, if the error is that it has another.
-fn required_value<'a>(error: &'a ValidationError<'_>) -> Option<&'a Value> {
+/// The values that select an alternative, if the error is that a field has another. A field with several values counts
+/// only if its name says so, as it may as well be a unit or a colour.
+fn selecting_values<'a>(error: &'a ValidationError<'_>) -> Option<&'a [Value]> {
+    let path = error.instance_path().as_str().to_lowercase();
+    let is_named_so = ["kind", "type", "class", "category"].iter().any(|word| path.ends_with(word));
     match error.kind() {
-        Kind::Constant { expected_value } => Some(expected_value),
-        Kind::Enum { options } => options.as_array().filter(|all| all.len() == 1)?.first(),
+        Kind::Constant { expected_value } => Some(std::slice::from_ref(expected_value)),
+        Kind::Enum { options } => options.as_array().map(Vec::as_slice).filter(|all| all.len() == 1 || is_named_so),
         _ => None,
     }
 }
@@ -69,9 +85,15 @@ fn unknown_selector<'a>(
     alternatives.first()?.iter().find_map(|selector| {
         let wanted_by = |errors: &Vec<ValidationError<'_>>| {
             let in_field = errors.iter().filter(|error| error.instance_path() == selector.instance_path());
-            in_field.filter_map(required_value).next().map(Value::to_string)
+            in_field
+                .filter_map(selecting_values)
+                .next()
+                .map(|values| Vec::from_iter(values.iter().map(Value::to_string)))
         };
-        Some((selector, alternatives.iter().map(wanted_by).collect::<Option<_>>()?))
+        Some((
+            selector,
+            alternatives.iter().map(wanted_by).collect::<Option<Vec<_>>>()?.into_iter().flatten().collect(),
+        ))
     })
 }
 
@@ -97,7 +119,7 @@ impl Distance {
         }
         match error.kind() {
             Kind::Type { .. } | Kind::FalseSchema if depth == 0 => self.is_of_other_type = true,
-            _ if depth <= 1 && required_value(error).is_some() => self.selectors += 1,
+            _ if depth <= 1 && selecting_values(error).is_some() => self.selectors += 1,
             Kind::Required { .. } | Kind::AdditionalProperties { .. } if depth == 0 => self.fields += 1,
             _ => self.errors += 1,
         }

@@ -28,7 +28,14 @@ pub(super) fn compile(id: &Id, imports: &ImportResolver) -> Result<(Validator, O
     let options = jsonschema::options().should_validate_formats(true).with_retriever(imports.clone());
     let validator = options.with_base_uri(file.location.as_str()).build(schema).map_err(|error| {
         let error = describe(&error, "/");
-        Error { detail: with_plain_paths(&error.detail, id), ..error }
+        let detail = match imports.missing().get() {
+            Some(location) => not_uploaded(location),
+            None => error
+                .detail
+                .replace("Pointer '", "the `$ref` to '#")
+                .replace("Unexpected type", "it is no type of JSON Schema"),
+        };
+        Error { detail: with_plain_paths(&detail, id), ..error }
     })?;
     let mut builder =
         OutlineBuilder { imports, shapes: Vec::new(), shape_indexes: HashMap::new(), pending: Vec::new() };
@@ -54,7 +61,8 @@ pub(super) fn validate(validator: &Validator, record: Record) -> Result<Record> 
 impl Retrieve for ImportResolver {
     fn retrieve(&self, uri: &Uri<String>) -> Result<Value, Box<dyn std::error::Error + Send + Sync>> {
         let file = self.find(&uri.as_str().parse()?, None);
-        file.map(|file| Value::clone(&file.content)).ok_or_else(|| not_uploaded(uri.as_str()).into())
+        file.map(|file| Value::clone(&file.content))
+            .ok_or_else(|| self.missing().get_or_init(|| uri.to_string()).as_str().into())
     }
 }
 
@@ -155,7 +163,7 @@ impl<'a> OutlineBuilder<'a> {
                 let is_whole = std::ptr::eq(part.document, &*part.file.content);
                 let base = if is_whole { part.file.base() } else { id_of(part.document)? };
                 let url = resolve(&base, uri)?;
-                match self.imports.own().at(&url) {
+                match self.imports.own().at(&url).filter(|file| file.location == url || file.base() == url) {
                     Some(file) => (&*file.content, file),
                     None => find(&part.file.content, &|schema| id_of(schema).as_ref() == Some(&url))
                         .map(|embedded| (embedded, part.file))

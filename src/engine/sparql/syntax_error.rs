@@ -90,6 +90,17 @@ fn first_slip(text: &str) -> Option<Slip> {
                 }
             }
             Token::Symbol(b'=') if rest.starts_with("==") => Some("`==` is not an operator; write `=`".into()),
+            Token::Text(None) => Some("the quote that starts here is not closed".into()),
+            Token::Text(Some(string)) if has_unknown_escape(string) => {
+                Some(format!("{} has an unknown escape; write each backslash twice", excerpt(string, 40)))
+            }
+            Token::Symbol(b'<') if rest.starts_with("<http") => {
+                Some(format!("the IRI `{}` has a space, or lacks its `>`", word_at(rest, 0)))
+            }
+            Token::Symbol(b'.') if previous == Some(token) => Some("this `.` stands twice; take it out".into()),
+            Token::Symbol(symbol @ (b';' | b',')) if open.is_empty() => {
+                Some(format!("`{}` cannot stand outside brackets; take it out", char::from(symbol)))
+            }
             Token::Iri("") if open.last().is_some_and(|(_, it)| *it == b'(') => {
                 Some("`<>` is not an operator; write `!=`".into())
             }
@@ -113,6 +124,11 @@ fn first_slip(text: &str) -> Option<Slip> {
         previous = Some(token);
     }
     open.pop().map(|(start, bracket)| unclosed(start, bracket))
+}
+
+fn has_unknown_escape(string: &str) -> bool {
+    let mut rest = string.chars();
+    std::iter::from_fn(|| rest.find(|c| *c == '\\').and_then(|_| rest.next())).any(|c| !"tbnrfuU\"'\\".contains(c))
 }
 
 fn unclosed(offset: usize, bracket: u8) -> Slip {
@@ -208,6 +224,12 @@ fn unexpected_token(tokens: &[(usize, Token<'_>)], index: usize, text: &str) -> 
     });
     let cure = match (token, open_brackets.last()) {
         _ if follows("filter") || follows("bind") => "its expression needs brackets round it",
+        _ if follows("optional") || follows("minus") || follows("union") => "its pattern needs braces round it",
+        _ if follows("limit") || follows("offset") => "give a whole number from 0 up",
+        _ if follows("order") || follows("group") => "BY is missing before it",
+        (Token::Word(word), None) if ["ASC", "DESC"].contains(&word.to_uppercase().as_str()) => {
+            "write it before its variable, as in DESC(?x)"
+        }
         _ if follows("select") => "name variables, `*` or `(… AS ?name)`",
         (Token::Symbol(b'.'), None) => "take the dot out",
         (_, Some(b'(')) => "an operator, a comma or an operand may be missing before it",

@@ -36,6 +36,10 @@ impl ProxiedClient {
 }
 
 impl HttpClient {
+    pub fn without_proxy(&self) -> Self {
+        Self { proxied: None, ..self.clone() }
+    }
+
     /// Starts a request, unless the guard refuses its address.
     pub async fn request(&self, method: Method, url: &str) -> Result<RequestBuilder> {
         let url = match &self.guard {

@@ -21,6 +21,7 @@ pub enum ProxyException {
     Domain(String),
     /// It applies to a URL that has an address as its host.
     Range(IpNet),
+    Nothing,
 }
 
 impl FromStr for ProxyException {
@@ -28,6 +29,10 @@ impl FromStr for ProxyException {
 
     fn from_str(text: &str) -> Result<Self> {
         let text = text.trim();
+        // A variable may be empty, or end in a comma.
+        if text.is_empty() {
+            return Ok(Self::Nothing);
+        }
         let address = || text.trim_matches(['[', ']']).parse::<IpAddr>().map(IpNet::from);
         if let Ok(range) = text.parse().or_else(|_| address()) {
             return Ok(Self::Range(range));
@@ -71,7 +76,7 @@ mod tests {
 
     #[test]
     fn an_exception_covers_its_domain_or_its_range_and_no_more() {
-        let exceptions = [".Corp.example", "10.0.0.0/8", "::1"].map(|text| text.parse().unwrap());
+        let exceptions = [".Corp.example", "10.0.0.0/8", "::1", ""].map(|text| text.parse().unwrap());
         let proxy = Proxy::new("http://proxy.example:3128", &exceptions).unwrap();
         let is_used = |host: &str| proxy.is_used_for(&Url::parse(&format!("http://{host}/")).unwrap().host().unwrap());
         assert!(!["corp.example", "a.corp.example.", "10.1.2.3", "[::1]"].into_iter().any(is_used));

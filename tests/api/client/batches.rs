@@ -57,6 +57,18 @@ fn a_vocabulary_changes_together_with_the_filters_that_read_it() {
 }
 
 #[test]
+fn a_filter_sees_the_change_of_a_vocabulary_that_its_own_imports() {
+    let gateway = Gateway::start();
+    let shell = Shell::of(&gateway, &gateway.admin());
+    let fleet = "- {kind: vocabulary, id: fleet, spec: {schema: {type: object, properties: {car: {$ref: cars}}}}}\n";
+    let all = [CARS, fleet, DESK, &FAST.replace("cars, filter: ", "fleet, filter: car.")].concat();
+    shell.pipe(&all, "apply --atomic -").ok();
+    shell.pipe(&all.replace("speed", "speeds"), "apply --atomic -").ok();
+    assert_eq!(gateway.admin().get("/v1/subscriptions/fast").ok()["status"], "active");
+    assert_eq!(gateway.admin().get("/v1/vocabularies/fleet").ok()["fields"]["car.speeds"], "number");
+}
+
+#[test]
 fn pruning_deletes_only_what_the_set_had() {
     let gateway = Gateway::start();
     let (shell, admin) = (Shell::of(&gateway, &gateway.admin()), gateway.admin());
@@ -111,10 +123,14 @@ fn a_variable_is_text_and_is_never_shown() {
     let mut shell = Shell::of(&gateway, &ann);
     let manifest = "kind: consumer\nid: desk\nspec:\n  description: !env NOTE";
     shell.pipe(manifest, "apply -").fails(1, "NOTE");
-    shell.variables.push(("NOTE", "Nightjar: [1".into()));
+    shell.variables.push(("NOTE", "Nightjar is: [1".into()));
     let shown = shell.pipe(manifest, "apply --dry-run -");
     assert!(shown.ok().contains("(hidden, new)") && !shown.out.contains("Nightjar"), "{}", shown.out);
+    for (field, flag) in [("endpoint:\n    url", "--dry-run=server"), ("shared", "--dry-run"), ("notify", "")] {
+        let refused = shell.pipe(&manifest.replace("description", field), &format!("apply {flag} -"));
+        assert!(refused.ends(1).is_empty() && !refused.err.contains("Nightjar"), "{}", refused.err);
+    }
     shell.pipe(manifest, "apply -").ok();
-    assert_eq!(ann.get("/v1/consumers/desk").ok()["description"], "Nightjar: [1");
+    assert_eq!(ann.get("/v1/consumers/desk").ok()["description"], "Nightjar is: [1");
     Shell::of(&gateway, &ann).pipe(manifest, "delete -f -").ok();
 }

@@ -121,7 +121,11 @@ impl CoverChecker<'_> {
             wide.interest.topic == narrow.interest.topic
                 || compiled_narrow.single_topic.as_ref().is_some_and(|topic| topics.matches(topic))
         };
-        let covers_filter = |wide: &Filter, narrow: &Filter| within_budget(|| narrow.implies(wide, self.knowledge));
+        // A filter that reads only attributes also passes events that are no records.
+        let covers_filter = |wide: &Filter, narrow: &Filter| {
+            (wide.paths.reads_only_attributes() || !narrow.paths.reads_only_attributes())
+                && within_budget(|| narrow.implies(wide, self.knowledge))
+        };
         let covers_area = |wide: &Place, narrow: &Place| within_budget(|| narrow.is_within_by_margin(wide));
         let covers_query = |wide_query: &ContainmentQuery, narrow_query: &ContainmentQuery| {
             if wide.interest.sparql == narrow.interest.sparql {

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use super::{Action, Change, in_rounds, meta_of};
 use crate::broker::registry::Registry;
 use crate::broker::registry::entries::{CompileInputs, Compiled, CompiledEntry};
-use crate::broker::registry::kinds::{CheckedChange, KnowledgeEdits, ParsedDocument, parse_document};
+use crate::broker::registry::kinds::{
+    CheckedChange, KnowledgeEdits, ParsedDocument, parse_document, preview_importers,
+};
 use crate::engine::access::Principal;
 use crate::engine::routing::{EntryContent, RegistryChange, Snapshot};
 use crate::model::{EntryMetadata, Key, Kind, Limits, Owner, Position, PrincipalRecord, Result};
@@ -94,6 +96,9 @@ impl Planner {
             let meta =
                 EntryMetadata { key, position, label: registry.label_with_imports(&meta.label, &content), ..meta };
             registry.apply(RegistryChange { kind: name.kind, meta, content: Some(content) });
+        }
+        if name.kind == Kind::Vocabulary {
+            preview_importers(registry, &target.id, caller);
         }
         self.writes.push((index, compiled));
         Ok(())

@@ -36,6 +36,11 @@ pub trait Form: HasIdentity + Clone + Serialize + DeserializeOwned + Send + Sync
         async { Ok(()) }
     }
 
+    /// Asks the server that the entry names for its consent, before the caller writes the entry under this id.
+    fn ask_consent(&self, _: &Registry, _: &Principal, _: &Id) -> impl Future<Output = Result<()>> + Send {
+        async { Ok(()) }
+    }
+
     /// Validates the form against the vocabularies, and compiles it.
     ///
     /// It runs on a worker, outside the log's lock. It runs again if the vocabularies, the principals or the entry

@@ -33,6 +33,11 @@ pub trait MemberForm:
         async { Ok(()) }
     }
 
+    /// Asks the server that the entry names for its consent, before the caller writes the entry under this id.
+    fn ask_consent(&self, _: &Registry, _: &Principal, _: &Id) -> impl Future<Output = Result<()>> + Send {
+        async { Ok(()) }
+    }
+
     /// Validates the kind's own fields, and turns them into the details that are stored.
     fn build_details(self, context: &MemberBuildContext<'_, Self::Details>) -> Result<Self::Details>;
 
@@ -76,6 +81,10 @@ impl<M: MemberForm> Form for M {
 
     async fn precheck(&self, registry: &Registry) -> Result<()> {
         MemberForm::precheck(self, registry).await
+    }
+
+    async fn ask_consent(&self, registry: &Registry, caller: &Principal, id: &Id) -> Result<()> {
+        MemberForm::ask_consent(self, registry, caller, id).await
     }
 
     fn build(mut self, context: &BuildContext<'_, Self::Spec>) -> Result<EntryContent> {

@@ -170,7 +170,8 @@ impl Registry {
             }
             caller.require_admin_to_name_owner()?;
         }
-        form.precheck(self).await
+        form.precheck(self).await?;
+        form.ask_consent(self, caller, &target.id).await
     }
 
     async fn write<F: Form>(

@@ -14,7 +14,7 @@ use crate::engine::access::{Principal, Role};
 use crate::engine::routing::{EntryContent, Member, Snapshot};
 use crate::model::forms::ConsumerForm;
 use crate::model::{
-    Consumer, Entry, Error, Kind, Period, Result, RetiredSecret, Timestamp, TopicUse, WebhookSecret, now,
+    Consumer, Endpoint, Entry, Error, Id, Kind, Period, Result, RetiredSecret, Timestamp, TopicUse, WebhookSecret, now,
 };
 use crate::runtime::outgoing::origin;
 
@@ -33,6 +33,17 @@ pub struct RotatedSecret {
     /// Until this time, each request is also signed with the old secret.
     #[schema(value_type = String, format = DateTime)]
     overlap_until: Timestamp,
+}
+
+/// Credentials were given for one server. Another server gets them only if they are given again.
+fn keep_credentials(endpoint: &mut Endpoint, previous: Option<&Member<Consumer>>) -> Result<()> {
+    let before = previous.and_then(|previous| previous.endpoint.as_ref());
+    let before = before.filter(|before| origin(before.address()) == origin(endpoint.address()));
+    if let Some(before) = before {
+        endpoint.keep_credentials_of(before);
+    }
+    let Some(oauth2) = &mut endpoint.oauth2 else { return Ok(()) };
+    oauth2.complete_from(before.and_then(|it| it.oauth2.as_deref())).map_err(|error| error.in_field("endpoint.oauth2"))
 }
 
 impl MemberForm for ConsumerForm {
@@ -66,7 +77,18 @@ impl MemberForm for ConsumerForm {
         if let Some(oauth2) = &endpoint.oauth2 {
             registry.check_address("endpoint.oauth2.token_url", &oauth2.token_url).await?;
         }
-        registry.delivery.ask_consent(endpoint, &options).await
+        Ok(())
+    }
+
+    async fn ask_consent(&self, registry: &Registry, caller: &Principal, id: &Id) -> Result<()> {
+        let Some(mut endpoint) = self.endpoint.clone().filter(|it| it.handshake) else {
+            return Ok(());
+        };
+        let snapshot = registry.replica.fresh().await?;
+        let previous = snapshot.consumers.get(id);
+        previous.map(|entry| caller.require_owner_or_admin(Kind::Consumer, &entry.meta)).transpose()?;
+        keep_credentials(&mut endpoint, previous.map(|entry| &entry.spec))?;
+        registry.delivery.ask_consent(&endpoint, &self.delivery.clone().unwrap_or_default()).await
     }
 
     fn build_details(
@@ -79,16 +101,7 @@ impl MemberForm for ConsumerForm {
                     visible.snapshot.usable_connection(connection, visible.reader.name, topic, TopicUse::Write);
                 usable.map_err(|error| error.in_field("endpoint"))?;
             }
-            // Credentials were given for one server. Another server gets them only if they are given again.
-            let before = previous.and_then(|previous| previous.spec.endpoint.as_ref());
-            let before = before.filter(|before| origin(before.address()) == origin(endpoint.address()));
-            if let Some(before) = before {
-                endpoint.keep_credentials_of(before);
-            }
-            if let Some(oauth2) = &mut endpoint.oauth2 {
-                let before = before.and_then(|before| before.oauth2.as_deref());
-                oauth2.complete_from(before).map_err(|error| error.in_field("endpoint.oauth2"))?;
-            }
+            keep_credentials(endpoint, previous.map(|entry| &entry.spec))?;
             if let Some(soap) = &mut endpoint.soap {
                 soap.reference_parameters.take_if(|parameters| parameters.is_empty());
             }

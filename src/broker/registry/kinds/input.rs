@@ -68,6 +68,7 @@ impl InputForm {
                 // Headers were given for one server. Another server gets them only if they are given again.
                 if self.headers.is_none() && origin(&now.url) == origin(&before.url) {
                     now.headers.clone_from(&before.headers);
+                    now.headers.retain(|name, _| now.oauth2.is_none() || !name.eq_ignore_ascii_case("authorization"));
                 }
                 now.url == before.url
             }

@@ -20,3 +20,4 @@ mod vocabulary;
 pub use self::consumer::RotatedSecret;
 pub use self::knowledge::{CheckedChange, KnowledgeEdits, KnowledgeReport, ParsedDocument, parse_document};
 pub use self::subscription::add_temporary_subscription;
+pub use self::vocabulary::replacement::preview_importers;

@@ -12,7 +12,7 @@ use serde_saphyr::{
 };
 
 use super::node::{Node, NodeContent};
-use crate::model::{Error, Result, excerpt};
+use crate::model::{Error, Result, excerpt, line_and_column};
 
 /// This is as deep as the gateway reads JSON.
 const MAX_NESTING: usize = 100;
@@ -63,7 +63,10 @@ pub fn read(text: &str, include: &dyn Fn(Inclusion<'_>) -> Result<Value>) -> Res
 
 /// Parses each document into a tree. It runs on a thread of its own, so that the caller's stack size does not matter.
 fn parse(text: &str) -> Result<Vec<Node>> {
-    let parse = || serde_saphyr::from_str_multiple_with_options::<Node, _>(text, options(text)).map_err(convert_error);
+    let parse = || {
+        serde_saphyr::from_str_multiple_with_options::<Node, _>(text, options(text))
+            .map_err(|error| convert_error(error, text))
+    };
     thread::scope(|scope| {
         let parser = thread::Builder::new().stack_size(PARSER_STACK_BYTES).spawn_scoped(scope, parse);
         parser.map_err(Error::internal)?.join().unwrap_or_else(|panic| resume_unwind(panic))
@@ -115,7 +118,7 @@ fn unknown_tag(tag: &str) -> Error {
 }
 
 /// Puts an error of the crate in words for the file's author.
-fn convert_error(error: YamlError) -> Error {
+fn convert_error(error: YamlError, text: &str) -> Error {
     let converted = match error.original_error() {
         YamlError::Budget { breach: BudgetBreach::Depth { .. }, .. }
         | YamlError::AliasReplayStackDepthExceeded { .. } => {
@@ -128,6 +131,12 @@ fn convert_error(error: YamlError) -> Error {
         YamlError::UnsupportedTag { tag, .. } => unknown_tag(tag),
         // A key is the only node that has to be of a certain type.
         YamlError::Unexpected { .. } => Error::invalid("a key must be text"),
+        _ if let Some(offset) = text.find(":\u{a0}") => {
+            let place = line_and_column(text, offset + 1);
+            return Error::unreadable(format!(
+                "{place}: not valid YAML: this is a non-breaking space; type a plain one"
+            ));
+        }
         other => Error::unreadable(format!("not valid YAML: {}", UserMessageFormatter.format_message(other))),
     };
     match error.location() {

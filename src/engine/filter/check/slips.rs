@@ -1,6 +1,8 @@
 //! Warns of conditions that are valid SQL, but can hardly be what their author means. None of this needs a vocabulary,
 //! but a field that one names is never doubted.
 
+use jiff::civil::Date;
+
 use super::names::Declared;
 use crate::engine::filter::paths::{FieldPaths, PathRoot, StepId};
 use crate::engine::filter::tree::{Condition, Predicate, Value};
@@ -25,6 +27,11 @@ fn unwrapped(value: &Value) -> &Value {
 
 fn text(value: &Value) -> Option<&str> {
     if let Value::Constant(Scalar::Text(text)) = unwrapped(value) { Some(text) } else { None }
+}
+
+/// Names such as `old_status` and `new_status` are likely to be two fields.
+fn share_a_word(one: &str, other: &str) -> bool {
+    one.contains('_') && one.split('_').any(|word| other.split('_').any(|it| it == word))
 }
 
 fn equality(condition: &Condition) -> Option<(StepId, &Scalar)> {
@@ -80,7 +87,7 @@ impl Slips<'_> {
         let is_first_quoted = self.unknown_name(first).is_some_and(|(_, is_quoted)| is_quoted);
         let may_be_text = |(name, is_quoted): &(&str, bool)| match is_order {
             true => *is_quoted && name.starts_with(|c: char| c.is_ascii_digit()),
-            false => true,
+            false => *is_quoted || !self.unknown_name(first).is_some_and(|(other, _)| share_a_word(name, other)),
         };
         let names =
             others.iter().filter(|_| unwrapped(first).constant().is_none()).filter_map(|it| self.unknown_name(it));
@@ -107,7 +114,8 @@ impl Slips<'_> {
                 Some(format!("LIKE takes `*` literally; for any text, write '{}'", other.replace('*', "%")))
             }
             Predicate::Compare(_, Function::Equal, _)
-                if other.len() > 1 && other.starts_with('%') && other.ends_with('%') =>
+                if (other.starts_with('%') || other.ends_with('%'))
+                    && other.trim_matches('%').starts_with(char::is_alphabetic) =>
             {
                 Some(format!("`=` takes `%` literally; for a pattern, write LIKE '{other}'"))
             }
@@ -118,6 +126,12 @@ impl Slips<'_> {
                 let (low, high) = (low.canonical(), high.canonical());
                 Some(format!("nothing is BETWEEN {low} AND {high}; put the lower end first"))
             }
+            Predicate::Between(_, ends)
+                if let [Some(low), Some(high)] = [&ends[0], &ends[1]].map(|end| text(end)?.parse::<Date>().ok())
+                    && low > high =>
+            {
+                Some(format!("nothing is BETWEEN '{low}' AND '{high}'; put the earlier end first"))
+            }
             _ => None,
         }
     }
@@ -127,7 +141,12 @@ impl Slips<'_> {
         let mut wanted = hashbrown::HashMap::new();
         let is_list = |step: StepId| matches!(self.declared[step], Declared::Field(_, field) if field.repeats);
         let (step, _) = parts.iter().filter_map(equality).find(|(step, constant)| {
-            !is_list(*step) && *wanted.entry(*step).or_insert_with(|| constant.to_string()) != constant.to_string()
+            let spelling = if let Scalar::Number(number) = constant {
+                number.canonical().to_string()
+            } else {
+                constant.to_string()
+            };
+            !is_list(*step) && *wanted.entry(*step).or_insert_with(|| spelling.clone()) != spelling
         })?;
         let name = self.paths.display_path(step);
         Some(format!("`{name}` must equal two values at once, which only a list can; for either of them, use OR or IN"))

@@ -62,7 +62,10 @@ fn comparison(operator: &Binary) -> Option<Function> {
 }
 
 fn unsupported(expression: &Expr) -> Error {
-    Error::invalid(format!("`{}` is SQL that filters do not have", excerpt(&expression.to_string(), 80)))
+    Error::invalid(format!(
+        "`{}` is SQL that filters do not have; a name with punctuation stands in \"double\" quotes",
+        excerpt(&expression.to_string(), 80)
+    ))
 }
 
 /// Whether the expression lowers to a [`Condition`] rather than to a [`Value`].

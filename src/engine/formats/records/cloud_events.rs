@@ -60,7 +60,11 @@ pub fn implied_media_type(attributes: &Record, data: &[u8]) -> String {
 }
 
 fn kept_attributes(event: &Record) -> Attributes {
-    let kept = event.iter().filter(|(name, value)| !DATA_ATTRIBUTES.contains(&name.as_str()) && !value.is_null());
+    // An extension such as `TYPE` must not pass for the attribute `type`.
+    let is_shadowed = |name: &str| name.contains(char::is_uppercase) && event.contains_key(&name.to_lowercase());
+    let kept = event
+        .iter()
+        .filter(|(name, value)| !DATA_ATTRIBUTES.contains(&name.as_str()) && !value.is_null() && !is_shadowed(name));
     kept.map(|(name, value)| (name.to_lowercase(), value.as_str().map_or_else(|| value.to_string(), str::to_owned)))
         .collect()
 }
@@ -119,10 +123,10 @@ pub fn read_structured(content: &Content, headers: Option<&Record>, limits: &Lim
     json::check(&text, limits.nesting)?;
     let header_labels = headers.map(labels).transpose()?.unwrap_or_default();
     if !text.trim_start().starts_with('[') {
-        let event = serde_json::from_str(&text).map_err(|error| json::syntax_error(&error))?;
+        let event = serde_json::from_str(&text).map_err(|error| json::syntax_error(&error, &text))?;
         return Ok(vec![read_json_event(event, &header_labels)?]);
     }
-    let events: Vec<&RawValue> = serde_json::from_str(&text).map_err(|error| json::syntax_error(&error))?;
+    let events: Vec<&RawValue> = serde_json::from_str(&text).map_err(|error| json::syntax_error(&error, &text))?;
     let payloads = events.into_iter().enumerate().map(|(index, event)| {
         check_batch_size(index, limits)?;
         let place = format!("row {}", index + 1);

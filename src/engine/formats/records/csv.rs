@@ -16,8 +16,19 @@ use crate::engine::formats::expansion::max_expanded_bytes;
 use crate::engine::formats::text::binary_data_error;
 use crate::model::{CsvOptions, Error, Limits, Result, excerpt, line_and_column};
 
-/// How other formats start. On one line, such a document would pass for a header without rows.
-const OTHER_FORMATS: [(&str, &str); 3] = [("{\"", "JSON"), ("[{", "JSON"), ("<?xml", "XML")];
+/// The format that a text is in, if it starts as no table does. It would pass for a table of one column.
+fn other_format(text: &str) -> Option<&'static str> {
+    let start = text.chars().filter(|c| !c.is_whitespace()).take(9).collect::<String>().to_lowercase();
+    let formats = [
+        ("{\"", "JSON"),
+        ("[{", "JSON"),
+        ("<?xml", "XML"),
+        ("<!doctype", "HTML"),
+        ("<html", "HTML"),
+        ("```", "a code block of Markdown"),
+    ];
+    formats.into_iter().find(|(known, _)| start.starts_with(known)).map(|(_, format)| format)
+}
 
 /// A row that waits for the column profiles, which are complete only after the last row.
 struct ParsedRow {
@@ -30,8 +41,10 @@ pub(super) fn read(text: &str, options: CsvOptions, limits: &Limits) -> Result<V
     if let Some(offset) = text.find('\0') {
         return Err(binary_data_error().within(line_and_column(text, offset)));
     }
-    if let Some((_, format)) = OTHER_FORMATS.iter().find(|(start, _)| text.trim_start().starts_with(start)) {
-        return Err(Error::unreadable(format!("it is not a table, but {format}; send it under its own Content-Type")));
+    if let Some(format) = other_format(text) {
+        return Err(Error::unreadable(format!(
+            "it is not a table, but {format}; send a bare table, or another Content-Type"
+        )));
     }
     let CsvLayout { header_offset, delimiter } = CsvLayout::detect(text.as_bytes(), options)?;
     check_quotes(text, delimiter)?;
@@ -195,10 +208,11 @@ fn is_units_row(first: &Record, below: &[ParsedRow], profiles: &ColumnProfiles) 
 fn parse_row(header: &StringRecord, cells: &StringRecord, named: usize) -> Result<Record> {
     let names = header.iter().chain(std::iter::repeat(""));
     let filled: Vec<_> = names.zip(cells).filter(|(_, cell)| !cell.trim().is_empty()).collect();
-    if let Some(column) = header.iter().zip(cells).position(|(name, cell)| name.is_empty() && !cell.trim().is_empty())
-        && header.iter().skip(column).any(|name| !name.is_empty())
-    {
-        return Err(Error::invalid(format!("column {} has a value, and no name in the header; name it", column + 1)));
+    if let Some(column) = header.iter().zip(cells).position(|(name, cell)| name.is_empty() && !cell.trim().is_empty()) {
+        return Err(Error::invalid(format!(
+            "column {} has a value, and no name in the header; name it, or quote a cell that holds the delimiter",
+            column + 1
+        )));
     }
     if cells.len() < named || filled.iter().any(|(name, _)| name.is_empty()) {
         return Err(Error::invalid(format!(

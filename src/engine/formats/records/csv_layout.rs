@@ -26,11 +26,14 @@ fn filled_cells(row: &ByteRecord) -> usize {
     row.iter().filter(|cell| !cell.trim_ascii().is_empty()).count()
 }
 
-/// How many fields a row names if it is the header. The first column needs no name if all others have one.
-fn named_columns(row: &ByteRecord) -> usize {
+/// How many fields the first of these rows names if it is the header. The first column needs no name if all others have
+/// one, unless a single cell above an empty row makes that a title.
+fn named_columns(rows: &[(usize, ByteRecord)]) -> usize {
+    let [(_, row), below @ ..] = rows else { return 0 };
     let filled = filled_cells(row);
+    let is_title = filled == 1 && below.first().is_some_and(|(_, next)| filled_cells(next) == 0);
     let lacks_only_first = filled > 0 && filled + 1 == row.len() && row[0].trim_ascii().is_empty();
-    filled + usize::from(lacks_only_first)
+    filled + usize::from(lacks_only_first && !is_title)
 }
 
 fn has_a_number(row: &ByteRecord) -> bool {
@@ -71,7 +74,7 @@ struct TitledHeader {
 fn header_below_title(text: &[u8], delimiter: u8) -> Option<TitledHeader> {
     let rows = leading_rows(text, delimiter);
     let (above, [(offset, header), below @ ..]) =
-        rows.split_at(rows.iter().position(|(_, row)| named_columns(row) > 1)?)
+        rows.split_at((0..rows.len()).find(|index| named_columns(&rows[*index..]) > 1)?)
     else {
         return None;
     };
@@ -122,12 +125,10 @@ fn count_in_first_line(text: &[u8], sign: u8) -> usize {
 /// Finds where the header starts, given that one of `delimiters` separates the cells.
 fn find_header_offset(text: &[u8], delimiters: &[u8]) -> Result<usize> {
     let commonest = *delimiters.iter().max_by_key(|sign| count_in_first_line(text, **sign)).unwrap_or(&b',');
-    let mut first = leading_rows(text, commonest)
-        .into_iter()
-        .map(|(_, row)| row)
-        .skip_while(|row| filled_cells(row) == 0)
-        .peekable();
-    let names = first.next().as_ref().map_or(0, named_columns);
+    let rows: Vec<_> =
+        leading_rows(text, commonest).into_iter().skip_while(|(_, row)| filled_cells(row) == 0).collect();
+    let names = named_columns(&rows);
+    let mut first = rows.into_iter().skip(1).map(|(_, row)| row).peekable();
     let is_set_apart = first.peek().is_some_and(ByteRecord::is_empty);
     let may_be_the_header = names > 1 && first.find(|row| filled_cells(row) > 0).is_none_or(|row| row.len() >= names);
     if may_be_the_header && !is_set_apart {
@@ -202,6 +203,18 @@ fn guess_delimiter(table: &[u8]) -> Result<Option<u8>> {
     }
 }
 
+/// Refuses a table that is said to have tabs, but has another delimiter. Each row would be read as one cell.
+fn refuse_other_delimiter(table: &[u8]) -> Result<()> {
+    let other = if count_in_first_line(table, b'\t') == 0 { guess_delimiter(table)? } else { None };
+    match other.map(|delimiter| TrialSplit::new(table, delimiter)).filter(|split| split.fitting_rows > 0) {
+        Some(split) => Err(Error::invalid(format!(
+            "the header has no tab, and can be cut {}; send it as text/csv, or quote the heading of a single column",
+            split.describe()
+        ))),
+        None => Ok(()),
+    }
+}
+
 impl CsvLayout {
     /// Detects the layout. `text` may be just the first rows of the table.
     pub fn detect(text: &[u8], options: CsvOptions) -> Result<Self> {
@@ -209,7 +222,11 @@ impl CsvLayout {
         let start = sep_line.as_ref().map_or(0, |line| line.length);
         let stated = sep_line.map(|line| line.delimiter).or(options.delimiter);
         if let Some(delimiter) = stated.map(Delimiter::byte) {
-            return Ok(Self { header_offset: start + find_header_offset(&text[start..], &[delimiter])?, delimiter });
+            let header_offset = start + find_header_offset(&text[start..], &[delimiter])?;
+            if delimiter == b'\t' {
+                refuse_other_delimiter(&text[header_offset..])?;
+            }
+            return Ok(Self { header_offset, delimiter });
         }
         let offset = find_header_offset(text, &DELIMITERS)?;
         let single_column_delimiter = if options.decimal == Some(DecimalMark::Comma) { b';' } else { b',' };

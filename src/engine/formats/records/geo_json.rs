@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{Record, Row};
-use crate::model::{Error, Result};
+use crate::model::{Error, Result, excerpt};
 
 /// Flattens a Feature into one record. If a property and a member have the same name and different values, both are
 /// kept. The Feature's `id` and `geometry` keep their names, and the property moves below `properties`. Any other
@@ -11,7 +11,12 @@ use crate::model::{Error, Result};
 pub(super) fn read_feature(feature: Value) -> Result<Row> {
     let mut members = match feature {
         Value::Object(members) if members.get("type").is_some_and(|kind| kind == "Feature") => members,
-        _ => return Err(Error::invalid("GeoJSON must be a Feature, or a FeatureCollection of them")),
+        other => {
+            let kind = excerpt(&other["type"].to_string(), 40);
+            return Err(Error::invalid(format!(
+                "GeoJSON must be a Feature, or a FeatureCollection of them, and this has the `type` {kind}"
+            )));
+        }
     };
     let mut fields = match members.shift_remove("properties").unwrap_or_default() {
         Value::Null => Record::new(),

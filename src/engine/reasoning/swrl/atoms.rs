@@ -160,6 +160,11 @@ impl SwrlReader<'_> {
         }
         let first = argument(self.required(atom, "argument1")?);
         if let Ok(class) = self.required(atom, "classPredicate") {
+            let counts =
+                [owl::MIN_CARDINALITY, owl::CARDINALITY, owl::MIN_QUALIFIED_CARDINALITY, owl::QUALIFIED_CARDINALITY];
+            if counts.into_iter().any(|count| self.view.object(class, count).is_some()) {
+                return Err(Error::invalid("a class with a minimum or an exact cardinality is outside OWL 2 RL"));
+            }
             return Ok(Atom::Triple([first, constant(rdf::TYPE), constant(class)]));
         }
         if let Ok(range) = self.required(atom, "dataRange") {

@@ -78,7 +78,8 @@ impl DispatchTargets<'_> {
         let eligibility = Eligibility { scopes: &scopes, admit: &admit };
         let mut found =
             entailed.map(|it| subscriptions.index.matches(it, self.now, limits, eligibility)).unwrap_or_default();
-        let unfiltered = subscriptions.unfiltered(&scopes).filter(|key| admit(*key).is_some());
+        let unfiltered = subscriptions.unfiltered(&scopes).chain(subscriptions.by_attributes(event));
+        let unfiltered = unfiltered.filter(|key| admit(*key).is_some());
         unfiltered.for_each(|key| found.push((key, Ok(None))));
         found
     }
@@ -312,7 +313,7 @@ impl Snapshot {
             let holds = |xpath: &XPath| document.as_ref().is_some_and(|document| xpath.matches(document));
             let is_wanted = || {
                 plan.area.as_deref().is_none_or(is_in_area)
-                    && plan.filter.as_ref().is_none_or(|filter| filter.matches(&context))
+                    && plan.passes_filter(event, &context)
                     && plan.xpath.as_deref().is_none_or(holds)
             };
             // These are computed outside the budget, because an overrun would leave the lazy cells half initialized.

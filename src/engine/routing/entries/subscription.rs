@@ -10,20 +10,22 @@ use super::member::MemberDetails;
 use super::producer_filter::ProducerFilter;
 use super::reference::{EntryReference, ReferenceRule};
 use super::registry_view::RegistryView;
-use crate::engine::filter::{CatalogueWithDefault, FieldPaths, Filter, ParseContext, Selection, SubscriptionFilter};
+use crate::engine::filter::{
+    CatalogueWithDefault, EvalContext, FieldPaths, Filter, ParseContext, Selection, SubscriptionFilter,
+};
 use crate::engine::graph::record_terms;
 use crate::engine::matching::CompiledQuery;
 use crate::engine::patterns::PatternNfa;
 use crate::engine::scalar::Place;
 use crate::engine::xpath::XPath;
-use crate::model::{Error, Id, Kind, Limits, Result, Subscription, Topics, excerpt};
+use crate::model::{Error, Event, Id, Kind, Limits, Result, Subscription, Topics, excerpt};
 
 /// The compiled conditions of a subscription. It dereferences to the [`OptionalParts`].
 pub struct SubscriptionPlan {
     /// What the index holds for the subscription: its SPARQL query or, if it has none, a query that finds the events
     /// which may pass its filter.
     pub query: Option<Arc<CompiledQuery>>,
-    /// Present if the subscription wants only records. Without a filter text, it passes every record.
+    /// Present if the subscription wants only records, or [goes by attributes](Self::goes_by_attributes). Without a filter text, it passes every record.
     pub filter: Option<Box<Filter>>,
     pub topics: Option<Box<Topics>>,
     optional: Option<Box<OptionalParts>>,
@@ -47,6 +49,23 @@ impl Deref for SubscriptionPlan {
     fn deref(&self) -> &OptionalParts {
         static NONE: LazyLock<OptionalParts> = LazyLock::new(OptionalParts::default);
         self.optional.as_deref().unwrap_or_else(|| &NONE)
+    }
+}
+
+impl SubscriptionPlan {
+    /// Whether it takes any event whose attributes pass its filter, whether or not that is a record.
+    pub fn goes_by_attributes(&self) -> bool {
+        self.filter.as_ref().is_some_and(|filter| filter.paths.reads_only_attributes())
+            && self.selection.is_none()
+            && self.pattern.is_none()
+    }
+
+    /// Whether the event passes the filter, if there is one.
+    pub fn passes_filter(&self, event: &Event, context: &EvalContext<'_>) -> bool {
+        self.filter.as_ref().is_none_or(|filter| match self.goes_by_attributes() && !event.attributes.is_empty() {
+            true => filter.allows(context),
+            false => filter.matches(context),
+        })
     }
 }
 

@@ -110,13 +110,13 @@ impl MatchExplainer<'_> {
             (Some(filter), Some(prover)) => {
                 let context = snapshot.eval_context(Some(prover.event).into(), Some(event.received));
                 let class = filter.explain_record_class(&context, prover);
-                let is_record = class.holds;
+                let fits = class.holds || (spec.plan.goes_by_attributes() && !event.attributes.is_empty());
                 let class = self.with_vocabulary_reason(class, event);
-                if !is_record || spec.vocabulary.is_some() {
+                if !fits || spec.vocabulary.is_some() {
                     findings.add(Obstacle::Vocabulary, class);
                 }
                 // A filter that reads the parties is explained with each route instead.
-                if is_record && spec.filter.is_some() && !filter.paths.mentions_a_party() {
+                if fits && spec.filter.is_some() && !filter.paths.mentions_a_party() {
                     findings.add(Obstacle::Filter, filter.explain("the filter", &context, Some(prover)));
                 }
             }

@@ -17,6 +17,7 @@ use super::field_names::FieldNames;
 use super::topic_tree::{TopicTree, scope_of};
 use super::zones::{Zone, Zones};
 use crate::engine::filter::Filter;
+use crate::engine::formats::Format;
 use crate::engine::matching::{CompiledQuery, EventScope, IndexEntry, QueryIndex};
 use crate::engine::reasoning::Entailed;
 use crate::engine::routing::entries::{Member, SubscriptionEntry};
@@ -44,6 +45,8 @@ pub struct Subscriptions {
     pub(in crate::engine::routing) index: QueryIndex,
     /// The subscriptions that have neither a query nor a filter, by scope.
     unfiltered: HashTrie<HashTrie<Key>>,
+    /// The subscriptions without SPARQL that go by attributes. The index finds them only for a record.
+    by_attributes: SmallOrdMap<Key, ()>,
     topics: TopicTree,
     zones: Zones,
     pub(in crate::engine::routing) field_names: FieldNames,
@@ -85,6 +88,7 @@ impl Default for Subscriptions {
             table: EntryTable::new(Kind::Subscription),
             index: QueryIndex::default(),
             unfiltered: HashTrie::default(),
+            by_attributes: SmallOrdMap::default(),
             topics: TopicTree::default(),
             zones: Zones::default(),
             field_names: FieldNames::default(),
@@ -186,6 +190,9 @@ impl Subscriptions {
                 self.unfiltered.update(scope.0, |_| true, HashTrie::default, |keys| keys.insert(hash(key), key))
             }),
         }
+        if spec.plan.goes_by_attributes() && spec.sparql.is_none() {
+            self.by_attributes.insert(key, ());
+        }
         indexed_paths(spec).iter().for_each(|path| self.topics.insert(path));
         self.field_names.insert(&entry);
         if let Some(zone) = Zone::of(spec) {
@@ -226,6 +233,9 @@ impl Subscriptions {
             None => {
                 scopes(spec).iter().for_each(|scope| self.unfiltered.update_or_remove(scope.0, |_| true, remove_key))
             }
+        }
+        if spec.plan.goes_by_attributes() {
+            self.by_attributes.remove(&key);
         }
         indexed_paths(spec).iter().for_each(|path| self.topics.remove(path));
         self.field_names.remove(&entry);
@@ -299,6 +309,14 @@ impl Subscriptions {
             .filter_map(|scope| self.unfiltered.find(scope.0, |_| true))
             .flat_map(HashTrie::iter)
             .map(|(_, key)| *key)
+    }
+
+    /// The subscriptions whose filters may pass an event that has attributes and is no record.
+    pub(in crate::engine::routing) fn by_attributes(&self, event: &Event) -> impl Iterator<Item = Key> {
+        let applies = !self.by_attributes.is_empty()
+            && !event.attributes.is_empty()
+            && !matches!(Format::of(&event.content.media_type), Ok(Format::Json));
+        applies.then(|| self.by_attributes.iter().map(|(key, ())| *key)).into_iter().flatten()
     }
 
     /// The subscriptions that no index narrows down.

@@ -29,7 +29,9 @@ struct Uploaded(SchemaFiles);
 impl FileResolver for Uploaded {
     fn open_file(&self, name: &str) -> Result<File, protox::Error> {
         match self.0.get(name) {
-            Some(text) => File::from_source(name, text.trim_start_matches('\u{feff}')),
+            Some(text) => {
+                File::from_source(name, &text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
+            }
             None => GoogleFileResolver::new().open_file(name),
         }
     }

@@ -7,24 +7,23 @@
 //! keeps a small pool of them behind a mutex. A thread takes one for a batch of records, or compiles another if none is
 //! free.
 
+mod compile;
 mod layout;
 mod outline_builder;
+mod refusal;
 mod writer;
 
-use std::collections::BTreeSet;
 use std::sync::{Mutex, PoisonError};
 
+use xsd_schema::SchemaSet;
 use xsd_schema::validation::{
-    CollectingValidationSink, SchemaValidator, ValidationError, ValidationFlags, ValidationRoot, drive_quick_xml,
-};
-use xsd_schema::{
-    EmbeddedLoader, LocationRequest, LocationRewriter, SchemaError, SchemaLoader, SchemaResolver, SchemaResult,
-    SchemaSet, SchemaSetBuilder, XsdVersion,
+    CollectingValidationSink, SchemaValidator, ValidationFlags, ValidationRoot, drive_quick_xml,
 };
 
+use self::compile::compile;
 use self::outline_builder::{Layouts, Root, Structure};
-use super::file_set::{resolve, with_plain_paths};
-use super::imports::{ImportResolver, not_uploaded};
+use self::refusal::Refused;
+use super::imports::ImportResolver;
 use super::outline::{FieldContent, Openness, Outline, Shape};
 use super::{CoercedRecord, RecordValidator, with_stack_for};
 use crate::engine::formats::records::{Record, Row, RowFormat};
@@ -35,8 +34,6 @@ use crate::model::{Error, Id, Result, excerpt, listing};
 /// schema is not returned to the pool.
 const MAX_NAME_BYTES: usize = 4 << 20;
 const MAX_POOLED_SCHEMAS: usize = 4;
-/// A location at which there is no file.
-const ANY_LOCATION: &str = "infod:/";
 
 /// An XML Schema, with all that it takes to compile it again.
 pub(super) struct Schema {
@@ -52,7 +49,7 @@ pub(super) struct Schema {
 
 impl Schema {
     pub fn compile(id: &Id, imports: &ImportResolver) -> Result<(Self, Outline)> {
-        let set = build(id, imports)?;
+        let set = compile(id, imports)?;
         let own_namespaces = imports.own().files.iter().filter_map(|file| file.identifier.as_deref()).collect();
         let Structure { outline, roots, layouts } = outline_builder::structure(&set, &own_namespaces)?;
         Ok((Self { id: id.clone(), imports: imports.clone(), roots, layouts, pool: Mutex::new(vec![set]) }, outline))
@@ -77,11 +74,13 @@ impl Schema {
             };
             return Ok(vec![root]);
         }
+        // A global element that others refer to is a candidate only if it has all the record's fields.
+        let unknown =
+            |root: &Root| record.keys().filter(|name| !outline.shapes[root.shape].fields.contains_key(*name)).count();
+        let are_all_nested = self.roots.iter().all(|root| root.is_nested);
         let mut roots: Vec<_> =
-            self.roots.iter().filter(|root| !root.is_nested || self.roots.iter().all(|root| root.is_nested)).collect();
-        roots.sort_by_key(|root| {
-            record.keys().filter(|name| !outline.shapes[root.shape].fields.contains_key(*name)).count()
-        });
+            self.roots.iter().filter(|root| !root.is_nested || are_all_nested || unknown(root) == 0).collect();
+        roots.sort_by_key(|root| (unknown(root), root.is_nested));
         Ok(roots)
     }
 
@@ -110,7 +109,7 @@ impl Schema {
         let pool = || self.pool.lock().unwrap_or_else(PoisonError::into_inner);
         let set = pool().pop();
         let set =
-            set.map_or_else(|| with_stack_for(self.imports.file_count(), || build(&self.id, &self.imports)), Ok)?;
+            set.map_or_else(|| with_stack_for(self.imports.file_count(), || compile(&self.id, &self.imports)), Ok)?;
         let validator = SchemaValidator::new(&set, ValidationFlags::PROCESS_ASSERTIONS);
         let validate_as = |fields: Record, format: &RowFormat, root: Option<&Root>| {
             let CoercedRecord { record, defuzzified } =
@@ -161,7 +160,7 @@ impl Schema {
             let outcome = drive_quick_xml(text.as_bytes(), &mut runtime, set).map(drop);
             drop(runtime);
             errors.first().map_or(outcome.map_err(|error| Error::invalid(excerpt(&error.to_string(), 300))), |error| {
-                Err(to_error(error))
+                Err(Refused { text, root, validator, set }.describe(error))
             })
         };
         let write_as = |name, shape| writer::write(record, name, shape, outline, &self.layouts);
@@ -170,63 +169,5 @@ impl Schema {
             (Some(_), RowFormat::Xml(text)) => run(text, ValidationRoot::Declaration),
             (Some(root), _) => run(&write_as(root.name(), root.shape)?, ValidationRoot::Declaration),
         }
-    }
-}
-
-fn to_error(error: &ValidationError) -> Error {
-    let steps = error.instance_path().into_iter().flat_map(|path| path.steps().skip(1));
-    let path = steps.map(|step| step.name().local_name()).collect::<Vec<_>>().join(".");
-    let invalid = Error::invalid(excerpt(&error.message, 400));
-    if path.is_empty() { invalid } else { invalid.in_field(&excerpt(&path, 200)) }
-}
-
-fn build(id: &Id, imports: &ImportResolver) -> Result<SchemaSet> {
-    let mut resolver = SchemaResolver::with_loader(Box::new(imports.clone()));
-    resolver.catalog_mut().add_xml_catalog();
-    resolver.set_location_rewriter(imports.clone());
-    // An import may give a namespace and no location. This makes one up, so that the rewriter is asked.
-    let files = imports.own().files.iter().chain(imports.others().map(|(_, set)| set.main()));
-    for namespace in files.filter_map(|file| file.identifier.as_ref()).collect::<BTreeSet<_>>() {
-        resolver.catalog_mut().add(namespace, ANY_LOCATION);
-    }
-    let main = imports.own().main();
-    let builder = SchemaSetBuilder::with_resolver(resolver, XsdVersion::V1_1)
-        .add_source(main.content.as_str().unwrap_or_default(), main.location.as_str());
-    let refuse = |message: String| Error::invalid(excerpt(&with_plain_paths(&message, id), 500));
-    // The crate passes over a file that it cannot read, and then complains of the first name that it lacks.
-    let set = builder.and_then(SchemaSetBuilder::compile).map_err(|error| match imports.missing().get() {
-        Some(location) => refuse(not_uploaded(location)),
-        None => refuse(format!("not a valid XSD: {error}")),
-    });
-    let set = set?.into_schema_set();
-    match set.directive_failures().iter().find(|failure| !failure.namespace_supplied()) {
-        Some(failure) => {
-            Err(refuse(not_uploaded(failure.schema_location().or(failure.namespace()).unwrap_or_default())))
-        }
-        None => Ok(set),
-    }
-}
-
-impl LocationRewriter for ImportResolver {
-    fn rewrite(&self, request: &LocationRequest<'_>, _: &SchemaResolver) -> Option<String> {
-        let base = request.base_uri.parse().ok()?;
-        let file = self.find(&resolve(&base, request.location)?, request.namespace)?;
-        Some(file.location.to_string())
-    }
-}
-
-/// Takes the place of the validator's own loader, which would read files.
-impl SchemaLoader for ImportResolver {
-    fn load(&self, location: &str) -> SchemaResult<String> {
-        if EmbeddedLoader::new().can_load(location) {
-            return EmbeddedLoader::new().load(location);
-        }
-        let text = location.parse().ok().and_then(|url| self.find(&url, None)?.content.as_str());
-        text.map(str::to_owned)
-            .ok_or_else(|| SchemaError::resolution(self.missing().get_or_init(|| location.to_owned())))
-    }
-
-    fn can_load(&self, _: &str) -> bool {
-        true
     }
 }

@@ -1,7 +1,7 @@
 //! Vocabularies: the schemas of events' records, and of members' properties.
 
 mod compile;
-mod replacement;
+pub(super) mod replacement;
 
 use std::sync::Arc;
 

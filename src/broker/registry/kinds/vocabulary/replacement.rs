@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 use super::compile::compile_with_imports;
 use crate::broker::registry::checks::describe_entries;
+use crate::engine::access::Principal;
 use crate::engine::routing::{
     AnyMember, EntryContent, Member, MemberDetails, RegistryChange, Snapshot, VisibleRegistry,
 };
@@ -141,6 +142,19 @@ pub fn dependent_rewrites(
             describe_entries(&broken, visible)
         )).with_code(ErrorCode::NeedsCascade)),
         None => Ok(rewrites),
+    }
+}
+
+/// Gives the importers of the vocabulary `id` its new version, in a registry that further entries are compiled against.
+/// One that this would break stays as it is, and [`dependent_rewrites`] reports it.
+pub fn preview_importers(registry: &mut Snapshot, id: &Id, author: &Principal) {
+    let before = registry.clone();
+    let visible = before.visible_to(before.access.caller_reader(author));
+    let importers = before.referrers(Kind::Vocabulary, id).filter(|(kind, _)| *kind == Kind::Vocabulary);
+    for entry in importers.filter_map(|(_, id)| before.vocabularies.get(id)) {
+        if let Ok(content) = recompile_importer(entry, registry, &visible) {
+            registry.apply(RegistryChange { kind: Kind::Vocabulary, meta: entry.meta.clone(), content: Some(content) });
+        }
     }
 }
 
