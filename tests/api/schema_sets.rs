@@ -83,9 +83,9 @@ fn a_folder_of_json_schemas_is_applied_and_exported() {
     let gateway = Gateway::start();
     let shell = Shell::of(&gateway, &gateway.admin());
     let mut party = record(json!({"credit": {"$ref": "https://standards.example/amount"}}));
-    party["properties"]["parent"] = json!({"$ref": "party.json"});
-    shell.write("site/schemas/order.json", record(json!({"buyer": {"$ref": "parts/party.json"}})).to_string());
-    shell.write("site/schemas/parts/party.json", format!("\u{feff}{party}"));
+    party["properties"]["parent"] = json!({"$ref": "før party.json"});
+    shell.write("site/schemas/order.json", record(json!({"buyer": {"$ref": "parts\\før party.json"}})).to_string());
+    shell.write("site/schemas/parts/før party.json", format!("\u{feff}{party}"));
     shell.write("site/schemas/parts/a.json", r#"{"$id": "https://standards.example/amount", "type": "number"}"#);
     shell.write("site/schemas/README.md", "Orders");
     shell.write("site/all.yaml", "kind: vocabulary\nid: orders\nspec:\n  files: !file schemas");

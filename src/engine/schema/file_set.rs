@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use percent_encoding::percent_decode_str;
+use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 use serde_json::Value;
 use url::Url;
 
@@ -16,6 +16,18 @@ use crate::model::{Content, Error, Id, Language, Limits, Result, SchemaFiles, ex
 const SCHEME: &str = "infod";
 /// The path of a `schema` that is not among the `files`.
 const UNNAMED_PATH: &str = "(schema)";
+const NOT_IN_URI: &AsciiSet = &CONTROLS
+    .add(b' ')
+    .add(b'"')
+    .add(b'<')
+    .add(b'>')
+    .add(b'[')
+    .add(b']')
+    .add(b'^')
+    .add(b'`')
+    .add(b'{')
+    .add(b'|')
+    .add(b'}');
 const XSD_DIRECTIVES: [&str; 4] = ["import", "include", "redefine", "override"];
 /// A JSON file with none of these is an example, or only a library of definitions.
 const RECORD_KEYWORDS: [&str; 6] = ["$schema", "$ref", "properties", "allOf", "anyOf", "oneOf"];
@@ -68,6 +80,24 @@ fn json_references<'a>(schema: &'a Value, found: &mut Vec<&'a str>) {
     }
 }
 
+/// Percent-encodes what people leave in a `$ref`, and no URI may have.
+fn escape_references(schema: &mut Value) {
+    match schema {
+        Value::Object(members) => {
+            for (name, member) in members.iter_mut().filter(|(name, _)| !["const", "enum"].contains(&name.as_str())) {
+                match member {
+                    Value::String(reference) if name == "$ref" => {
+                        *reference = utf8_percent_encode(&reference.replace('\\', "/"), NOT_IN_URI).to_string();
+                    }
+                    _ => escape_references(member),
+                }
+            }
+        }
+        Value::Array(items) => items.iter_mut().for_each(escape_references),
+        _ => {}
+    }
+}
+
 impl SchemaFile {
     fn new(id: &Id, path: &str, content: &Arc<Value>, language: Language) -> Result<Self> {
         let escaped = path.replace('%', "%25").replace('#', "%23").replace('?', "%3F");
@@ -105,7 +135,8 @@ impl SchemaFile {
         Ok(Self { path, location, identifier, references, may_be_main, content: Arc::new(text.into()) })
     }
 
-    fn of_json_schema(path: String, location: Url, content: Arc<Value>) -> Self {
+    fn of_json_schema(path: String, location: Url, mut content: Arc<Value>) -> Self {
+        escape_references(Arc::make_mut(&mut content));
         let is_draft_4 = content["$schema"].as_str().is_some_and(|draft| draft.contains("draft-04"));
         let identifier = content[if is_draft_4 { "id" } else { "$id" }].as_str().and_then(|id| resolve(&location, id));
         let mut references = Vec::new();
