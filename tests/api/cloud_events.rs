@@ -227,3 +227,14 @@ fn attributes_and_a_trace_cross_peers() {
     let notification = reader.next("c");
     assert_eq!([&notification["originid"], &notification["traceparent"]], ["2", TRACE]);
 }
+
+#[test]
+fn a_late_repeat_does_not_bring_back_a_keyed_records_former_state() {
+    let gateway = Gateway::start();
+    let user = listening(&gateway, json!({}));
+    user.enter("data-sources/s", json!({"key": "lamp"}));
+    for (id, state) in [("1", "on"), ("2", "on"), ("3", "off"), ("2", "on"), ("1", "on")] {
+        in_binary_mode(&user, id).report("s", json!([{"lamp": "a", "state": state}]));
+    }
+    assert_eq!(user.got("c", "/data/state"), json!(["on", "off"]));
+}

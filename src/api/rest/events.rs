@@ -9,7 +9,7 @@ use indexmap::IndexSet;
 use utoipa_axum::routes;
 
 use super::extract::{Caller, LastPathParameter, Query, QueryParameters};
-use super::openapi::{EntryId, PublishParameters};
+use super::openapi::{EntryId, PUBLISH_ROUTE, PublishParameters};
 use super::{App, Routes, multipart};
 use crate::api::http::{UnreadBody, cloud_event_attributes, trace_context};
 use crate::broker::ingest::{Accepted, Idempotency, Lifetime, Parameters, Publication};
@@ -17,8 +17,6 @@ use crate::engine::formats::records::cloud_events;
 use crate::engine::formats::{stanag, text};
 use crate::engine::scalar::{Number, Place};
 use crate::model::{Aspect, Choices, Content, Error, Id, Marking, Quality, Result, parse_time, words_of};
-
-pub const PUBLISH_ROUTE: &str = "/v1/data-sources/{id}/events";
 
 pub fn routes() -> Routes {
     Routes::new().routes(routes!(publish, accept_webhook_handshake)).routes(routes!(remove_record))

@@ -16,7 +16,7 @@ use utoipa::openapi::path::ParameterIn;
 use utoipa::openapi::{OpenApi, RefOr};
 
 use super::extract::QueryParameters;
-use super::{events, health, openapi};
+use super::{health, openapi};
 use crate::api::auth::authorization;
 use crate::api::http::problem::unknown_name;
 use crate::api::http::{Services, audit_refusal};
@@ -70,7 +70,7 @@ impl RequestGuard {
         }
         registry.record_call(&caller).await?;
         // Publishing admits its caller later, under the log's lock, which saves a read of the database.
-        if route == events::PUBLISH_ROUTE {
+        if route == openapi::PUBLISH_ROUTE {
             return Ok(caller);
         }
         let caller = replica.fresh().await?.access.admit(&caller)?;

@@ -7,9 +7,10 @@ use utoipa::openapi::security::{HttpAuthScheme, HttpBuilder, SecurityRequirement
 use utoipa::openapi::{Content, PathItem, Ref, ResponseBuilder};
 use utoipa::{IntoParams, OpenApi};
 
-use super::events::PUBLISH_ROUTE;
 use crate::api::http::problem::{self, Problem};
 use crate::model::{Id, Owner};
+
+pub const PUBLISH_ROUTE: &str = "/v1/data-sources/{id}/events";
 
 #[derive(OpenApi)]
 #[openapi(

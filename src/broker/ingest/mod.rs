@@ -9,7 +9,6 @@
 //! changed, or, if the change bears on how they were read ([`basis`]), has the request lifted again ([`restarts`]).
 
 mod basis;
-mod duplicates;
 mod embedded_labels;
 mod group_commit;
 mod idempotency;

@@ -7,8 +7,6 @@
 //! An entry is fetched and compared first, and written only if it differs. The write has `If-Match` or `If-None-Match`,
 //! so it never overwrites a change that someone else has made in between. Requests are sent one at a time.
 
-use std::fmt::{self, Display};
-
 use reqwest::Method;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -16,6 +14,7 @@ use serde_json::Value;
 use super::comparison::Comparison;
 use super::http::{ApiRequest, Client};
 use super::manifest::Manifest;
+use super::outcome::{Applied, ApplyOutcome};
 use crate::engine::json;
 use crate::model::forms::{
     CompositionForm, ConnectionForm, ConsumerForm, PeerForm, PrincipalForm, PublisherForm, QueryForm, SourceForm,
@@ -31,36 +30,6 @@ pub struct Options {
     pub force: bool,
     /// Whether to write a vocabulary or knowledge even if that breaks other entries.
     pub cascade: bool,
-}
-
-/// What applying a manifest did to its entry, or in a dry run would do.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum ApplyOutcome {
-    Created,
-    Configured,
-    Unchanged,
-    Pruned,
-}
-
-impl Display for ApplyOutcome {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Created => "created",
-            Self::Configured => "configured",
-            Self::Unchanged => "unchanged",
-            Self::Pruned => "pruned",
-        })
-    }
-}
-
-/// The result of applying one manifest.
-pub struct Applied {
-    pub outcome: ApplyOutcome,
-    pub warnings: Vec<String>,
-    /// In a dry run, what would change, as a unified diff.
-    pub diff: String,
-    /// The secret of a consumer that was written, if the caller may see it.
-    pub secret: Option<String>,
 }
 
 /// Whether all the entries that follow would fail in the same way.

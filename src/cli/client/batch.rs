@@ -5,10 +5,11 @@
 
 use serde_json::{Value, json};
 
-use super::apply::{Applied, ApplyOutcome, Options, in_command_terms, is_fatal};
+use super::apply::{Options, in_command_terms, is_fatal};
 use super::comparison::Comparison;
 use super::http::{ApiRequest, Client, items};
 use super::manifest::{Manifest, to_json};
+use super::outcome::{Applied, ApplyOutcome};
 use super::problem::change_at_fault;
 use crate::model::{Content, EntryName, Id, Result, parse_kind};
 

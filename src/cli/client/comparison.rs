@@ -3,10 +3,10 @@
 use serde_json::Value;
 use similar::TextDiff;
 
-use super::apply::{Applied, ApplyOutcome};
 use super::entry::{RemoteEntry, SECRETS, fetch, mask_secrets, normalize, remove, warnings};
 use super::http::Client;
 use super::manifest::Manifest;
+use super::outcome::{Applied, ApplyOutcome};
 use super::yaml;
 use crate::engine::filter::{ParseContext, SubscriptionFilter};
 use crate::model::{EntryName, Kind, Limits, PropertyVocabularies, Result};

@@ -11,6 +11,7 @@ mod files;
 mod http;
 pub mod manifest;
 pub mod manifest_files;
+pub mod outcome;
 mod problem;
 pub mod publish;
 pub mod yaml;

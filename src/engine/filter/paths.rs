@@ -112,6 +112,11 @@ impl FieldPaths {
         self.uses_attributes
     }
 
+    /// The compound, such as `content-type`, that has `name` as one of its parts.
+    pub(super) fn compound_with(&self, name: &str) -> Option<&str> {
+        self.compounds.iter().map(|it| &**it).find(|compound| compound.split(['-', '/']).any(|part| part == name))
+    }
+
     /// Whether the filter reads attributes, and no field of a record or of a party.
     pub fn reads_only_attributes(&self) -> bool {
         self.uses_attributes && self.vocabulary.is_none() && self.steps.is_empty()

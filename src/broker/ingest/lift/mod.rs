@@ -7,6 +7,7 @@
 //! it too.
 
 mod builder;
+mod duplicates;
 
 use std::time::Duration;
 
@@ -14,7 +15,7 @@ use hashbrown::HashSet;
 use smallvec::SmallVec;
 
 use self::builder::EventBuilder;
-use super::duplicates::LiftedCloudEvent;
+use self::duplicates::LiftedCloudEvent;
 use super::embedded_labels::attached_labels;
 use super::publication::{NotifyMessage, Publication};
 use super::row_cache::KnownRows;
@@ -105,7 +106,8 @@ pub fn lift(
         source,
         snapshot,
         limits,
-        known: known.filter(|_| !snapshot.has_pattern_on(source)),
+        // A CloudEvent is told from its repeats by the events that it makes, so its rows are never skipped.
+        known: known.filter(|_| !snapshot.has_pattern_on(source) && payload.iter().all(|it| it.attributes.is_empty())),
         lifted: Lifted { events: Vec::with_capacity(1), ..Lifted::default() },
         notifications: 0,
         attributes: Attributes::default(),

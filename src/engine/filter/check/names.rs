@@ -1,7 +1,6 @@
 //! Looks up each step of a filter's paths in its schema.
 
 use super::Catalogue;
-use super::slips::compound_with;
 use crate::engine::filter::paths::{FieldPaths, PathRoot, Step, StepId};
 use crate::engine::formats::records::is_annotation;
 use crate::engine::graph::{HashedTerm, record_terms};
@@ -123,7 +122,7 @@ impl<'a> Resolver<'a> {
             step.predicate.as_ref().is_some_and(|own| is_known(own) || others.any(|term| is_known(&term)));
         let shown = self.paths.display_path(id);
         let near = nearest(&step.name, shape.names());
-        let compound = compound_with(self.paths, &step.name).filter(|it| shape.fields.contains_key(*it));
+        let compound = self.paths.compound_with(&step.name).filter(|it| shape.fields.contains_key(*it));
         let hint = match compound {
             Some(name) => format!("write \"{name}\" in double quotes, or it is read as arithmetic."),
             None if step.is_quoted && near.is_none() => {

@@ -15,11 +15,6 @@ pub(super) struct Slips<'a> {
     pub declared: &'a [Declared<'a>],
 }
 
-/// The compound, such as `content-type`, that has `name` as one of its parts.
-pub(super) fn compound_with<'a>(paths: &'a FieldPaths, name: &str) -> Option<&'a str> {
-    paths.compounds.iter().map(|it| &**it).find(|compound| compound.split(['-', '/']).any(|part| part == name))
-}
-
 /// Looks through the `lower` that ILIKE puts round its operands.
 fn unwrapped(value: &Value) -> &Value {
     if let Value::Call(Function::Lower, inner) = value { inner.first().unwrap_or(value) } else { value }
@@ -43,16 +38,16 @@ fn equality(condition: &Condition) -> Option<(StepId, &Scalar)> {
 impl Slips<'_> {
     pub fn of_compounds(&self) -> Vec<String> {
         let unknown = self.paths.steps.iter().zip(self.declared).filter(|(_, it)| matches!(it, Declared::Nothing));
-        let doubted: Vec<_> = unknown.filter_map(|(step, _)| compound_with(self.paths, &step.name)).collect();
-        let warn = |compound: &str| {
-            match compound.starts_with(|c: char| c.is_ascii_digit()) {
-            true => Some(format!("`{compound}` is read as arithmetic; a date stands in quotes, as in '2024-01-31'")),
-            false => doubted.contains(&compound).then(|| {
-                format!(
-                    "`{compound}` is read as arithmetic; write a name as \"{compound}\", text as '{compound}', and arithmetic with spaces"
-                )
-            }),
-        }
+        let doubted: Vec<_> = unknown.filter_map(|(step, _)| self.paths.compound_with(&step.name)).collect();
+        let warn = |it: &str| {
+            let cure = match it.starts_with(|c: char| c.is_ascii_digit()) {
+                true => "a date stands in quotes, as in '2024-01-31'".to_owned(),
+                false if doubted.contains(&it) => {
+                    format!("write a name as \"{it}\", text as '{it}', and arithmetic with spaces")
+                }
+                false => return None,
+            };
+            Some(format!("`{it}` is read as arithmetic; {cure}"))
         };
         self.paths.compounds.iter().filter_map(|compound| warn(compound)).collect()
     }

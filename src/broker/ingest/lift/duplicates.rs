@@ -10,8 +10,8 @@ use hashbrown::HashSet;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::lift::Lifted;
-use super::publication::Publication;
+use super::Lifted;
+use crate::broker::ingest::publication::Publication;
 use crate::engine::formats::Format;
 use crate::engine::formats::records::cloud_events::EventPayload;
 use crate::engine::routing::RoutedEvent;
@@ -66,12 +66,12 @@ impl Lifted {
         self.cloud_events.push(LiftedCloudEvent { name, ids, is_duplicate: false });
     }
 
-    pub(super) fn receipt_names(&self) -> impl Iterator<Item = &str> {
+    pub fn receipt_names(&self) -> impl Iterator<Item = &str> {
         self.cloud_events.iter().map(|event| event.name.as_str())
     }
 
     /// Drops the events of each CloudEvent that has a receipt, and adds one for each of the others.
-    pub(super) fn drop_duplicates(&mut self, receipts: &mut Receipts) -> Result<()> {
+    pub fn drop_duplicates(&mut self, receipts: &mut Receipts) -> Result<()> {
         let mut dropped = HashSet::new();
         for event in self.cloud_events.iter_mut().filter(|event| !event.is_duplicate) {
             match receipts.get(&event.name) {
@@ -90,17 +90,17 @@ impl Lifted {
     }
 
     /// The receipts of the CloudEvents that are not known to be duplicates.
-    pub(super) fn new_receipts(&self) -> impl Iterator<Item = IdempotencyReceipt> {
+    pub fn new_receipts(&self) -> impl Iterator<Item = IdempotencyReceipt> {
         self.cloud_events.iter().filter(|event| !event.is_duplicate).map(LiftedCloudEvent::receipt)
     }
 
     /// How many events were dropped as duplicates.
-    pub(super) fn duplicates(&self) -> usize {
+    pub fn duplicates(&self) -> usize {
         self.cloud_events.iter().filter(|event| event.is_duplicate).map(|event| event.ids.len()).sum()
     }
 
     /// The id of each event in the request, with those of the first in place of a duplicate's.
-    pub(super) fn ids(&self) -> Vec<Id> {
+    pub fn ids(&self) -> Vec<Id> {
         match self.cloud_events.is_empty() {
             true => self.events.iter().map(|routed| routed.event.id.clone()).collect(),
             false => self.cloud_events.iter().flat_map(|event| event.ids.iter().cloned()).collect(),
