@@ -83,14 +83,19 @@ fn googles_cloud_events_arrive_whole_in_every_mode() {
     };
     let binary = parsed("cloudevents/google/binary");
     let structured = parsed("cloudevents/google/structured");
-    let sender = [("specversion", "1.0"), ("id", "1"), ("source", "//test"), ("type", "test")]
+    let sender = [("specversion", "1.0"), ("source", "//test"), ("type", "test")]
         .iter()
         .fold(user.clone(), |user, (name, value)| user.with_header(&format!("ce-{name}"), value));
-    binary.iter().for_each(|data| _ = sender.report("s", data.clone()));
+    for (id, data) in binary.iter().enumerate() {
+        sender.with_header("ce-id", &id.to_string()).report("s", data.clone());
+    }
     structured
         .iter()
         .for_each(|event| _ = user.publish("s", "application/cloudevents+json", event.to_string()).is(202));
-    user.publish("s", "application/cloudevents-batch+json", json!(structured).to_string()).is(202);
+    let as_batch = |source| user.publish(source, "application/cloudevents-batch+json", json!(structured).to_string());
+    assert_eq!(as_batch("s").is(202)["duplicates"], structured.len());
+    user.source("other");
+    as_batch("other").is(202);
 
     let data = structured.iter().map(|event| event["data"].clone());
     assert_eq!(user.got("all", "/data"), binary.iter().cloned().chain(data.clone()).chain(data).collect::<Value>());

@@ -25,7 +25,7 @@ fn the_example_labels_are_read_and_written_back_and_the_invalid_one_is_refused()
     user.send("POST", "/v1/labels", XML, example(5)).refused(422, "does not allow `EAPC` with CONFIDENTIAL");
     user.send("POST", "/v1/labels", XML, example(2).replace(">NATO</Policy", ">EU</Policy")).refused(422, "`EU`");
     for attribute in ["URI=", "URL="] {
-        let label = example(2).replace("URL=", attribute).replace("URI=", attribute);
+        let label = example(1).replace("URL=", attribute);
         user.send("POST", "/v1/labels", XML, label.clone()).ok();
         user.send("POST", "/v1/labels", XML, label.replace("1.3.26.1.3.1", "1.2.3")).refused(422, "1.2.3");
     }
