@@ -164,6 +164,11 @@ impl SchemaFile {
         !is_of_other_host && self.names_in_common(url) > usize::from(self.path.contains(['/', '\\']))
     }
 
+    /// Whether it is a JSON Schema whose [base](Self::base) is `url`.
+    pub fn has_base(&self, url: &Url) -> bool {
+        self.content.is_object() && self.base() == *url
+    }
+
     /// What the references of a JSON Schema are relative to.
     pub fn base(&self) -> Url {
         self.identifier.as_deref().and_then(|id| Url::parse(id).ok()).unwrap_or_else(|| self.location.clone())

@@ -79,9 +79,9 @@ impl ImportResolver {
     /// The file at `url`, or else the XSD of `namespace`.
     pub fn find(&self, url: &Url, namespace: Option<&str>) -> Option<&SchemaFile> {
         let is_in_namespace = |file: &&SchemaFile| namespace.is_none() || file.identifier.as_deref() == namespace;
-        let has_id = |file: &SchemaFile| file.content.is_object() && file.base() == *url;
-        let is_anothers =
-            |file: &&SchemaFile| url.has_host() && !has_id(file) && self.others().any(|(_, set)| has_id(set.main()));
+        let is_anothers = |file: &&SchemaFile| {
+            url.has_host() && !file.has_base(url) && self.others().any(|(_, set)| set.main().has_base(url))
+        };
         let own = self.own().at(url).filter(is_in_namespace).filter(|file| !is_anothers(file));
         let used: Vec<_> = self.used().iter().filter_map(|id| self.files_of(id)).collect();
         own.or_else(|| used.iter().find_map(|set| set.at(url).filter(is_in_namespace)))
@@ -96,7 +96,7 @@ impl ImportResolver {
     fn other_vocabulary(&self, url: &Url, namespace: Option<&str>) -> Option<&SchemaFile> {
         let file = url.path().rsplit(['/', ':']).next().unwrap_or_default();
         let stems = [".schema.json", ".json", ".xsd", ""].map(|ending| file.strip_suffix(ending));
-        let is_at_url = |main: &SchemaFile| main.location == *url || (main.content.is_object() && main.base() == *url);
+        let is_at_url = |main: &SchemaFile| main.location == *url || main.has_base(url);
         let in_namespace = |main: &SchemaFile| namespace.is_some() && main.identifier.as_deref() == namespace;
         let mains = || self.others().map(|(id, set)| (id, set.main()));
         let (id, main) = (mains().find(|(_, main)| is_at_url(main)))

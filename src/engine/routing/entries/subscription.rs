@@ -60,9 +60,14 @@ impl SubscriptionPlan {
             && self.pattern.is_none()
     }
 
+    /// Whether its filter applies to this event even if that is no record.
+    pub fn needs_no_record_in(&self, event: &Event) -> bool {
+        self.goes_by_attributes() && !event.attributes.is_empty()
+    }
+
     /// Whether the event passes the filter, if there is one.
     pub fn passes_filter(&self, event: &Event, context: &EvalContext<'_>) -> bool {
-        self.filter.as_ref().is_none_or(|filter| match self.goes_by_attributes() && !event.attributes.is_empty() {
+        self.filter.as_ref().is_none_or(|filter| match self.needs_no_record_in(event) {
             true => filter.allows(context),
             false => filter.matches(context),
         })

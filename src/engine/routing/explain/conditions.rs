@@ -110,7 +110,7 @@ impl MatchExplainer<'_> {
             (Some(filter), Some(prover)) => {
                 let context = snapshot.eval_context(Some(prover.event).into(), Some(event.received));
                 let class = filter.explain_record_class(&context, prover);
-                let fits = class.holds || (spec.plan.goes_by_attributes() && !event.attributes.is_empty());
+                let fits = class.holds || spec.plan.needs_no_record_in(event);
                 let class = self.with_vocabulary_reason(class, event);
                 if !fits || spec.vocabulary.is_some() {
                     findings.add(Obstacle::Vocabulary, class);
