@@ -134,3 +134,15 @@ fn a_variable_is_text_and_is_never_shown() {
     assert_eq!(ann.get("/v1/consumers/desk").ok()["description"], "Nightjar is: [1");
     Shell::of(&gateway, &ann).pipe(manifest, "delete -f -").ok();
 }
+
+#[test]
+fn the_refusal_of_a_batch_is_audited_under_its_forms_labels() {
+    let gateway = Gateway::start();
+    let spec = json!({"label": secret(), "consumers": ["nightjar"]});
+    gateway.user("bob").enter("consumers/nightjar", json!({}));
+    let batch = json!({"changes": [{"kind": "subscription", "id": "s", "spec": spec}]});
+    gateway.cleared("ann", "SECRET").post("/v1/registry/changes", batch).refused(403, "nightjar");
+    let shows = |reader: Client| reader.get("/v1/admin/audit?who=ann").text.contains("nightjar");
+    eventually("the refusal's line", || shows(gateway.officer()).then_some(()));
+    assert!(!shows(gateway.admin()));
+}

@@ -11,7 +11,7 @@ use crate::broker::registry::request::Target;
 use crate::broker::registry::transaction::Transaction;
 use crate::engine::access::Principal;
 use crate::engine::routing::Snapshot;
-use crate::model::{Id, Limits, Owner, Result};
+use crate::model::{Id, Limits, Marking, Owner, Result};
 
 /// The steps of a write, as [`Form`] has them.
 pub trait AnyForm: Send + Sync {
@@ -24,6 +24,9 @@ pub trait AnyForm: Send + Sync {
 
     /// The owner that the form states.
     fn owner(&self) -> Option<&Owner>;
+
+    /// The label that the form states.
+    fn stated_label(&self) -> Option<&Marking>;
 
     fn compile(
         &self,
@@ -59,6 +62,10 @@ impl<F: Form> AnyForm for F {
 
     fn owner(&self) -> Option<&Owner> {
         self.stated_owner()
+    }
+
+    fn stated_label(&self) -> Option<&Marking> {
+        self.label()
     }
 
     fn compile(

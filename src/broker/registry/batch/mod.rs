@@ -105,7 +105,20 @@ impl Change {
 
 impl Registry {
     /// Makes all changes, or none. The results are in the order of the changes, followed by what was pruned.
-    pub async fn apply(
+    pub async fn apply(&self, caller: &Principal, batch: Batch) -> Result<Vec<AppliedChange>> {
+        // An error may quote any of the forms, so it carries all their labels into the audit log.
+        let snapshot = self.replica.cached();
+        let policy = &snapshot.access.policy;
+        let stated = batch.changes.iter().filter_map(|change| match &change.action {
+            Action::Put(form) => form.stated_label(),
+            _ => None,
+        });
+        let valid = stated.filter(|marking| policy.parse_label_parts(Some(*marking)).is_ok());
+        let label = policy.parse_label_parts(valid).unwrap_or_default();
+        self.commit_batch(caller, batch).await.map_err(|error| Error { label, ..error })
+    }
+
+    async fn commit_batch(
         &self,
         caller: &Principal,
         Batch { mut changes, set, is_dry_run }: Batch,
