@@ -63,6 +63,11 @@ const PARTS: &[Part] = &[
     ("registry", end_to_end::registry::run),
     ("soap", end_to_end::soap::run),
     ("feeds", end_to_end::feeds::run),
+    ("edits", end_to_end::knowledge::edits),
+    ("facts", end_to_end::knowledge::changing_facts),
+    ("views", end_to_end::knowledge::views),
+    ("chain", end_to_end::knowledge::chain),
+    ("join", end_to_end::knowledge::join),
     ("sizes", end_to_end::sizes::run),
 ];
 

@@ -162,12 +162,8 @@ impl Core {
 
     pub fn of(Parsed(changes): &Parsed) -> Result<Self> {
         let mut snapshot = Snapshot::new(Arc::default());
-        let documents = changes.iter().filter_map(|change| match &change.content {
-            Some(EntryContent::Document(document, _)) => Some((&change.meta.id, Some(&**document))),
-            _ => None,
-        });
-        snapshot.set_knowledge(snapshot.knowledge_after_edits(&documents.collect::<Vec<_>>(), &LIMITS)?);
         changes.iter().for_each(|change| snapshot.apply(change.clone()));
+        snapshot.update_knowledge(&LIMITS)?;
         Ok(Self(snapshot))
     }
 
@@ -184,11 +180,11 @@ impl Core {
     }
 
     pub fn closure_size(&self) -> usize {
-        self.0.knowledge.triples()
+        self.0.knowledge.whole().triples()
     }
 
     pub fn closure(&self) -> impl Iterator<Item = Triple> {
-        triples(self.0.knowledge.view(), Scope::Both)
+        triples(self.0.knowledge.whole().view(), Scope::Both)
     }
 
     /// All that a gateway does to an event before it commits it: parse, reason, match and authorise.

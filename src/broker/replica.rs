@@ -17,11 +17,11 @@ use tokio::sync::Mutex;
 
 use crate::broker::queues::{EventHistory, Queues};
 use crate::engine::access::Policy;
-use crate::engine::reasoning::Knowledge;
+
 use crate::engine::routing::{EntryContent, RegistryChange, Snapshot};
-use crate::model::{Error, Kind, Limits, Position, RegistryVersion, Result};
+use crate::model::{EntryMetadata, Error, Kind, Limits, Position, RegistryVersion, Result};
 use crate::runtime::workers;
-use crate::storage::{ChangeRow, Database, Store, StoredChange};
+use crate::storage::{ChangeRow, Database, PatchRow, Store, StoredChange};
 
 /// The registry in memory, with the handles on the database that it is a copy of.
 pub struct Replica {
@@ -94,6 +94,16 @@ impl Replica {
         Ok(next)
     }
 
+    /// Reads the tables that a private copy of the registry wants, and does not have.
+    pub async fn read_missing_tables(&self, snapshot: &mut Snapshot) -> Result<()> {
+        for source in snapshot.wanted_tables() {
+            if !snapshot.tables.contains_key(&source) {
+                snapshot.tables.insert(source, self.store.read_table(source).await?.into());
+            }
+        }
+        Ok(())
+    }
+
     /// Awaits the commit of registry changes, and then makes `next`, which includes them, the current snapshot.
     pub(super) async fn advance(&self, next: Arc<Snapshot>, commit: impl Future<Output = Result<()>>) -> Result<()> {
         let _advancing = self.advancing.lock().await;
@@ -105,7 +115,7 @@ impl Replica {
 
 /// The registry as it is stored, made from an earlier snapshot. Returns `None` if that is from another history.
 async fn apply_changes(store: &Store, snapshot: Arc<Snapshot>, limits: Limits) -> Result<Option<Arc<Snapshot>>> {
-    let Some((version, batches)) = store.changes_after(snapshot.version()).await? else { return Ok(None) };
+    let Some(mut changes) = store.changes_after(snapshot.version()).await? else { return Ok(None) };
     let limits = limits.for_stored_data();
     let threads = std::thread::available_parallelism().map_or(1, usize::from);
     let compile = |rows: Vec<ChangeRow>| {
@@ -115,27 +125,39 @@ async fn apply_changes(store: &Store, snapshot: Arc<Snapshot>, limits: Limits) -
         // Each part is compiled in a task of its own, so that it goes on while the part before it is applied.
         tokio::spawn(work).map(|joined| joined.map_err(Error::internal)?)
     };
-    let mut parts = pin!(batches.map_ok(compile).try_buffered(threads + 1));
     let mut next = Snapshot::clone(&snapshot);
-    let mut documents = Vec::new();
-    while let Some(changes) = parts.try_next().await? {
-        documents.extend(changes.iter().filter(|change| change.kind == Kind::Knowledge).cloned());
-        next = workers::run_unqueued(move || {
-            changes.into_iter().for_each(|change| next.apply(change));
-            Ok(next)
-        })
-        .await?;
+    {
+        let mut parts = pin!(changes.entries().map_ok(compile).try_buffered(threads + 1));
+        while let Some(part) = parts.try_next().await? {
+            next = workers::run_unqueued(move || {
+                part.into_iter().for_each(|change| next.apply(change));
+                Ok(next)
+            })
+            .await?;
+        }
     }
-    if !documents.is_empty() {
-        next = workers::run_unqueued(move || {
-            next.set_knowledge(knowledge_after(&snapshot, &documents, &limits)?);
-            Ok(next)
-        })
-        .await?;
-    }
-    next.position = version.position;
-    next.stamp = version.stamp;
-    Ok(Some(Arc::new(next)))
+    let patches = if next.documents.is_empty() { Vec::new() } else { changes.patches().await? };
+    next.tables = changes.tables(next.wanted_tables(), &snapshot.tables).await?;
+    let version = changes.version;
+    drop(changes);
+    workers::run_unqueued(move || {
+        patches.into_iter().try_for_each(|row| apply_patch(&mut next, row))?;
+        (next.position, next.stamp) = (version.position, version.stamp);
+        let has_changed = next.update_knowledge(&limits).map_err(Error::internal)?.is_some();
+        if has_changed || !next.tables.values().map(Arc::as_ptr).eq(snapshot.tables.values().map(Arc::as_ptr)) {
+            next.knowledge_positions.elsewhere = next.position;
+        }
+        Ok(Some(Arc::new(next)))
+    })
+    .await
+}
+
+fn apply_patch(snapshot: &mut Snapshot, PatchRow { position, document, patch }: PatchRow) -> Result<()> {
+    let entry = snapshot.documents.by_key(document).ok_or_else(|| Error::internal("a stored patch has no document"))?;
+    let meta = EntryMetadata { position, ..entry.meta.clone() };
+    let content = EntryContent::Patched(patch.apply_to(&entry.spec).map_err(Error::internal)?.into(), patch);
+    snapshot.apply(RegistryChange { kind: Kind::Knowledge, meta, content: Some(content) });
+    Ok(())
 }
 
 /// Parses a stored entry, and compiles its filters, queries and schemas.
@@ -144,12 +166,4 @@ pub fn compile_change(StoredChange { kind, meta, content }: StoredChange, limits
     let item =
         item.map_err(|error| Error::internal(format!("the stored {kind} `{}` cannot be read: {error}", meta.id)))?;
     Ok(RegistryChange { kind, meta, content: item })
-}
-
-fn knowledge_after(snapshot: &Snapshot, documents: &[RegistryChange], limits: &Limits) -> Result<Arc<Knowledge>> {
-    let edits = documents.iter().map(|change| match &change.content {
-        Some(EntryContent::Document(document, _)) => (&change.meta.id, Some(&**document)),
-        _ => (&change.meta.id, None),
-    });
-    snapshot.knowledge_after_edits(&edits.collect::<Vec<_>>(), limits).map_err(Error::internal)
 }

@@ -101,6 +101,13 @@ fn binding(given: &str) -> Result<(String, String)> {
     Ok((prefix.to_owned(), namespace.to_owned()))
 }
 
+fn join(given: &str) -> Result<(String, Value)> {
+    let parts = given.split_once('=').and_then(|(name, rest)| Some((name, rest.split_once(':')?)));
+    let (name, (source, key)) =
+        parts.ok_or_else(|| Error::invalid("give NAME=SOURCE:KEY, such as sp=setpoints:zone"))?;
+    Ok((name.to_owned(), json!({"source": source, "key": key})))
+}
+
 // What a subscription asks of an event's content. A doc comment here would end up in `--help`.
 #[derive(Args)]
 #[command(next_help_heading = "What to match (@FILE reads a text from a file)")]
@@ -129,6 +136,9 @@ pub struct Selectors {
     /// A field, or "EXPRESSION AS name", in place of the whole record; may be repeated
     #[arg(long, value_name = "TEXT")]
     select: Vec<String>,
+    /// Read the current record of a keyed source as NAME.field, where KEY is an expression on the event; may be repeated
+    #[arg(long, value_name = "NAME=SOURCE:KEY", value_parser = join)]
+    join: Vec<(String, Value)>,
     /// The body of a MATCH_RECOGNIZE
     #[arg(long, value_name = "TEXT", value_parser = text_or_file)]
     pattern: Option<String>,
@@ -145,11 +155,12 @@ pub struct Selectors {
 
 impl Selectors {
     pub fn fields(&self) -> Map<String, Value> {
+        let joins: Value = self.join.iter().cloned().collect();
         let namespaces: Value = self.namespace.iter().cloned().collect();
         non_empty_fields(json!({
             "filter": self.filter, "sparql": self.sparql, "xpath": self.xpath, "namespaces": namespaces,
             "vocabulary": self.vocabulary, "constraint": self.constraint, "subscriber": self.subscriber,
-            "select": self.select, "pattern": self.pattern, "within": self.within, "up_to": self.up_to,
+            "select": self.select, "join": joins, "pattern": self.pattern, "within": self.within, "up_to": self.up_to,
             "max_age": self.max_age,
         }))
     }

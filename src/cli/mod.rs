@@ -26,7 +26,7 @@ use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use self::client::Client;
 use self::commands::{
-    Apply, Delete, Explain, Export, Get, Import, Lookup, Mine, Propose, Publish, Query, Serve, Subscribe, Token,
+    Apply, Delete, Explain, Export, Get, Import, Lookup, Mine, Patch, Propose, Publish, Query, Serve, Subscribe, Token,
 };
 use self::connection::ClientCommand;
 use self::output::{Exit, Output};
@@ -62,6 +62,8 @@ enum Command {
     Get(Box<ClientCommand<Get>>),
     /// Delete entries
     Delete(Box<ClientCommand<Delete>>),
+    /// Change the triples of a knowledge document, with SPARQL Update
+    Patch(Box<ClientCommand<Patch>>),
     /// Publish files or standard input, large ones in batches
     #[command(visible_alias = "pub")]
     Publish(Box<ClientCommand<Publish>>),
@@ -107,6 +109,7 @@ fn execute(command: clap::Command) -> Result<Exit> {
         Command::Export(arguments) => return run_client_command(&arguments, Export::run),
         Command::Get(arguments) => return run_client_command(&arguments, Get::run),
         Command::Delete(arguments) => return run_client_command(&arguments, Delete::run),
+        Command::Patch(arguments) => return run_client_command(&arguments, Patch::run),
         Command::Publish(arguments) => return run_client_command(&arguments, Publish::run),
         Command::Subscribe(arguments) => return run_client_command(&arguments, Subscribe::run),
         Command::Explain(arguments) => return run_client_command(&arguments, Explain::run),

@@ -7,6 +7,7 @@
 //! | [`patterns`] | Windows and row patterns over several events |
 //! | [`matching`] | The index that finds the subscriptions which an event matches |
 //! | [`filter`] | The filter language, from its text to its value |
+//! | [`knowledge`] | The documents and tables that are reasoned over, and each reader's view of them |
 //! | [`reasoning`] | The rule engine, with OWL 2 RL and SWRL |
 //! | [`sparql`], [`xpath`] | The other two query languages, under a budget |
 //! | [`schema`] | Vocabularies: validating records, and lifting them to RDF |
@@ -25,6 +26,7 @@ pub mod filter;
 pub mod formats;
 pub mod graph;
 pub mod json;
+pub mod knowledge;
 pub mod matching;
 pub mod patterns;
 pub mod reasoning;

@@ -14,6 +14,10 @@ pub struct Explanation {
     /// The outcome for each consumer that the caller may see, up to a hundred.
     pub consumers: Vec<ConsumerVerdict>,
     pub warnings: Vec<String>,
+    /// The record that each of the subscription's joins has found, or null where there is none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Object>)]
+    pub joined: Option<serde_json::Value>,
     /// The id of a past event.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub event: Option<Id>,

@@ -108,6 +108,18 @@ pub fn is_subset(some: &[String], all: &[String]) -> bool {
     some.iter().all(|word| all.contains(word))
 }
 
+impl Marking {
+    /// Each thing that it requires of a reader, as a marking of its own.
+    pub fn requirements(&self) -> impl Iterator<Item = Self> {
+        let one = |words: &Vec<String>| Choices(vec![words.clone()]);
+        let level = self.classification.iter().map(|it| Self { classification: Some(it.clone()), ..Self::default() });
+        level
+            .chain(self.compartments.iter().map(|it| Self { compartments: vec![it.clone()], ..Self::default() }))
+            .chain(self.releasable_to.0.iter().map(move |it| Self { releasable_to: one(it), ..Self::default() }))
+            .chain(self.roles.0.iter().map(move |it| Self { roles: one(it), ..Self::default() }))
+    }
+}
+
 impl Choices {
     /// A single choice. An empty one asks for nothing.
     pub fn one_of(words: Vec<String>) -> Self {

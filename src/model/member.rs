@@ -109,6 +109,9 @@ pub struct Source {
     /// Whether the input's broker is the log, so that an event is stored only if a queue needs it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_streaming: bool,
+    /// Whether its current records are a part of the knowledge.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_knowledge: bool,
 }
 
 impl Source {

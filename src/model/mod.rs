@@ -86,7 +86,7 @@ pub use quality::{Aspect, Quality};
 pub use query::{Lookup, StandingQuery};
 pub use signature::WebhookSecret;
 pub use soap::{EndpointReference, Registration, SoapOptions, SoapVersion};
-pub use subscription::{ProducerQuery, Recipients, RowPattern, Status, Subscription, SubscriptionExtras};
+pub use subscription::{Join, ProducerQuery, Recipients, RowPattern, Status, Subscription, SubscriptionExtras};
 pub use time::{Period, Timestamp, now, parse_expiry, parse_start, parse_time};
 pub use topic::{Step, Topic, TopicPath, TopicSpelling, Topics, may_be_a_namespace};
 pub use vocabulary::{Language, SchemaFiles, Schemas, VocabularyKind, VocabularySpec};

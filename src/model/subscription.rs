@@ -44,6 +44,17 @@ pub struct Subscription {
     pub extras: Option<Box<SubscriptionExtras>>,
 }
 
+/// A keyed source whose current record a subscription reads beside each event.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Join {
+    pub source: Id,
+    /// An expression on the event that gives the record's key. For a key of several fields, give one for each, with commas
+    /// between them.
+    #[schema(examples("zone"))]
+    pub key: String,
+}
+
 /// The fields that most subscriptions do not use.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -52,6 +63,8 @@ pub struct SubscriptionExtras {
     pub namespaces: BTreeMap<String, String>,
     pub producer: Option<ProducerQuery>,
     pub select: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub join: BTreeMap<String, Join>,
     pub area: Option<Json>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_age: Option<Period>,
@@ -93,6 +106,7 @@ impl SubscriptionExtras {
             namespaces: _,
             producer,
             select,
+            join,
             area,
             max_age,
             qos,
@@ -108,6 +122,7 @@ impl SubscriptionExtras {
             xpath.is_some(),
             producer.is_some(),
             select.is_some(),
+            !join.is_empty(),
             area.is_some(),
             max_age.is_some(),
             qos.is_some(),
@@ -162,7 +177,7 @@ impl Subscription {
         (
             (&self.vocabulary, &self.filter, &self.sparql, &self.topic),
             (&extras.xpath, &extras.namespaces, &extras.select, &extras.up_to, extras.area.as_ref().map(Json::text)),
-            (pattern, extras.max_age.map(|age| age.to_string())),
+            (pattern, extras.max_age.map(|age| age.to_string()), &extras.join),
             self.status(now) == Status::Active,
         )
     }

@@ -121,6 +121,11 @@ impl LogWriter {
         self.next_stamp
     }
 
+    /// Notes that the registry has changed at a position.
+    pub(super) fn advance_registry(&mut self, position: Position) {
+        self.registry = RegistryVersion { position, stamp: self.next_stamp };
+    }
+
     pub(super) fn is_in_lane(&self) -> bool {
         self.hold != Hold::Alone
     }

@@ -78,7 +78,7 @@ pub use queues::{
 };
 use queues::{Distribution, HintChannel};
 pub use records::{CatchUpCursor, CatchUpKey};
-pub use registry::{AuditQuery, ChangeRow, SetMembers, SetName, StandingResults, StoredChange};
+pub use registry::{AuditQuery, ChangeRow, PatchRow, SetMembers, SetName, StandingResults, StoredChange, TableChange};
 pub use requests::{IdempotencyReceipt, Receipts};
 pub use streams::{CompositionBacklog, ReplayCursor, STREAM_LEASE, StreamLease};
 

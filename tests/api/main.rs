@@ -16,6 +16,7 @@ mod concurrency;
 mod connectors;
 mod console;
 mod constraints;
+mod context;
 mod database_faults;
 mod demand;
 mod durability;

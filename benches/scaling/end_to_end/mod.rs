@@ -13,6 +13,7 @@ pub mod feeds;
 pub mod gateways;
 pub mod growth;
 pub mod http;
+pub mod knowledge;
 pub mod labels;
 pub mod nats;
 pub mod registry;

@@ -7,6 +7,7 @@ pub mod bare;
 pub mod buses;
 pub mod bystander;
 pub mod caller;
+pub mod churn;
 pub mod consumers;
 pub mod database;
 pub mod delay;

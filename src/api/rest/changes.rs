@@ -19,7 +19,7 @@ use crate::model::forms::{
     CompositionForm, ConnectionForm, ConsumerForm, PeerForm, PublisherForm, QueryForm, SourceForm, SubscriberForm,
     SubscriptionForm, VocabularyForm,
 };
-use crate::model::{Content, EntryName, Error, Id, Kind, Limits, Result, parse_kind};
+use crate::model::{Content, EntryName, Error, Id, Kind, Limits, Marking, Result, parse_kind};
 use crate::runtime::workers;
 
 pub fn routes() -> Routes {
@@ -77,6 +77,7 @@ struct SetRequest {
 struct DocumentSpec {
     media_type: String,
     document: String,
+    label: Option<Marking>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -103,13 +104,13 @@ impl ChangeRequest {
             )));
         }
         match kind {
-            Kind::Knowledge => from_json(spec).map(|DocumentSpec { media_type, document }| {
+            Kind::Knowledge => from_json(spec).map(|DocumentSpec { media_type, document, label }| {
                 // It came as a JSON string, so it is UTF-8 whatever it declares.
                 let is_xml = document.trim_start().starts_with("<?xml");
-                Action::PutDocument(Content::new(
-                    if is_xml { text::with_charset(&media_type, "utf-8") } else { media_type },
-                    document,
-                ))
+                Action::PutDocument(
+                    Content::new(if is_xml { text::with_charset(&media_type, "utf-8") } else { media_type }, document),
+                    label,
+                )
             }),
             Kind::Principal => from_json(spec).map(Action::PutPrincipal),
             Kind::Vocabulary => put::<VocabularyForm>(spec),

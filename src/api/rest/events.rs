@@ -9,7 +9,7 @@ use indexmap::IndexSet;
 use utoipa_axum::routes;
 
 use super::extract::{Caller, LastPathParameter, Query, QueryParameters};
-use super::openapi::{EntryId, PUBLISH_ROUTE, PublishParameters};
+use super::openapi::{EntryId, LabelParameters, PUBLISH_ROUTE, PublishParameters};
 use super::{App, Routes, multipart};
 use crate::api::http::{UnreadBody, cloud_event_attributes, trace_context};
 use crate::broker::ingest::{Accepted, Idempotency, Lifetime, Parameters, Publication};
@@ -40,7 +40,7 @@ fn idempotency(key: &HeaderValue, query: &Query, publication: &Publication) -> R
 }
 
 /// Reads the event's labels from `label`, and from the parameters that each state one part of a label.
-fn labels(query: &QueryParameters) -> Result<Vec<Marking>> {
+pub(super) fn labels(query: &QueryParameters) -> Result<Vec<Marking>> {
     let words = |name| query.text(name).map(words_of).unwrap_or_default();
     // The label is parsed on the request's task and not on a worker, so its nesting is kept shallow.
     let mut labels = query.read("label", |text| stanag::read_label(text, 16))?.unwrap_or_default();
@@ -121,7 +121,7 @@ struct InformationObject {
 #[utoipa::path(post, path = PUBLISH_ROUTE, tag = "Data sources",
     params(
         EntryId,
-        PublishParameters,
+        LabelParameters, PublishParameters,
         ("Idempotency-Key" = Option<String>, Header,
             description = "A retry with the same key gets the first response again, and publishes nothing"),
         ("traceparent" = Option<String>, Header, description = "A trace of W3C Trace Context, which notifications pass on"),
@@ -159,7 +159,7 @@ async fn publish(
 /// A sender of CloudEvents may ask whether an address expects its requests. The answer is yes for any id, so it needs no
 /// token and reveals no source. Publishing needs a token all the same.
 #[utoipa::path(options, path = PUBLISH_ROUTE, tag = "Data sources",
-    params(EntryId, PublishParameters, ("WebHook-Request-Origin" = Option<String>, Header, description = "The sender's name")),
+    params(EntryId, LabelParameters, PublishParameters, ("WebHook-Request-Origin" = Option<String>, Header, description = "The sender's name")),
     responses((status = OK, description = "`WebHook-Allowed-Origin` repeats the sender's name")))]
 async fn accept_webhook_handshake(request: HeaderMap) -> HeaderMap {
     let mut response = HeaderMap::from_iter([(ALLOW, HeaderValue::from_static("POST, OPTIONS"))]);

@@ -12,7 +12,7 @@ use utoipa_axum::routes;
 use super::events::read_publication;
 use super::extract::{Caller, Query, QueryParameters};
 use super::guard::check_parameter_names;
-use super::openapi::{EntryId, PublishParameters, parameter_names};
+use super::openapi::{EntryId, LabelParameters, PublishParameters, parameter_names};
 use super::{App, Routes};
 use crate::api::http::UnreadBody;
 use crate::api::http::json::from_json;
@@ -38,7 +38,7 @@ pub fn routes() -> Routes {
             description = "The id of a past event to explain. Give no body and no other parameter with it"),
         ("attributes" = Option<String>, Query, example = json!(r#"{"topic": "rooms/1"}"#),
             description = "What `attribute` is to read, as if the event came from a message broker: a JSON object of texts"),
-        PublishParameters,
+        LabelParameters, PublishParameters,
     ),
     request_body(content(
         (Object = "application/json"), (String = "application/xml"), (String = "text/csv"), (String = "text/turtle"), ("application/octet-stream"),
@@ -150,7 +150,7 @@ impl Draft {
             (None, None) => Err(Error::invalid("give the event as `payload`, or a past one's id as `event`")),
             (None, Some(payload)) => {
                 let parameters = QueryParameters::from_iter(parameters);
-                let known = parameter_names::<PublishParameters>();
+                let known = [parameter_names::<LabelParameters>(), parameter_names::<PublishParameters>()].concat();
                 check_parameter_names(&parameters, &known.iter().map(String::as_str).collect::<Vec<_>>())?;
                 // The payload came as a JSON string, so it is decoded already, whatever charset its XML declaration or
                 // its source names.

@@ -2,20 +2,24 @@
 
 use axum::Json;
 use axum::http::StatusCode;
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::json;
 use utoipa_axum::routes;
 
+use super::events::labels;
 use super::extract::{Caller, Query};
-use super::openapi::{EntryId, KnowledgeCascade, OwnerFilter, Paging, Preconditions, Search};
+use super::openapi::{EntryId, KnowledgeCascade, LabelParameters, OwnerFilter, Paging, Preconditions, Search};
 use super::{App, Routes, reply};
 use crate::api::http::UnreadBody;
-use crate::broker::registry::{KnowledgeReport, Listed, Target, Versioned};
-use crate::model::{Content, Id, Kind, Result};
+use crate::broker::registry::{KnowledgeReport, LabelledDocument, Listed, Target, Versioned};
+use crate::model::{Id, Kind, Result};
 
 pub fn routes() -> Routes {
     Routes::new().routes(routes!(list_knowledge, create_knowledge)).routes(routes!(
         get_knowledge,
         put_knowledge,
+        patch_knowledge,
         delete_knowledge
     ))
 }
@@ -28,40 +32,62 @@ async fn list_knowledge(app: App, caller: Caller, query: Query) -> Result<Json<L
 }
 
 /// Add a document with a generated id
-#[utoipa::path(post, path = "/v1/admin/knowledge", tag = "Knowledge", params(KnowledgeCascade),
+#[utoipa::path(post, path = "/v1/admin/knowledge", tag = "Knowledge", params(KnowledgeCascade, LabelParameters),
     request_body(content(
         (String = "text/turtle"), (String = "application/n-triples"), (String = "application/rdf+xml"),
         (String = "application/owl+xml"), (Object = "application/ld+json"), (String = "application/sparql-query"),
     )),
     responses((status = CREATED, description = "Added", body = KnowledgeReport)))]
 async fn create_knowledge(app: App, caller: Caller, query: Query, body: UnreadBody) -> Result<Response> {
-    put_knowledge(app, caller, Target { cascade: query.flag("cascade")?, ..Target::new(Id::generate()) }, body).await
+    let target = Target { cascade: query.flag("cascade")?, ..Target::new(Id::generate()) };
+    put_knowledge(app, caller, target, query, body).await
 }
 
 /// Read a document
 #[utoipa::path(get, path = "/v1/admin/knowledge/{id}", tag = "Knowledge", params(EntryId),
-    responses((status = OK, description = "The document as it was written, with an `ETag`", content(("*/*")))))]
-async fn get_knowledge(app: App, caller: Caller, id: Id) -> Result<Versioned<Content>> {
-    app.registry.knowledge_document(&caller, &id).await
+    responses((status = OK, description = "The document as it was written, or as Turtle if it has been patched since, with an `ETag`", content(("*/*")),
+        headers(("Infod-Label" = String, description = "Its label as percent-encoded JSON, if it has one. It can be sent back as `label`")))))]
+async fn get_knowledge(app: App, caller: Caller, id: Id) -> Result<Response> {
+    let Versioned { value: LabelledDocument { content, label }, id, version, is_new } =
+        app.registry.knowledge_document(&caller, &id).await?;
+    let label = label
+        .to_marking()
+        .map(|it| [("infod-label", utf8_percent_encode(&json!(it).to_string(), NON_ALPHANUMERIC).to_string())]);
+    Ok((label, Versioned { value: content, id, version, is_new }).into_response())
 }
 
 /// Add or replace a document
 ///
 /// An RDF document holds ontologies, background facts and SWRL rules. A body of type `application/sparql-query` is one
 /// rule: a CONSTRUCT that uses triple patterns, FILTER and BIND.
-#[utoipa::path(put, path = "/v1/admin/knowledge/{id}", tag = "Knowledge", params(EntryId, Preconditions, KnowledgeCascade),
+///
+/// With a label, it serves only the readers who pass that. The label is that of this request, so without one it has none.
+#[utoipa::path(put, path = "/v1/admin/knowledge/{id}", tag = "Knowledge", params(EntryId, Preconditions, KnowledgeCascade, LabelParameters),
     request_body(content(
         (String = "text/turtle"), (String = "application/n-triples"), (String = "application/rdf+xml"),
         (String = "application/owl+xml"), (Object = "application/ld+json"), (String = "application/sparql-query"),
     )),
     responses((status = CREATED, description = "Added", body = KnowledgeReport), (status = OK, description = "Replaced", body = KnowledgeReport)))]
-async fn put_knowledge(app: App, caller: Caller, target: Target, body: UnreadBody) -> Result<Response> {
+async fn put_knowledge(app: App, caller: Caller, target: Target, query: Query, body: UnreadBody) -> Result<Response> {
     caller.require_role_for(Kind::Knowledge)?;
+    let label = labels(&query)?;
     Ok(reply::resource(
         &app,
         Kind::Knowledge,
-        app.registry.put_knowledge(&caller, &target, body.knowledge().await?).await?,
+        app.registry.put_knowledge(&caller, &target, body.knowledge().await?, &label).await?,
     ))
+}
+
+/// Change a document's triples
+///
+/// The body is a SPARQL Update with `INSERT DATA`, `DELETE DATA` and `DELETE`/`INSERT` `WHERE`. It reads and changes only
+/// what this document states, and is applied whole or not at all. The document keeps its label.
+#[utoipa::path(patch, path = "/v1/admin/knowledge/{id}", tag = "Knowledge", params(EntryId, Preconditions, KnowledgeCascade),
+    request_body(content((String = "application/sparql-update"))),
+    responses((status = OK, description = "Changed", body = KnowledgeReport)))]
+async fn patch_knowledge(app: App, caller: Caller, target: Target, body: UnreadBody) -> Result<Response> {
+    caller.require_role_for(Kind::Knowledge)?;
+    Ok(reply::versioned(app.registry.patch_knowledge(&caller, &target, body.knowledge().await?).await?))
 }
 
 /// Remove a document and its entailments

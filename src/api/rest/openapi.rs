@@ -142,9 +142,9 @@ shared_parameters! {
         /// The id of a property vocabulary.
         vocabulary: Id,
     }
-    PublishParameters in Query {
-        /// The event's classification. It is joined with `releasable_to`, `compartments`, `roles` and `label`, and with
-        /// the labels of the source and the vocabulary.
+    LabelParameters in Query {
+        /// The classification. It is joined with `releasable_to`, `compartments`, `roles` and `label`. An event also gets
+        /// the labels of its source and its vocabulary.
         classification: Option<String>,
         /// Comma-separated affiliations. A reader needs one of them.
         releasable_to: Option<String>,
@@ -154,6 +154,8 @@ shared_parameters! {
         roles: Option<String>,
         /// A whole label, in JSON or in the XML of STANAG 4774.
         label: Option<String>,
+    }
+    PublishParameters in Query {
         /// The event's topic: a path such as `weather/wind`, with any namespace in braces before it.
         topic: Option<String>,
         /// When the event happened; by default, now.

@@ -16,7 +16,7 @@ use crate::engine::filter::{Filter, ParseContext};
 use crate::engine::formats::markup::prefixes_in;
 use crate::engine::formats::soap::{FILTER_DIALECT, SPARQL_DIALECT, XPATH_DIALECT};
 use crate::engine::xpath::XPath;
-use crate::model::{Error, ErrorKind, Limits, PropertyVocabularies, Result, excerpt};
+use crate::model::{Error, ErrorKind, Limits, Result, excerpt};
 
 /// ONVIF's dialect, which is a subset of XPath 1.0.
 const ONVIF_ITEM_FILTER: &str = "http://www.onvif.org/ver10/tev/messageContentFilter/ItemFilter";
@@ -53,7 +53,7 @@ impl Conditions {
     /// Checks that each of several conditions parses alone. Otherwise unbalanced brackets in one could change the
     /// meaning of their [`conjunction`].
     fn check_separately(&self, namespaces: &BTreeMap<String, String>, limits: &Limits) -> Result<()> {
-        let scope = ParseContext { vocabulary: None, names: &PropertyVocabularies::new(), terms: &[], limits };
+        let scope = ParseContext::plain(limits);
         let bytes = self.filters.iter().chain(&self.xpaths).map(String::len).sum();
         block_if_large(bytes, || {
             if self.filters.len() > 1 {

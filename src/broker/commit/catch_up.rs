@@ -12,6 +12,8 @@
 use std::sync::{Arc, PoisonError};
 use std::time::{Duration, Instant};
 
+use tokio::task::JoinHandle;
+
 use super::CommitLog;
 use super::transaction::{LogTransaction, block_on};
 use crate::engine::routing::{CatchUp, Reconciler, Snapshot};
@@ -105,7 +107,7 @@ impl CommitLog {
     /// Carries out a job in the background, and waits for its end, but no longer than `patience`.
     pub async fn finish_catch_up(self: &Arc<Self>, job: CatchUpJob, patience: Duration) {
         let position = job.catch_up.position;
-        let task = tokio::spawn(Arc::clone(self).run_catch_up(job));
+        let task = self.spawn_catch_up(job);
         let finished = async {
             let _ = task.await;
             // Another gateway may have taken it over.
@@ -119,9 +121,13 @@ impl CommitLog {
     /// Takes on the jobs that a gateway has left unfinished.
     pub async fn resume_catch_ups(self: &Arc<Self>) -> Result<()> {
         for (catch_up, cursor) in self.replica.store.claim_stalled_catch_ups(STALL_TIME).await? {
-            tokio::spawn(Arc::clone(self).run_catch_up(CatchUpJob { catch_up: catch_up.into(), cursor }));
+            self.spawn_catch_up(CatchUpJob { catch_up: catch_up.into(), cursor });
         }
         Ok(())
+    }
+
+    pub(super) fn spawn_catch_up(self: &Arc<Self>, job: CatchUpJob) -> JoinHandle<()> {
+        tokio::spawn(Arc::clone(self).run_catch_up(job))
     }
 
     async fn run_catch_up(self: Arc<Self>, CatchUpJob { catch_up, cursor }: CatchUpJob) {

@@ -21,7 +21,9 @@ mod append;
 mod catch_up;
 mod events;
 mod records;
+mod registry;
 mod summary;
+mod tables;
 mod transaction;
 mod turn;
 
@@ -30,6 +32,7 @@ use std::sync::{Arc, OnceLock, Weak};
 pub use append::Append;
 pub use events::{EventBatch, RecordKeys};
 use hashbrown::HashSet;
+pub use registry::RegistryCommit;
 use tokio::sync::Mutex;
 pub use transaction::LogTransaction;
 pub use turn::Turn;

@@ -12,8 +12,9 @@ use hashbrown::HashSet;
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
-use super::Turn;
 use super::summary::CommitSummary;
+use super::tables::TableEdits;
+use super::{RegistryCommit, Turn};
 use crate::broker::queues::Committed;
 use crate::engine::routing::{Journal, KeyLedger, Snapshot};
 use crate::model::{Error, Key, Limits, Position, Result};
@@ -41,6 +42,9 @@ pub struct LogTransaction {
     pub(super) writer: LogWriter,
     turn: Turn,
     summary: CommitSummary,
+    pub(super) table_edits: TableEdits,
+    /// Whether it is made for a publisher, who can be refused. One that has the log to itself from the start is not.
+    pub(super) is_requested: bool,
     /// The queues that the pages so far have changed.
     changed_queues: HashSet<Key>,
     /// The memory of the `SentRecord`s in the ledger.
@@ -64,14 +68,21 @@ impl Turn {
 
     /// As [`Self::begin`], for publications. They share the lock with those of other gateways, and have only the records
     /// of `keyed_sources` to themselves. Call [`LogTransaction::claim_positions`] before anything is added.
+    ///
+    /// If one of the sources is a table, the transaction has the log to itself after all, as it may change the registry.
     pub async fn begin_in_lane(self, keyed_sources: &[Key]) -> Result<LogTransaction> {
-        self.begin_with(Some(keyed_sources)).await
+        let mut log = self.begin_with(Some(keyed_sources)).await?;
+        log.is_requested = true;
+        Ok(log)
     }
 
     async fn begin_with(self, lane: Option<&[Key]>) -> Result<LogTransaction> {
         let replica = &self.log.replica;
         let mut patience = MAX_CATCH_UP_UNDER_LOCK;
         loop {
+            let has_no_table =
+                |sources: &&[Key], snapshot: &Snapshot| sources.iter().all(|it| !snapshot.tables.contains_key(it));
+            let lane = lane.filter(|sources| has_no_table(sources, &replica.cached()));
             let writer = match lane {
                 Some(sources) => replica.store.lock_sources(sources).await?,
                 None => replica.store.lock_log().await?,
@@ -80,7 +91,11 @@ impl Turn {
             let version = writer.registry_version();
             let known = replica.cached();
             if let Ok(snapshot) = tokio::time::timeout(patience, replica.at_least(&known, version)).await {
-                return Ok(LogTransaction::new(self, writer, snapshot?));
+                let snapshot = snapshot?;
+                if lane.is_none_or(|sources| has_no_table(&sources, &snapshot)) {
+                    return Ok(LogTransaction::new(self, writer, snapshot));
+                }
+                continue;
             }
             // It takes too long for every gateway to wait, as it does when the knowledge has changed.
             drop(writer);
@@ -99,6 +114,8 @@ impl LogTransaction {
             writer,
             turn,
             summary: CommitSummary::default(),
+            table_edits: TableEdits::default(),
+            is_requested: false,
             changed_queues: HashSet::new(),
             sent_record_bytes: 0,
             lookahead: MAX_LOOKAHEAD,
@@ -171,16 +188,22 @@ impl LogTransaction {
 
     /// Writes the whole journal, so that later statements see it, and starts an empty one.
     pub async fn flush(&mut self) -> Result<()> {
-        let QueueChanges { added, edited } = self.write_journal(false).await?;
+        let changes = self.write_journal(false).await?;
+        self.start_page(changes);
+        Ok(())
+    }
+
+    /// Goes on after a page that has made these changes.
+    fn start_page(&mut self, QueueChanges { added, edited }: QueueChanges) {
         self.changed_queues.extend(added.iter().map(|entry| entry.consumer).chain(edited));
         self.journal = self.writer.journal();
         self.ledger.forget_sent_records();
         self.sent_record_bytes = 0;
-        Ok(())
     }
 
     async fn write_journal(&mut self, is_last: bool) -> Result<QueueChanges> {
         self.summary.add(&self.journal);
+        self.table_edits.add(&self.journal, &self.snapshot);
         self.writer.write(&self.journal, is_last).await
     }
 
@@ -196,12 +219,20 @@ impl LogTransaction {
         if !self.writer.write_receipts(receipts).await? {
             return Ok(false);
         }
-        self.finish(changes, None).await.map(|()| true)
+        if self.table_edits.is_empty() {
+            return self.finish(changes, None).await.map(|()| true);
+        }
+        self.start_page(changes);
+        let next = Snapshot::clone(&self.snapshot);
+        let commit_log = Arc::clone(&self.turn.log);
+        let (_, job) = Box::pin(self.commit_registry(next, RegistryCommit::default())).await?;
+        job.into_iter().for_each(|job| _ = commit_log.spawn_catch_up(job));
+        Ok(true)
     }
 
     /// As [`Self::commit`], for a transaction that has written registry changes. `next` is the registry with those
     /// changes, and becomes the current snapshot.
-    pub async fn commit_registry(mut self, next: Arc<Snapshot>) -> Result<()> {
+    pub(super) async fn commit_as(mut self, next: Arc<Snapshot>) -> Result<()> {
         let changes = self.write_journal(true).await?;
         self.finish(changes, Some(next)).await
     }

@@ -70,7 +70,11 @@ impl Delivery {
 fn add_registry_gauges(scrape: &mut Scrape, snapshot: &Snapshot, is_visible: LabelFilter<'_>) {
     let counts = snapshot.entry_counts().map(|(kind, count)| (kind.tag(), count));
     scrape.gauges_by("kind", "entries", "Entries in the registry.", counts);
-    scrape.gauge("knowledge_triples", "Triples in the knowledge, with its entailments.", snapshot.knowledge.triples());
+    scrape.gauge(
+        "knowledge_triples",
+        "Triples in the knowledge that has no label, with its entailments.",
+        snapshot.knowledge.common().triples(),
+    );
     let unindexed =
         snapshot.subscriptions.scanned().filter(|it| is_visible(Some(&snapshot.member_label(&it.meta, &it.spec))));
     let help = "Those that the index cannot narrow down, as their `warnings` say.";

@@ -17,9 +17,9 @@ use crate::engine::json;
 use crate::engine::routing::Snapshot;
 use crate::engine::scalar::{Number, Place};
 use crate::model::{
-    Ancestor, Attachment, Attributes, Content, Error, Event, EventKind, Id, Limits, Lineage, Marking, Mode, Owner,
-    PeerProvenance, Priority, Quality, QueuedNotification, RemoteSource, Result, Timestamp, Topic, TopicSpelling,
-    is_default,
+    Ancestor, Attachment, Attributes, Content, Error, Event, EventKind, Id, Label, Limits, Lineage, Marking, Mode,
+    Owner, PeerProvenance, Priority, Quality, QueuedNotification, RemoteSource, Result, Timestamp, Topic,
+    TopicSpelling, is_default,
 };
 use crate::storage::CausingEvent;
 
@@ -117,10 +117,11 @@ impl Blob {
     }
 }
 
-/// What an event entails here, in N-Triples. Triples that N-Triples cannot express, such as those with a literal as
-/// their subject, are left out.
-fn entailments(event: &Event, snapshot: &Snapshot, limits: &Limits) -> Option<String> {
-    let entailed = snapshot.parse_and_reason(event, None, limits).ok()?.entailed?;
+/// What an event entails here by the knowledge that all readers of `label` may know, in N-Triples. Triples that N-Triples
+/// cannot express, such as those with a literal as their subject, are left out.
+fn entailments(event: &Event, label: &Label, snapshot: &Snapshot, limits: &Limits) -> Option<String> {
+    let view = snapshot.knowledge.view(&snapshot.knowledge.labels_covered_by(label));
+    let entailed = snapshot.reason_under(&view, event, limits).ok()?.entailed?;
     let triples = entailed.entailments().map(|triple| triple.map(|id| entailed.view().term(id)));
     let lines = triples
         .filter(|[s, p, _]| !s.is_literal() && matches!(p, Term::NamedNode(_)))
@@ -180,7 +181,9 @@ impl WireEvent {
                 .attachment
                 .as_ref()
                 .and_then(|it| Some((Blob::new(&it.media_type, it.bytes.as_ref()?), it.name.clone()))),
-            entailed: with_entailments.then(|| entailments(&event, snapshot, limits)).flatten(),
+            entailed: with_entailments
+                .then(|| entailments(&event, &queued.attributes.label, snapshot, limits))
+                .flatten(),
             area: event.area,
             quality: event.quality,
             attributes: event.attributes,

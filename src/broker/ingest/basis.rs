@@ -1,24 +1,23 @@
 //! Detects the registry changes after which an event must be read again.
 
-use std::sync::{Arc, Weak};
-
-use crate::engine::reasoning::Knowledge;
 use crate::engine::routing::{Member, Snapshot};
 use crate::model::{Entry, Id, Kind, Position, Source};
 
 /// The parts of a snapshot that parsing and reasoning depend on for one source, and its owner's record.
 /// If they are unchanged at the commit, the event need not be reasoned again.
+///
+/// The facts of the knowledge are no part of it. An event that was on its way as they changed counts as the earlier.
+#[derive(PartialEq)]
 pub struct ReasoningBasis {
-    knowledge: Weak<Knowledge>,
-    versions: [Option<Position>; 5],
+    versions: [Option<Position>; 6],
 }
 
 impl ReasoningBasis {
     pub fn of(snapshot: &Snapshot, Entry { meta, spec }: &Entry<Member<Source>>) -> Self {
         let version = |kind, id: Option<&Id>| Some(snapshot.meta(kind, id?)?.position);
         Self {
-            knowledge: Arc::downgrade(&snapshot.knowledge),
             versions: [
+                Some(snapshot.knowledge_positions.reasoning),
                 version(Kind::Source, Some(&meta.id)),
                 version(Kind::Vocabulary, spec.vocabulary.as_ref()),
                 version(Kind::Publisher, spec.publisher.as_ref()),
@@ -27,11 +26,5 @@ impl ReasoningBasis {
                 spec.vocabulary.is_none().then_some(snapshot.vocabulary_position),
             ],
         }
-    }
-}
-
-impl PartialEq for ReasoningBasis {
-    fn eq(&self, other: &Self) -> bool {
-        self.knowledge.ptr_eq(&other.knowledge) && self.versions == other.versions
     }
 }

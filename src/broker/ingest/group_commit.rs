@@ -63,6 +63,15 @@ impl GroupCommitter {
             }
             proposal.needs_lane = true;
         }
+        if proposal.changes_knowledge() {
+            let log = Arc::clone(&self.log);
+            let alone = tokio::spawn(async move { write_in_lane(log.turn().await?, vec![*proposal]).await });
+            return alone
+                .await
+                .map_err(Error::internal)??
+                .pop()
+                .ok_or_else(|| Error::internal("a commit has no outcome"))?;
+        }
         let (reply, outcome) = oneshot::channel();
         self.proposals.send((proposal, reply)).await.map_err(|_| Error::internal("the committer has ended"))?;
         outcome.await.map_err(|_| Error::internal("the commit was abandoned"))?
@@ -117,7 +126,9 @@ async fn write(
 
 /// Whether it is quick to see that `snapshot` would route the proposals as their own snapshots have.
 fn routing_stands(proposals: &[Proposal], snapshot: &Snapshot, workers: &Workers, limits: &Limits) -> bool {
-    let stands = |it: &Proposal| snapshot.routing_stands(&it.lifted.events, it.admitted.snapshot.position, limits);
+    let stands = |it: &Proposal| {
+        !it.is_outdated(snapshot) && snapshot.routing_stands(&it.lifted.events, it.admitted.snapshot.position, limits)
+    };
     proposals.iter().all(|it| it.admitted.snapshot.position == snapshot.position)
         || matches!(workers.try_inline(|| Ok(proposals.iter().all(stands))), Some(Ok(true)))
 }

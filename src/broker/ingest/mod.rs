@@ -94,6 +94,8 @@ pub struct Admitted {
     caller: Principal,
     source: Arc<Entry<Member<Source>>>,
     snapshot: Arc<Snapshot>,
+    /// Whether the snapshot is sure to have every change that was answered before the request came.
+    is_fresh: bool,
 }
 
 impl Admitted {
@@ -102,12 +104,12 @@ impl Admitted {
         caller.require_role_for(Kind::Source)?;
         let source = Arc::clone(snapshot.sources.require(source)?);
         caller.require_owner(Kind::Source, &source.meta)?;
-        Ok(Self { caller, source, snapshot })
+        Ok(Self { caller, source, snapshot, is_fresh: false })
     }
 
-    /// Checks the caller again, as of a later snapshot.
+    /// Checks the caller again, as of a snapshot that has just been compared with the database.
     fn readmit(self, snapshot: Arc<Snapshot>) -> Result<Self> {
-        Self::new(self.caller, &self.source.meta.id, snapshot)
+        Ok(Self { is_fresh: true, ..Self::new(self.caller, &self.source.meta.id, snapshot)? })
     }
 
     /// Withholds the reason for a refusal from a publisher who may no longer see the source's vocabulary, as it names
@@ -123,6 +125,12 @@ impl Admitted {
             }
             _ => error,
         }
+    }
+
+    /// Whether what was lifted under its snapshot has to be lifted again before it is committed under `current`.
+    fn is_outdated(&self, current: &Snapshot) -> bool {
+        let may_have_missed_facts = !self.is_fresh && current.knowledge_positions.elsewhere > self.snapshot.position;
+        may_have_missed_facts || self.basis() != ReasoningBasis::of(current, &self.source)
     }
 
     fn basis(&self) -> ReasoningBasis {
@@ -242,7 +250,7 @@ impl Ingest {
                 Ok(proposed) => proposed,
                 Err(refusal) => {
                     // The schema or the rule that made it fail may be gone by now.
-                    if ReasoningBasis::of(&*self.replica.fresh().await?, &admitted.source) == admitted.basis() {
+                    if !admitted.is_outdated(&*self.replica.fresh().await?) {
                         return Err(refusal);
                     }
                     let next = Box::pin(restarts.next_snapshot(&admitted.snapshot)).await?;

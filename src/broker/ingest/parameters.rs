@@ -48,7 +48,7 @@ impl Parameters {
         &mut self,
         source: &Member<Source>,
         record: impl Fn() -> Option<&'a Value>,
-        context: &EvalContext<'_>,
+        [for_labels, for_others]: &[EvalContext<'_>; 2],
         limits: &Limits,
     ) -> Result<()> {
         for expressions in source.plan.derive.chunk_by(|(one, _), (next, _)| one == next) {
@@ -56,6 +56,7 @@ impl Parameters {
             if self.has(parameter) {
                 continue;
             }
+            let context = if parameter.is_label_part() { for_labels } else { for_others };
             let evaluate = || match expressions.iter().find_map(|(_, expression)| expression.unusable_fields(context)) {
                 Some(fields) => Err(unreadable(&fields, record().filter(|_| parameter == DerivedParameter::Area))),
                 None if parameter.is_label_part() => {

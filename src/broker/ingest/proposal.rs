@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use hashbrown::HashSet;
 
-use super::basis::ReasoningBasis;
 use super::lift::Lifted;
 use super::publication::Publication;
 use super::record_keys::keep_latest;
@@ -30,7 +29,7 @@ pub struct Proposal {
 /// What the commit did with one proposal.
 pub enum Outcome {
     Committed(Accepted),
-    /// Nothing was written, and the request must be lifted again: its [`ReasoningBasis`] has changed, a row that was
+    /// Nothing was written, and the request must be lifted again: its [basis](super::basis::ReasoningBasis) has changed, a row that was
     /// skipped as unchanged has to be published after all, or its commit was refused.
     Outdated,
 }
@@ -57,8 +56,12 @@ impl Proposal {
         let source = &self.admitted.source;
         // A pattern reads unchanged rows too, and those were skipped.
         let misses_rows = || !self.lifted.repeats.is_empty() && snapshot.has_pattern_on(source);
-        self.admitted.snapshot.position != snapshot.position
-            && (misses_rows() || self.admitted.basis() != ReasoningBasis::of(snapshot, source))
+        self.admitted.snapshot.position != snapshot.position && (misses_rows() || self.admitted.is_outdated(snapshot))
+    }
+
+    /// Whether it changes the knowledge. That may be refused in the commit, so it is not committed with others.
+    pub fn changes_knowledge(&self) -> bool {
+        self.admitted.source.spec.is_knowledge
     }
 
     pub fn keyed_source(&self) -> Option<Key> {

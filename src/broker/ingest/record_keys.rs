@@ -7,6 +7,7 @@ use sha2::{Digest, Sha256};
 
 use crate::engine::formats::records::{self, TEXT};
 use crate::engine::formats::{Format, text};
+use crate::engine::knowledge::compose_key;
 use crate::engine::routing::{RoutedEvent, is_in_future};
 use crate::engine::scalar::Scalar;
 use crate::model::{Content, CsvOptions, Error, Event, Result, Topic, excerpt, hex, parse_time};
@@ -29,18 +30,17 @@ fn as_text(value: &Value) -> Option<String> {
     }
 }
 
-/// The key of a record whose key's fields have these values. Several are joined by commas, with a backslash before each
-/// comma and backslash of their own, so that different values never make the same key.
+/// The key of a record whose key's `fields` have these values.
 pub fn join_key(values: &[impl AsRef<str>], fields: &[Vec<String>]) -> String {
-    if let [only] = values {
-        return only.as_ref().to_owned();
-    }
     let part = |(value, path): (&str, &Vec<String>)| match parse_time(value) {
         // A reference may write the same time in a different format from its record.
         Ok(time) if cap_part(path) == Some(CAP_SENT) => time.to_string(),
-        _ => value.replace('\\', "\\\\").replace(',', "\\,"),
+        _ => value.to_owned(),
     };
-    values.iter().map(AsRef::as_ref).zip(fields).map(part).collect::<Vec<_>>().join(",")
+    match values {
+        [only] => only.as_ref().to_owned(),
+        _ => compose_key(&Vec::from_iter(values.iter().map(AsRef::as_ref).zip(fields).map(part))),
+    }
 }
 
 fn key_names(fields: &[Vec<String>]) -> String {

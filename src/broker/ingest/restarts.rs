@@ -43,7 +43,8 @@ impl<'a> Restarts<'a> {
         }
         let lost = self.last_started.elapsed();
         let mut snapshot = self.replica.fresh().await?;
-        if !Arc::ptr_eq(&snapshot.knowledge, &outdated.knowledge) && (self.count > 1 || lost > MAX_CHEAP_ATTEMPT) {
+        let has_other_rules = snapshot.knowledge_positions.reasoning != outdated.knowledge_positions.reasoning;
+        if has_other_rules && (self.count > 1 || lost > MAX_CHEAP_ATTEMPT) {
             let id = *self.hold.get_or_insert_with(|| fastrand::i64(..));
             self.replica.store.hold_knowledge(id, MIN_HOLD.max(3 * lost)).await?;
             snapshot = self.replica.fresh().await?;

@@ -139,7 +139,8 @@ impl QueryService {
         let name = caller.name();
         let caller = caller.clone();
         let limits = self.replica.limits;
-        let sandbox = self.workers.run(name, move || Sandbox::new(snapshot, caller, explained, limits)).await?;
+        let mut sandbox = self.workers.run(name, move || Sandbox::new(snapshot, caller, explained, limits)).await?;
+        self.replica.read_missing_tables(&mut sandbox.snapshot).await?;
         match event {
             ExplainedEvent::Past(id) => {
                 let found = self.replica.history.event_by_id(&id, &sandbox.snapshot).await?;

@@ -20,7 +20,7 @@ use crate::engine::patterns::PatternMatcher;
 use crate::engine::routing::{HistoryMatcher, HistoryOutcome, RecordScope, RoutedEvent};
 use crate::model::forms::SubscriptionForm;
 use crate::model::{
-    Error, Id, Kind, Period, Position, ProducerQuery, QueuedNotification, Result, Timestamp, listing, now,
+    Error, Id, Join, Kind, Period, Position, ProducerQuery, QueuedNotification, Result, Timestamp, listing, now,
 };
 use crate::storage::{EventRange, Page};
 
@@ -55,6 +55,8 @@ pub struct EventQuery {
     producer: Option<ProducerQuery>,
     constraint: Option<String>,
     select: Option<Vec<String>>,
+    #[serde(default)]
+    join: BTreeMap<String, Join>,
     pattern: Option<String>,
     within: Option<Period>,
     area: Option<serde_json::Value>,
@@ -115,6 +117,7 @@ impl EventQuery {
             namespaces: self.namespaces,
             producer: self.producer,
             select: self.select,
+            join: self.join,
             area: self.area,
             up_to: self.up_to,
             pattern: self.pattern,

@@ -62,7 +62,7 @@ impl QueryService {
         let mut items = self
             .workers
             .run(name, move || {
-                snapshot.visible_to(snapshot.access.caller_reader(&caller)).rank_vocabularies(&lookup, &limits)
+                snapshot.visible_to(snapshot.access.caller_reader(&caller)).rank_vocabularies(&lookup, None, &limits)
             })
             .await?;
         items.truncate(MAX_RESULTS);

@@ -54,11 +54,13 @@ impl QueryService {
             };
             form.consumers = Recipients::of(vec![consumer]);
             let key = add_temporary_subscription(&mut snapshot, &caller, form, &limits)?.key;
-            HistoryMatcher::new(snapshot.into(), key, limits)
-                .map(Arc::new)
-                .ok_or_else(|| Error::internal("a query is not in its own snapshot"))
+            Ok((snapshot, key))
         };
-        self.workers.run(name, prepare).await
+        let (mut snapshot, key) = self.workers.run(name, prepare).await?;
+        self.replica.read_missing_tables(&mut snapshot).await?;
+        HistoryMatcher::new(snapshot.into(), key, limits)
+            .map(Arc::new)
+            .ok_or_else(|| Error::internal("a query is not in its own snapshot"))
     }
 
     /// Presents a found event in the form in which it would be delivered.

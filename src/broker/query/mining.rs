@@ -83,9 +83,10 @@ fn typical_value(value: &serde_json::Value) -> Option<f64> {
 fn values_from_subscriptions(visible: &VisibleRegistry<'_>, vocabulary: &Id, field: &str, limits: &Limits) -> Vec<f64> {
     let snapshot = visible.snapshot;
     let mut budgets = OwnerBudgets::new(limits);
+    let knowledge = snapshot.knowledge.view_of(&visible.reader);
     let context = EvalContext {
         parties: [Availability::Pending; 4],
-        ..EvalContext::new(&snapshot.knowledge, Availability::Pending, None)
+        ..EvalContext::new(&knowledge, Availability::Pending, None)
     };
     let referrers = snapshot
         .referrers(Kind::Vocabulary, vocabulary)

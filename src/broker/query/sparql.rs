@@ -2,21 +2,20 @@
 //!
 //! In each of them, `accept` is an `Accept` header that chooses the format of the answer.
 
-use std::sync::Arc;
-
 use super::QueryService;
 use crate::engine::access::{Principal, Role};
 use crate::engine::sparql;
 use crate::model::{Content, Label, Result};
 
 impl QueryService {
-    /// Queries the knowledge and its entailments, which every authenticated caller may read.
+    /// Queries the knowledge and its entailments, as far as the caller passes their labels.
     pub async fn query_knowledge(&self, caller: &Principal, query: String, accept: String) -> Result<Content> {
         let name = caller.name();
-        let knowledge = Arc::clone(&self.replica.fresh().await?.knowledge);
+        let (snapshot, caller) = (self.replica.fresh().await?, caller.clone());
         let limits = self.replica.limits;
         self.workers
             .run(name, move || {
+                let knowledge = snapshot.knowledge.view_of(&snapshot.access.caller_reader(&caller));
                 sparql::answer(sparql::parse(&query, &limits)?, knowledge.view(), &accept, limits.query_budget)
             })
             .await

@@ -87,8 +87,9 @@ impl EventHistory {
         if snapshot.term_labels.is_empty() {
             return Ok(());
         }
-        // Only a written document can raise a term's label, so the positions of deletions do not matter.
-        let last_document = snapshot.documents.iter().map(|entry| entry.meta.position).max();
+        // Only a written document or a table can raise a term's label, so the positions of deletions do not matter.
+        let of_tables = snapshot.knowledge_sources().next().map(|_| snapshot.knowledge_positions.reasoning);
+        let last_document = snapshot.documents.iter().map(|entry| entry.meta.position).chain(of_tables).max();
         let older =
             events.into_iter().filter(|(position, event)| event.lineage.is_some() && Some(*position) < last_document);
         let older: Vec<_> = older.map(|(_, event)| event).collect();

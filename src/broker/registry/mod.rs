@@ -40,7 +40,7 @@ pub use self::audit::AuditLine;
 pub use self::batch::{Action, AppliedChange, Batch, Change, SetUpdate};
 pub use self::checks::validate_lookup;
 pub use self::entries::Form;
-pub use self::kinds::{KnowledgeReport, RotatedSecret, add_temporary_subscription};
+pub use self::kinds::{KnowledgeReport, LabelledDocument, RotatedSecret, add_temporary_subscription};
 pub use self::principals::{PasswordChange, Whoami};
 pub use self::request::{EntryView, ListRequest, Listed, Page, Precondition, Target, Versioned, Versions};
 pub use self::transaction::Transaction;

@@ -54,8 +54,8 @@ pub async fn commit_output(
 
     let mut transaction = runner.registry.begin(None).await?;
     let current = &transaction.before;
-    let may_be_relabelled =
-        !(current.term_labels.is_empty() || Arc::ptr_eq(&current.knowledge, &processed_on.knowledge));
+    let has_same_rules = current.knowledge_positions.reasoning == processed_on.knowledge_positions.reasoning;
+    let may_be_relabelled = !(current.term_labels.is_empty() || has_same_rules);
     if (may_be_relabelled && !events.is_empty())
         || !transaction.log.writer().settle_inputs(version, &input_states).await?
     {
@@ -65,8 +65,7 @@ pub async fn commit_output(
         let snapshot = &log.snapshot;
         // Unlike a publisher, a stream cannot be asked to try again, so an event that fails here is left out.
         let is_up_to_date = snapshot.position == processed_on.position
-            || (Arc::ptr_eq(&snapshot.knowledge, &processed_on.knowledge)
-                && snapshot.reroute(&mut events, processed_on.position, &limits).is_ok());
+            || (has_same_rules && snapshot.reroute(&mut events, processed_on.position, &limits).is_ok());
         if !is_up_to_date {
             route(&mut events, snapshot, &limits, &mut faults);
         }

@@ -115,7 +115,9 @@ async fn write(client: &Client, manifest: &Manifest, version: Option<&str>, opti
         Kind::Knowledge => Content::new(text("media_type"), text("document")),
         _ => Content::json(&spec.clone().into()),
     };
+    let label = spec.get("label").filter(|_| name.kind == Kind::Knowledge).map(|label| ("label", label.to_string()));
     let request = ApiRequest::put(name.path(), body)
+        .query(label)
         .cascading(options.cascade && matches!(name.kind, Kind::Vocabulary | Kind::Knowledge));
     let request = match version {
         Some(version) => request.header("if-match", version),

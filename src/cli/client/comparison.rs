@@ -9,7 +9,7 @@ use super::manifest::Manifest;
 use super::outcome::{Applied, ApplyOutcome};
 use super::yaml;
 use crate::engine::filter::{ParseContext, SubscriptionFilter};
-use crate::model::{EntryName, Kind, Limits, PropertyVocabularies, Result};
+use crate::model::{EntryName, Kind, Limits, Result};
 use crate::runtime::outgoing::origin;
 
 const SAME_SECRET: &str = "(hidden)";
@@ -123,8 +123,7 @@ async fn comparable_to(client: &Client, mut present: Value, wanted: &Value) -> R
     for kept in ["/owner", "/status"].iter().chain(secrets).filter(|field| wanted.pointer(field).is_none()) {
         remove(&mut present, kept);
     }
-    let context =
-        ParseContext { vocabulary: None, terms: &[], names: &PropertyVocabularies::new(), limits: &Limits::DEFAULT };
+    let context = ParseContext::plain(&Limits::DEFAULT);
     let filter = wanted["filter"].as_str().filter(|filter| present["filter"] == *filter);
     if wanted["vocabulary"].is_null()
         && filter.is_some_and(|filter| {

@@ -34,14 +34,17 @@ pub(super) struct RemoteEntry {
 pub(super) async fn fetch(client: &Client, name: &EntryName) -> Result<Option<RemoteEntry>> {
     let Some(response) = client.find(&name.read_path()).await? else { return Ok(None) };
     let body = match name.kind {
-        Kind::Knowledge => knowledge_spec(&response.content.media_type, text::decode(&response.content)?.into()).into(),
+        Kind::Knowledge => {
+            knowledge_spec(&response.content.media_type, text::decode(&response.content)?.into(), response.label()?)
+                .into()
+        }
         _ => response.json()?,
     };
     Ok(Some(RemoteEntry { body, version: response.version() }))
 }
 
 /// The warnings in an entry, and the inconsistencies in a report on a knowledge document.
-pub(super) fn warnings(body: &Value) -> Vec<String> {
+pub fn warnings(body: &Value) -> Vec<String> {
     let texts = |field| items(&body[field]).iter().filter_map(Value::as_str);
     let inconsistencies = texts("inconsistencies").map(|text| format!("inconsistent: {text}"));
     inconsistencies.chain(texts("warnings").map(str::to_owned)).collect()
@@ -114,10 +117,10 @@ fn default_values(kind: Kind, entry: &Value) -> Vec<(String, Value)> {
         Kind::Connection => below("", json!({"users": [], "affiliations": [], "compartments": []})),
         Kind::Source => [
             below("/input", json!({"start": "earliest", "snapshot": false, "headers": {}})),
-            below("", json!({"history": true})),
+            below("", json!({"history": true, "knowledge": false})),
         ]
         .concat(),
-        Kind::Subscription => below("", json!({"namespaces": {}, "mode": "mixed"})),
+        Kind::Subscription => below("", json!({"namespaces": {}, "join": {}, "mode": "mixed"})),
         Kind::Composition => below("", json!({"rules": []})),
         Kind::Principal => below("", json!({"suspended": false, "quota": {}})),
         _ => Vec::new(),

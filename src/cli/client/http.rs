@@ -4,7 +4,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use reqwest::header::{CONTENT_TYPE, ETAG, HeaderMap, RETRY_AFTER};
+use percent_encoding::percent_decode;
+use reqwest::header::{CONTENT_TYPE, ETAG, HeaderMap, HeaderValue, RETRY_AFTER};
 use reqwest::{Certificate, Identity, Method, StatusCode, redirect};
 use serde_json::Value;
 use url::{Host, Url};
@@ -124,6 +125,12 @@ impl ApiResponse {
     /// The `ETag`, as `If-Match` needs it.
     pub fn version(&self) -> Option<String> {
         Some(self.headers.get(ETAG)?.to_str().ok()?.to_owned())
+    }
+
+    /// The label of a knowledge document, if it has one.
+    pub fn label(&self) -> Result<Option<Value>> {
+        let decode = |header: &HeaderValue| serde_json::from_slice(&Vec::from_iter(percent_decode(header.as_bytes())));
+        self.headers.get("infod-label").map(decode).transpose().map_err(Error::invalid)
     }
 
     fn retry_after(&self) -> Option<u32> {

@@ -114,9 +114,9 @@ impl Manifest {
 
     /// Validates the spec of a knowledge document, and fills in its media type.
     ///
-    /// The gateway takes such a document as a bare body, so these two fields exist only in manifests.
+    /// The gateway takes such a document as a bare body, so these fields exist only in manifests.
     fn validate_knowledge(&self) -> Result<Spec> {
-        const FIELDS: [&str; 2] = ["media_type", "document"];
+        const FIELDS: [&str; 3] = ["media_type", "document", "label"];
         if let Some(field) = self.spec.keys().find(|field| !FIELDS.contains(&field.as_str())) {
             let field = excerpt(field, 60);
             return Err(Error::invalid(format!("the field `{field}` is unknown; {}", suggestion(&field, FIELDS))));
@@ -133,7 +133,7 @@ impl Manifest {
             None if default_type != "application/octet-stream" => default_type,
             _ => return Err(Error::invalid("say what the document is, such as text/turtle").in_field("media_type")),
         };
-        Ok(knowledge_spec(media_type, document))
+        Ok(knowledge_spec(media_type, document, self.spec.get("label").cloned()))
     }
 
     /// Whether a value of its spec has come from `!env`.
@@ -171,9 +171,13 @@ impl Manifest {
     }
 }
 
-pub(super) fn knowledge_spec(media_type: &str, document: String) -> Spec {
+pub(super) fn knowledge_spec(media_type: &str, document: String, label: Option<Value>) -> Spec {
     let fields = [("media_type", text::without_charset(media_type)), ("document", document)];
-    fields.into_iter().map(|(field, text)| (field.to_owned(), text.into())).collect()
+    fields
+        .into_iter()
+        .map(|(field, text)| (field.to_owned(), text.into()))
+        .chain(label.map(|label| ("label".to_owned(), label)))
+        .collect()
 }
 
 /// The value of a file that `!file` includes: JSON as itself, and anything else as text.

@@ -16,6 +16,7 @@ mod problem;
 pub mod publish;
 pub mod yaml;
 
+pub use self::entry::warnings;
 pub use self::entry::{export, mask_secrets};
 pub use self::files::read_content;
 pub use self::http::{ALL_ROLES, ApiRequest, Client, Credential, RetryPolicy, TlsFiles, items};

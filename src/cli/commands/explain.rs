@@ -151,6 +151,15 @@ fn lines(answer: &Value) -> Vec<String> {
     };
     for (heading, section) in [
         ("Proof", proof),
+        (
+            "Joined",
+            answer["joined"]
+                .as_object()
+                .into_iter()
+                .flatten()
+                .map(|(name, record)| format!("{name}: {record}"))
+                .collect(),
+        ),
         ("Consumers", items(&answer["consumers"]).iter().map(consumer).collect()),
         ("Records", items(&answer["records"]).iter().enumerate().map(record).collect()),
         ("Warnings", items(&answer["warnings"]).iter().map(to_text).collect()),

@@ -61,7 +61,7 @@ mod tree;
 
 pub use analysis::{Extent, KeyKind, PlaceLocator, Probe, ProbeTest, Region, without_party_conditions};
 pub use check::{Catalogue, CatalogueWithDefault, bind_names};
-pub use evaluate::{Availability, EvalContext, FieldPath, PartyRecord, RecordClass, RecordReader};
+pub use evaluate::{Availability, EvalContext, FieldPath, JoinedRecords, PartyRecord, RecordClass, RecordReader};
 pub use lower::ParseContext;
 pub use match_recognize::{
     Absence, MatchRecognize, PatternExpr, ReferenceKind, RowExpression, RowOrder, RowReference, sort_value,

@@ -16,10 +16,17 @@ pub enum PathRoot {
     Subscriber,
     Consumer,
     Event,
+    /// The records that a subscription joins to the event. The first step is the name of a join. Like a party, they are known
+    /// only on a route, so they count as one wherever a filter is analysed.
+    Joined,
 }
 
 impl PathRoot {
-    pub(super) const NAMES: [(&str, Self); 5] = [
+    fn is_party(self) -> bool {
+        !matches!(self, Self::Event | Self::Joined)
+    }
+
+    pub const NAMES: [(&str, Self); 5] = [
         ("publisher", Self::Publisher),
         ("source", Self::Source),
         ("subscriber", Self::Subscriber),
@@ -71,7 +78,7 @@ pub(super) struct Step {
 impl Step {
     /// If the step leads from a party to its properties in a vocabulary, that vocabulary's id.
     pub fn property_vocabulary(&self) -> Option<&str> {
-        self.name.strip_prefix(PROPERTIES_PREFIX).filter(|_| self.root != PathRoot::Event && self.parent.is_none())
+        self.name.strip_prefix(PROPERTIES_PREFIX).filter(|_| self.root.is_party() && self.parent.is_none())
     }
 }
 
@@ -124,7 +131,10 @@ impl FieldPaths {
 
     /// Whether the filter needs an event, and so cannot be decided from the registry alone.
     pub fn needs_event(&self) -> bool {
-        self.uses_now || self.uses_quality || self.uses_attributes || self.mentions(PathRoot::Event)
+        self.uses_now
+            || self.uses_quality
+            || self.uses_attributes
+            || self.steps.iter().any(|step| !step.root.is_party())
     }
 
     /// The property vocabularies that the filter reads.

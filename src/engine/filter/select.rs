@@ -36,7 +36,7 @@ pub(super) struct SelectionItem {
 impl SelectionItem {
     pub fn new(expression: ValueExpression, alias: Option<String>) -> Result<Self> {
         let item = Self { expression, alias };
-        if item.alias.is_none() && item.path().is_none() {
+        if item.alias.is_none() && item.path().is_none() && item.joined_path().is_none() {
             return Err(Error::invalid("what is not a field of the record needs a name; add `AS name`"));
         }
         Ok(item)
@@ -50,6 +50,23 @@ impl SelectionItem {
         steps
             .map(|step| Some((&*step.name, step.predicate.as_ref().filter(|_| step.root == PathRoot::Event)?)))
             .collect()
+    }
+
+    /// If the item is just a field of a joined record, the names on its path. The first is that of the join.
+    fn joined_path(&self) -> Option<Vec<&str>> {
+        let Body::Values(_, Value::Field(step)) = &self.expression.body else { return None };
+        let paths = &self.expression.paths;
+        let names = paths.steps_to(*step).into_iter().map(|step| &*paths.steps[step].name);
+        (paths.steps[*step].root == PathRoot::Joined).then(|| names.collect())
+    }
+
+    /// Adds what was found along the item's path to the record that is delivered.
+    fn deliver(&self, found: Option<Json>, names: &[&str], selected: &mut Json) {
+        match (found, &self.alias) {
+            (Some(found), Some(alias)) => merge(selected, Json::from_iter([(alias.as_str(), innermost(found, names))])),
+            (Some(found), None) => merge(selected, found),
+            (None, _) => {}
+        }
     }
 
     fn name(&self) -> &str {
@@ -90,6 +107,11 @@ impl Selection {
     pub fn apply(&self, context: &EvalContext<'_>, published: Option<&Json>, outline: Option<&Outline>) -> Record {
         let mut selected = Json::Object(Record::new());
         for item in &self.items {
+            if let Some(names) = item.joined_path() {
+                let found = context.joined.known().and_then(|joined| projected(&joined.json, &names));
+                item.deliver(found, &names, &mut selected);
+                continue;
+            }
             let Some(path) = item.path() else {
                 let values = item.expression.values(context).iter().map(Scalar::to_json).collect();
                 merge(&mut selected, Json::from_iter(one_or_more(values, false).map(|value| (item.name(), value))));
@@ -105,13 +127,7 @@ impl Selection {
                 let reader = GraphReader { view: context.view(), vocabulary: self.vocabulary.as_ref(), outline };
                 reader.read_path(record, &path, outline.and_then(|outline| outline.root().fields.get(names[0])))
             });
-            match (found, &item.alias) {
-                (Some(found), Some(alias)) => {
-                    merge(&mut selected, Json::from_iter([(alias.as_str(), innermost(found, &names))]))
-                }
-                (Some(found), None) => merge(&mut selected, found),
-                (None, _) => {}
-            }
+            item.deliver(found, &names, &mut selected);
         }
         selected.as_object_mut().map(std::mem::take).unwrap_or_default()
     }

@@ -4,11 +4,10 @@ use super::*;
 use crate::engine::budget;
 use crate::engine::scalar::Function;
 use crate::engine::testing::knowledge;
-use crate::model::{Limits, PropertyVocabularies};
+use crate::model::Limits;
 
 fn context() -> ParseContext<'static> {
-    static NAMES: PropertyVocabularies = PropertyVocabularies::new();
-    ParseContext { vocabulary: None, names: &NAMES, terms: &[], limits: &Limits::DEFAULT }
+    ParseContext::plain(&Limits::DEFAULT)
 }
 
 fn refusal(text: &str) -> String {

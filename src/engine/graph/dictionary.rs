@@ -3,9 +3,8 @@
 //! A vector gives the term of an id. A hash table of indexes into that vector gives the id of a term, so each term is
 //! stored once. Terms are never removed. Plain data, no locks.
 
-use hashbrown::HashTable;
-
 use super::{HashedTerm, TermId};
+use crate::model::collections::{ChunkedVec, ShardedTable};
 
 /// An estimate of the memory that a term takes in a dictionary, apart from its text.
 pub(super) const BYTES_PER_TERM: usize = 150;
@@ -14,13 +13,17 @@ pub(super) const BYTES_PER_TERM: usize = 150;
 #[derive(Clone, Default)]
 pub(super) struct Dictionary {
     first: u32,
-    terms: Vec<HashedTerm>,
-    table: HashTable<u32>,
+    terms: ChunkedVec<HashedTerm>,
+    table: ShardedTable<u32>,
 }
 
 impl Dictionary {
     pub fn starting_at(first: TermId, capacity: usize) -> Self {
-        Self { first: first.0, terms: Vec::with_capacity(capacity), table: HashTable::with_capacity(capacity) }
+        Self {
+            first: first.0,
+            terms: ChunkedVec::with_capacity(capacity),
+            table: ShardedTable::with_capacity(capacity),
+        }
     }
 
     /// The id that the next new term gets.
@@ -29,7 +32,7 @@ impl Dictionary {
         TermId(self.first + self.terms.len() as u32)
     }
 
-    pub fn terms(&self) -> &[HashedTerm] {
+    pub fn terms(&self) -> &ChunkedVec<HashedTerm> {
         &self.terms
     }
 
@@ -50,7 +53,12 @@ impl Dictionary {
     pub fn add(&mut self, term: HashedTerm) -> TermId {
         let id = self.end();
         let terms = &self.terms;
-        self.table.insert_unique(term.digest(), id.0 - self.first, |&index| terms[index as usize].digest());
+        self.table.find_or_insert(
+            term.digest(),
+            |_| false,
+            |&index| terms[index as usize].digest(),
+            || id.0 - self.first,
+        );
         self.terms.push(term);
         id
     }

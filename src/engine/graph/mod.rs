@@ -3,7 +3,7 @@
 //! Terms are *dictionary encoded*: each distinct IRI, blank node or literal gets an integer [`TermId`], and a triple is
 //! three ids. A [`Layer`] is such a dictionary with an index of triples.
 //!
-//! Layers stack. The knowledge is the bottom layer, frozen once its closure is computed. An event is a small overlay on
+//! Layers stack. The common knowledge is the bottom layer, frozen once its closure is computed. An event is a small overlay on
 //! it, whose ids follow those of the knowledge, and which holds only what the knowledge lacks. A [`View`] reads the
 //! stack as one graph:
 //!
@@ -12,8 +12,10 @@
 //! knowledge  ids 0..900  :Truck rdfs:subClassOf :Vehicle .    shared by all events
 //! ```
 //!
-//! So adding an event copies nothing of the knowledge, and dropping the event's layer leaves no trace of it. A
-//! composition's own knowledge is a third layer, between the two.
+//! So adding an event copies nothing of the knowledge, and dropping the event's layer leaves no trace of it.
+//! Labelled knowledge, and a composition's own, are an *overlay*: a third layer between the two.
+//!
+//! A clone of a layer shares its memory, and a change of the clone copies only what it touches.
 //!
 //! The terms are those of [RDF 1.1](https://www.w3.org/TR/rdf11-concepts/).
 //!
@@ -29,6 +31,7 @@ mod formatter;
 mod insertion;
 mod layer;
 mod pattern;
+pub mod reads;
 pub mod record_terms;
 mod scratch;
 mod spellings;

@@ -167,3 +167,14 @@ pub fn name_digest_of(predicate: &Term) -> Option<u64> {
     let encoded = iri.as_str().strip_prefix(FIELDS).or_else(|| Some(split(predicate)?.1))?;
     Some(name_digest(&Cow::from(percent_encoding::percent_decode_str(encoded))))
 }
+
+/// What the labels of the blank nodes start with, for the record of a table that has this digest of its key.
+pub fn row_prefix(table: &Id, key_digest: &str) -> String {
+    format!("t{table}-{key_digest}-")
+}
+
+/// The table of whose records a term is a blank node, if it is one. See [`row_prefix`].
+pub fn table_of(node: &Term) -> Option<Id> {
+    let Term::BlankNode(node) = node else { return None };
+    node.as_str().strip_prefix('t')?.rsplitn(3, '-').nth(2)?.parse().ok()
+}

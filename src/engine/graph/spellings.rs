@@ -6,7 +6,6 @@
 //!
 //! Plain data, no locks.
 
-use hashbrown::HashMap;
 use oxigraph::model::vocab::xsd;
 use oxigraph::model::{Literal, Term};
 use oxsdatatypes::{
@@ -18,20 +17,21 @@ use smallvec::SmallVec;
 use super::vocabulary::XSD;
 use super::xsd::{STRING_TYPES, integer_range, is_string_of};
 use super::{HashedTerm, TermId};
+use crate::model::collections::ShardedMap;
 
 /// One layer's literals that are not canonical. Most literals are, and need no entry.
 #[derive(Clone, Default)]
 pub(super) struct Spellings {
     /// The canonical spelling of each such literal.
-    canonical: HashMap<TermId, TermId>,
+    canonical: ShardedMap<TermId, TermId>,
     /// The reverse: the other spellings of each canonical literal.
-    others: HashMap<TermId, SmallVec<[TermId; 2]>>,
+    others: ShardedMap<TermId, SmallVec<[TermId; 2]>>,
 }
 
 impl Spellings {
     pub fn add(&mut self, spelling: TermId, canonical: TermId) {
-        self.canonical.insert(spelling, canonical);
-        self.others.entry(canonical).or_default().push(spelling);
+        self.canonical.get_or_insert_with(spelling, || canonical);
+        self.others.get_or_default(canonical).push(spelling);
     }
 
     pub fn canonical(&self, id: TermId) -> Option<TermId> {

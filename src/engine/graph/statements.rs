@@ -30,6 +30,13 @@ impl Statements {
         self.triples.push(triple);
     }
 
+    /// Keeps only the first of equal triples.
+    pub fn remove_duplicates(&mut self) {
+        let mut seen = hashbrown::HashSet::with_capacity(self.triples.len());
+        self.triples.retain(|triple| seen.insert(*triple));
+        self.triples.shrink_to_fit();
+    }
+
     pub fn len(&self) -> usize {
         self.triples.len()
     }
@@ -56,6 +63,12 @@ impl Statements {
     pub fn contains(&self, triple: [&HashedTerm; 3]) -> bool {
         let [Some(s), Some(p), Some(o)] = triple.map(|term| self.terms.find(term)) else { return false };
         self.triples.contains(&[s, p, o])
+    }
+
+    /// Its triples in the ids of a graph. `id_of` is called once for each distinct term.
+    pub fn encode(&self, id_of: impl FnMut(&HashedTerm) -> TermId) -> Vec<Triple> {
+        let ids: Vec<_> = self.terms.terms().iter().map(id_of).collect();
+        self.triples.iter().map(|triple| triple.map(|id| ids[id.0 as usize])).collect()
     }
 
     pub fn iter(&self) -> impl Iterator<Item = [&HashedTerm; 3]> {

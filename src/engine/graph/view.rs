@@ -8,10 +8,13 @@
 
 use hashbrown::HashSet;
 use oxigraph::model::Term;
+use smallvec::SmallVec;
 
-use super::vocabulary::rdf;
-use super::{HashedTerm, Layer, Query, TermId, Triple};
+use super::triples::Triples;
+use super::vocabulary::{self, rdf};
+use super::{HashedTerm, Layer, Query, TermId, Triple, reads};
 use crate::engine::budget;
+use crate::model::collections::hash;
 
 /// Which layers a look-up reads.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -21,6 +24,8 @@ pub enum Scope {
     /// What the event or the overlay adds. In a view of a single layer, this is that layer.
     Top,
     Both,
+    /// Both, without the [shortcuts](Layer::is_shortcut). It is for look-ups that have a predicate.
+    Edges,
 }
 
 /// Up to three layers, read as one graph.
@@ -59,7 +64,7 @@ impl<'a> View<'a> {
         self.top.terms.end()
     }
 
-    /// The id of a term, if any layer has the term.
+    /// The id of a term, if any layer has the term. That does not mean that the view [uses](Self::uses) it.
     pub fn find(self, term: &HashedTerm) -> Option<TermId> {
         self.top.terms.find(term).or_else(|| self.base?.terms.find(term)).or_else(|| self.shared()?.terms.find(term))
     }
@@ -100,8 +105,13 @@ impl<'a> View<'a> {
     /// The triples that match a query. Literals match only in the same spelling.
     #[inline]
     pub fn matching(self, query: Query, scope: Scope) -> impl Iterator<Item = Triple> + use<'a> {
+        if scope != Scope::Top {
+            reads::note(query);
+        }
         let mut layers = self.layers(query, scope);
-        let mut next_layer = move || Some(layers.iter_mut().find_map(Option::take)?.triples.matching(query));
+        let edges_only = scope == Scope::Edges;
+        let mut next_layer =
+            move || Some(layers.iter_mut().find_map(Option::take)?.triples.matching(query, edges_only));
         let mut current = next_layer();
         std::iter::from_fn(move || {
             loop {
@@ -116,19 +126,36 @@ impl<'a> View<'a> {
     /// An upper bound on the number of triples that [`Self::matching`] gives. It is exact if the predicate is given.
     #[inline]
     pub fn count(self, query: Query, scope: Scope) -> usize {
-        let count = |layer: Option<&Layer>| layer.map_or(0, |layer| layer.triples.count(query));
+        let count = |layer: Option<&Layer>| layer.map_or(0, |layer| layer.triples.count(query, scope == Scope::Edges));
         let [shared, base, top] = self.layers(query, scope);
-        count(shared) + count(base) + count(top)
+        let is_overlay = self.shared().is_some();
+        let (of_bottom, of_overlay) = if is_overlay { (count(shared), count(base)) } else { (count(base), 0) };
+        let of_top = count(top);
+        // A count decides only the order of a search, unless it is zero.
+        if scope != Scope::Top && of_bottom == 0 && (of_top == 0 || self.top.shared.is_some()) {
+            reads::note(query);
+        }
+        of_bottom + of_overlay + of_top
+    }
+
+    /// Whether a triple has the term, or it is one that every graph knows.
+    pub fn uses(self, id: TermId) -> bool {
+        let queries = [[Some(id), None, None], [None, Some(id), None], [None, None, Some(id)]];
+        vocabulary::is_fixed(id) || queries.into_iter().any(|query| self.count(query, Scope::Both) > 0)
     }
 
     pub fn contains(self, triple: Triple) -> bool {
+        if self.top.shared.is_some() {
+            reads::note(triple.map(Some));
+        }
         self.top.triples.contains(triple) || self.base_contains(triple)
     }
 
     pub(super) fn base_contains(self, triple: Triple) -> bool {
         let has_it = |layer: Option<&Layer>| layer.is_some_and(|layer| layer.triples.contains(triple));
         let [shared, base, _] = self.layers(triple.map(Some), Scope::Base);
-        has_it(base) || has_it(shared)
+        reads::note(triple.map(Some));
+        has_it(shared) || (!(self.top.repeats_overlay && self.shared().is_some()) && has_it(base))
     }
 
     /// The id of the canonical spelling of a literal, which is the same for all literals of one value. Any other term
@@ -146,6 +173,18 @@ impl<'a> View<'a> {
     fn other_spellings(self, object: Option<TermId>) -> [&'a [TermId]; 3] {
         let others = |layer: Option<&'a Layer>| Some(layer?.spellings.as_ref()?.others(object?));
         [Some(self.top), self.base, self.shared()].map(|layer| others(layer).unwrap_or_default())
+    }
+
+    /// Every spelling of a term's value that the graph knows.
+    pub fn spellings(self, id: TermId) -> impl Iterator<Item = TermId> + use<'a> {
+        let canonical = self.canonical(id);
+        self.other_spellings(Some(canonical)).into_iter().flatten().copied().chain([canonical])
+    }
+
+    /// The literals that may be a concept's name, and that are `name` in lower case.
+    pub fn name_literals(self, name: &str) -> impl Iterator<Item = TermId> {
+        let listed = self.all_layers().filter_map(move |layer| layer.names.get(&hash(name))).flatten().copied();
+        listed.filter(move |id| matches!(self.term(*id), Term::Literal(it) if it.value().to_lowercase() == name))
     }
 
     /// As [`Self::matching`], but the object matches any literal of the same value.
@@ -178,17 +217,20 @@ impl<'a> View<'a> {
         count
     }
 
-    /// How many triples were added to the graph before this one. `None` if the graph lacks it.
+    /// A number that is higher the later a triple was added. `None` if the graph lacks it.
     pub fn rank(self, triple: Triple) -> Option<usize> {
         let mut layers = self.all_layers();
         let row = layers.find_map(|layer| layer.triples.row_of(triple))?;
-        Some(row + layers.map(Layer::len).sum::<usize>())
+        Some(row + layers.map(Layer::end).sum::<usize>())
     }
 
     /// Whether any triple has `owl:sameAs` as its predicate.
     pub fn has_equality(self) -> bool {
         let has_it = |layer: Option<&Layer>| layer.is_some_and(|layer| layer.triples.has_equality);
-        self.top.triples.has_equality || has_it(self.base) || has_it(self.shared())
+        self.top.triples.has_equality
+            || has_it(self.base)
+            || has_it(self.shared())
+            || reads::ask_whole(|whole| whole.triples.has_equality) == Some(true)
     }
 
     /// The distinct predicates of the top layer's triples.
@@ -196,25 +238,35 @@ impl<'a> View<'a> {
         self.top.triples.predicates()
     }
 
+    /// The predicates of both layers' triples. One may come twice.
+    pub fn predicates(self) -> impl Iterator<Item = TermId> + use<'a> {
+        self.base.into_iter().flat_map(|base| base.triples.predicates()).chain(self.top_predicates())
+    }
+
     /// The distinct subjects of the top layer's triples.
     pub fn top_subjects(self) -> impl Iterator<Item = TermId> + use<'a> {
         self.top.triples.subjects()
     }
 
-    /// The predicates of the base's triples that have `subject` as their subject. The base must not be an overlay.
-    pub fn base_predicates_of_subject(self, subject: TermId) -> &'a [TermId] {
-        self.base_with(subject).map(|base| base.triples.predicates_of_subject(subject)).unwrap_or_default()
+    /// The predicates of the base's triples that have `subject` as their subject, and perhaps some more.
+    pub fn base_predicates_of_subject(self, subject: TermId) -> impl Iterator<Item = TermId> + use<'a> {
+        self.base_predicates(subject, Triples::predicates_of_subject)
     }
 
-    /// The predicates of the base's triples that have `object` as their object. The base must not be an overlay.
-    pub fn base_predicates_of_object(self, object: TermId) -> &'a [TermId] {
-        self.base_with(object).map(|base| base.triples.predicates_of_object(object)).unwrap_or_default()
+    /// The predicates of the base's triples that have `object` as their object, and perhaps some more.
+    pub fn base_predicates_of_object(self, object: TermId) -> impl Iterator<Item = TermId> + use<'a> {
+        self.base_predicates(object, Triples::predicates_of_object)
     }
 
-    /// The base, if it knows the term.
-    fn base_with(self, term: TermId) -> Option<&'a Layer> {
-        debug_assert!(self.shared().is_none());
-        self.base.filter(|_| self.is_in_base(term))
+    fn base_predicates(
+        self,
+        term: TermId,
+        of: fn(&Triples, TermId) -> &[TermId],
+    ) -> impl Iterator<Item = TermId> + use<'a> {
+        let is_known = self.is_in_base(term);
+        let own = [self.base, self.shared()].into_iter().flatten().filter(move |_| is_known);
+        let of_whole = is_known.then(|| reads::ask_whole(|it| SmallVec::<[_; 8]>::from_slice(of(&it.triples, term))));
+        own.flat_map(move |layer| of(&layer.triples, term)).copied().chain(of_whole.flatten().unwrap_or_default())
     }
 
     /// The objects of the triples with this subject and predicate.

@@ -138,6 +138,10 @@ pub fn fixed_term(id: TermId) -> &'static HashedTerm {
     &terms()[id.0 as usize]
 }
 
+pub(super) fn is_fixed(id: TermId) -> bool {
+    (id.0 as usize) < IRIS.len()
+}
+
 /// Whether a triple is part of an axiom, which says how classes and properties relate, and not a fact about a thing.
 pub fn is_axiom([_, predicate, object]: Triple) -> bool {
     // These ranges depend on the order of the table above.

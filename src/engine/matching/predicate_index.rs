@@ -88,8 +88,8 @@ fn sorted(keys: impl Iterator<Item = PredicateKey>) -> EventKeys {
 /// The predicates of all the event's subjects together, including those that the knowledge has for them.
 fn outward_predicates(event: &Entailed) -> impl Iterator<Item = TermId> {
     let view = event.view();
-    let subjects = view.top_subjects().chain(event.subjects().iter().copied());
-    view.top_predicates().chain(subjects.flat_map(move |id| view.base_predicates_of_subject(id)).copied())
+    let subjects = view.top_subjects().chain(event.subjects());
+    view.top_predicates().chain(subjects.flat_map(move |id| view.base_predicates_of_subject(id)))
 }
 
 /// The keys by which an event finds the shapes of queries.
@@ -99,8 +99,8 @@ pub fn predicate_keys(event: &Entailed) -> EventKeys {
     }
     let view = event.view();
     let outward = outward_predicates(event).map(|id| view.hashed(id).digest());
-    let inward = event.subjects().iter().flat_map(|id| view.base_predicates_of_object(*id));
-    sorted(outward.chain(inward.map(|id| !view.hashed(*id).digest())))
+    let inward = event.subjects().flat_map(|id| view.base_predicates_of_object(id));
+    sorted(outward.chain(inward.map(|id| !view.hashed(id).digest())))
 }
 
 /// The keys by which an event finds the shapes of filters.

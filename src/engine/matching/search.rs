@@ -131,10 +131,11 @@ impl<'a, F: FnMut(&'a Posting, &[Option<TermId>]) -> bool> Search<'a, '_, F> {
                 self.extend(all, Rows::Possible(PossibleBuckets::Any), &[]);
             }
         }
-        for subject in self.event.subjects().iter().filter(|subject| view.is_in_base(**subject)) {
+        let event = self.event;
+        for subject in event.subjects().filter(|subject| view.is_in_base(*subject)) {
             for (rank, variable) in shape.witnesses.iter().enumerate() {
                 self.start = Start::Witness(rank);
-                self.bindings[usize::from(*variable)] = Some(*subject);
+                self.bindings[usize::from(*variable)] = Some(subject);
                 self.extend(all, Rows::Possible(PossibleBuckets::Any), &[Some(*variable)]);
                 self.bindings[usize::from(*variable)] = None;
             }

@@ -31,7 +31,7 @@ impl<'a> TextbookMatcher<'a> {
     pub fn evaluate(&self, text: &str) -> Result<Option<Delivered>> {
         let (clause, modifiers) = Clause::parse(text, &Limits::DEFAULT)?;
         let view = self.event.view();
-        let subjects: HashSet<&Term> = self.event.subjects().iter().map(|id| view.term(*id)).collect();
+        let subjects: HashSet<&Term> = self.event.subjects().map(|id| view.term(id)).collect();
         let marked = clause.marked(clause.pattern.clone(), &|iri| subjects.contains(&Term::from(iri.clone())));
         let known: HashSet<Row> =
             select(&clause.selecting(clause.pattern.clone()), &self.before)?.into_iter().collect();

@@ -24,8 +24,8 @@ mod terms;
 use hashbrown::HashMap;
 
 pub use self::composition::{
-    AccessRestriction, CompositionKnowledge, CompositionPlan, Firing, Window, WindowArrival, event_triggers,
-    possible_record_triggers,
+    AccessRestriction, CompositionKnowledge, CompositionPlan, EventFacts, Firing, MemberId, Window, WindowArrival,
+    event_triggers, possible_record_triggers,
 };
 pub use self::provenance::{composite_event, inconsistency_event};
 pub use self::row_pattern::{PatternMatch, PatternMatcher, PatternNfa, SearchContext, Watermark};

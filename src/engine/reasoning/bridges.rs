@@ -7,14 +7,15 @@
 //! # Concurrency
 //!
 //! Any thread may ask. The answers are memoised behind one mutex, which is held during a search. There is at most one
-//! entry for each vocabulary, so nothing is evicted, and a new state of the knowledge starts with an empty table.
+//! entry for each vocabulary, so nothing is evicted, and knowledge with other rules starts with an empty table.
 
 use std::sync::{Mutex, PoisonError};
 
 use hashbrown::HashMap;
 
+use super::Knowledge;
 use super::program::{Program, ReachableClasses};
-use crate::engine::graph::{View, record_terms};
+use crate::engine::graph::record_terms;
 use crate::model::Id;
 
 /// A cache of the classes that each vocabulary's records might be entailed to have. The key `None` is for records
@@ -24,7 +25,8 @@ pub(super) struct Bridges(Mutex<HashMap<Option<Id>, ReachableClasses>>);
 
 impl Bridges {
     /// Whether a record of the vocabulary `from` might be entailed to be a record of `to`.
-    pub fn connect(&self, from: Option<&Id>, to: &Id, program: &Program, view: View<'_>) -> bool {
+    pub fn connect(&self, from: Option<&Id>, to: &Id, knowledge: &Knowledge) -> bool {
+        let view = knowledge.view();
         let Some(class) = view.find(&record_terms::class(Some(to))) else { return false };
         let mut memo = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let reached = memo.entry(from.cloned()).or_insert_with(|| {
@@ -33,11 +35,12 @@ impl Bridges {
                 record_terms::is_plain(view.term(id))
                     || from.is_some_and(|from| vocabulary_of(id) == Some(from.as_str()))
             };
-            let mut reached = program.reachable_classes(is_given, view);
+            let programs = knowledge.parts().map(|part| &part.programs.for_events);
+            let mut reached = Program::reachable_classes(programs, is_given, view);
             reached.named.retain(|id| record_terms::split(view.term(*id)).is_some_and(|(_, name)| name == "Record"));
             reached.named.shrink_to_fit();
             reached
         });
-        reached.includes_any_known || reached.named.contains(&class)
+        (reached.includes_any_known && knowledge.mentions(class)) || reached.named.contains(&class)
     }
 }

@@ -1,8 +1,8 @@
 //! Compiles a [SPARQL CONSTRUCT](https://www.w3.org/TR/sparql11-query/#construct) query to a rule.
 //!
 //! The WHERE clause becomes the body and the template becomes the head. Only triple patterns, FILTER and BIND are
-//! allowed. Constructs such as OPTIONAL and NOT EXISTS are not monotonic: a later triple could make an earlier
-//! conclusion false, and the reasoner never retracts one.
+//! allowed. Constructs such as OPTIONAL and NOT EXISTS are not monotonic: a further triple could make an earlier
+//! conclusion false, and both events and labelled knowledge only ever add to a closure.
 
 use indexmap::IndexSet;
 use oxigraph::model::Variable;
@@ -26,10 +26,10 @@ pub struct ConstructRule {
 
 /// Compiles a rule of the knowledge. `name` is what messages call it.
 pub fn compile(name: String, text: &str, limits: &Limits) -> Result<ConstructRule> {
-    let Compiler { rule, uses_now, .. } = run_compiler(name, text, false, limits)?;
+    let Compiler { rule, .. } = run_compiler(name, text, false, limits)?;
     let warning =
-        "NOW() is an event's time of arrival, but for background facts it is the time when the knowledge was loaded";
-    Ok(ConstructRule { rule, warnings: uses_now.then(|| warning.to_owned()).into_iter().collect() })
+        "NOW() is an event's time of arrival, but for background facts it is the time when the knowledge last changed";
+    Ok(ConstructRule { warnings: rule.uses_now.then(|| warning.to_owned()).into_iter().collect(), rule })
 }
 
 /// Compiles a composition's rule, which may also use GRAPH.
@@ -54,13 +54,12 @@ fn run_compiler(name: String, text: &str, allows_graph: bool, limits: &Limits) -
         rule: ParsedRule { name, ..ParsedRule::default() },
         allows_graph,
         graphs: Vec::new(),
-        uses_now: false,
     };
     compiler.body(&split.where_clause)?;
     compiler.head(template)?;
 
     let is_now = |part| matches!(part, &algebra::Expression::FunctionCall(Function::Now, _));
-    compiler.uses_now = Node::Pattern(&split.where_clause).expressions().any(is_now);
+    compiler.rule.uses_now = Node::Pattern(&split.where_clause).expressions().any(is_now);
     compiler.rule = ParsedRule { variables: compiler.variables.len(), ..compiler.rule }.validated()?;
     Ok(compiler)
 }
@@ -74,7 +73,6 @@ struct Compiler {
     rule: ParsedRule,
     allows_graph: bool,
     graphs: Graphs,
-    uses_now: bool,
 }
 
 impl Compiler {

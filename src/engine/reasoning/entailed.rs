@@ -9,17 +9,17 @@
 
 use std::sync::{Arc, OnceLock};
 
-use hashbrown::HashSet;
+use hashbrown::{DefaultHashBuilder, HashSet};
+use indexmap::IndexSet;
 use smallvec::SmallVec;
 
 use super::Knowledge;
 use super::findings::{Contradiction, Findings};
-use super::fixpoint::{Reasoner, ReasoningLimits, add_plain_form, within_step_budget};
+use super::fixpoint::{Evaluators, Reasoner, ReasoningLimits, add_plain_form, within_step_budget};
 use super::program::Program;
 use crate::engine::budget;
-use crate::engine::graph::{Layer, Scope, Statements, TermId, Triple, View};
+use crate::engine::graph::{HashedTerm, Layer, Scope, Statements, TermId, Triple, View, reads};
 use crate::engine::schema::TypedRecord;
-use crate::engine::sparql::Evaluator;
 use crate::model::{Attributes, Limits, Result, Timestamp};
 
 impl Knowledge {
@@ -37,23 +37,43 @@ impl Knowledge {
         now: Timestamp,
         limits: &Limits,
     ) -> Result<Entailed> {
+        self.saturate(EventGraph::new(self, event, published, false), event, now, limits)
+    }
+
+    /// As [`Self::entail`], but the event's layer also gets what it states or entails that this overlay has already. So
+    /// that layer has all that the event adds to the common knowledge, or to any part of the overlay.
+    pub fn entail_repeating(self: &Arc<Self>, event: &Statements, now: Timestamp, limits: &Limits) -> Result<Entailed> {
+        self.saturate(EventGraph::new(self, event, event.len(), true), event, now, limits)
+    }
+
+    fn saturate(
+        self: &Arc<Self>,
+        mut graph: Box<EventGraph>,
+        event: &Statements,
+        now: Timestamp,
+        limits: &Limits,
+    ) -> Result<Entailed> {
         let programs: SmallVec<[&Program; 2]> = self.parts().map(|part| &part.programs.for_events).collect();
-        let mut graph = EventGraph::new(self, event, published);
-        let mut findings = Findings::default();
+        let mut findings = Findings::of_event();
         let flag = "--max-event-triples";
         let mut reasoner = Reasoner {
             base: Some(&self.graph),
             layer: &mut graph.layer,
             findings: &mut findings,
-            evaluator: &Evaluator::at(now),
+            computations: None,
+            programs: &programs,
+            evaluators: &Evaluators::at(now),
+            next_row: 0,
+            next_transitive_row: 0,
             limits: ReasoningLimits {
                 triples: limits.event_triples,
                 flag,
                 computed_terms: ReasoningLimits::computed_terms_for(event),
             },
         };
-        within_step_budget(limits.event_triples, flag, || reasoner.saturate(&programs, &mut 0))?;
-        graph.contradictions = findings.into_contradictions();
+        within_step_budget(limits.event_triples, flag, || reasoner.saturate())?;
+        reads::note_reasoning(&graph.layer);
+        graph.contradictions = findings.contradictions();
         Ok(Entailed {
             knowledge: Arc::clone(self),
             record: None,
@@ -62,9 +82,10 @@ impl Knowledge {
         })
     }
 
-    /// Takes a record as an event without building its graph. `None` if a rule might fire on it.
-    pub fn entail_lazily(self: &Arc<Self>, record: TypedRecord) -> Option<Entailed> {
-        let may_fire = self.record_triggers().may_fire_on(&record);
+    /// Takes a record as an event without building its graph. `None` if a rule of `whole`, which has this
+    /// knowledge and perhaps more, might fire on it.
+    pub fn entail_lazily(self: &Arc<Self>, record: TypedRecord, whole: &Self) -> Option<Entailed> {
+        let may_fire = whole.record_triggers().may_fire_on(&record);
         (!may_fire).then(|| Entailed {
             knowledge: Arc::clone(self),
             record: Some(record),
@@ -81,20 +102,21 @@ struct EventGraph {
     stated: Vec<Triple>,
     /// How many of `stated` are the publisher's.
     published: usize,
-    /// The distinct subjects of the publisher's triples, sorted.
-    subjects: Vec<TermId>,
+    /// The distinct subjects of the publisher's triples, in their order there. The order of their ids would depend on
+    /// knowledge that a reader may not see.
+    subjects: IndexSet<TermId, DefaultHashBuilder>,
     contradictions: Vec<Contradiction>,
 }
 
 impl EventGraph {
     /// An event's own triples, before any reasoning.
-    fn new(knowledge: &Knowledge, event: &Statements, published: usize) -> Box<Self> {
+    fn new(knowledge: &Knowledge, event: &Statements, published: usize, repeats_overlay: bool) -> Box<Self> {
         let compares_values = knowledge.parts().any(|part| part.programs.for_events.compares_values);
         let mut layer = Layer::above(&knowledge.graph, event, compares_values);
+        layer.repeats_overlay = repeats_overlay;
         let stated = layer.add_statements(Some(&knowledge.graph), event);
-        let mut subjects: Vec<_> = stated.iter().take(published).map(|[subject, ..]| *subject).collect();
-        subjects.sort_unstable();
-        subjects.dedup();
+        let mut subjects = IndexSet::default();
+        stated.iter().take(published).for_each(|[subject, ..]| _ = subjects.insert(*subject));
         Box::new(Self { layer, stated, published, subjects, contradictions: Vec::new() })
     }
 
@@ -103,7 +125,7 @@ impl EventGraph {
     fn of_record(knowledge: &Knowledge, record: Option<&TypedRecord>) -> Box<Self> {
         // The graph serves all subscriptions, so the one that asks for it first does not pay for it.
         let statements = record.map(|record| budget::uncharged(|| record.lift())).unwrap_or_default();
-        let mut graph = Self::new(knowledge, &statements, statements.len());
+        let mut graph = Self::new(knowledge, &statements, statements.len(), false);
         for triple in &graph.stated {
             add_plain_form(&mut graph.layer, Some(&knowledge.graph), *triple);
         }
@@ -165,11 +187,17 @@ impl Entailed {
     }
 
     /// The distinct subjects of the publisher's triples.
-    pub fn subjects(&self) -> &[TermId] {
-        &self.graph().subjects
+    pub fn subjects(&self) -> impl Iterator<Item = TermId> {
+        self.graph().subjects.iter().copied()
     }
 
     pub fn is_subject(&self, id: TermId) -> bool {
-        self.subjects().binary_search(&id).is_ok()
+        self.graph().subjects.contains(&id)
+    }
+
+    /// The id of a term that the event or the knowledge [mentions](Knowledge::mentions).
+    pub fn find(&self, term: &HashedTerm) -> Option<TermId> {
+        let view = self.view();
+        view.find(term).filter(|id| view.uses(*id) || self.knowledge.mentions(*id))
     }
 }

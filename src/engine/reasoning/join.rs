@@ -33,13 +33,30 @@ pub trait FactSource<const N: usize>: Copy {
     fn matching(self, index: usize, query: [Option<TermId>; N]) -> impl Iterator<Item = [TermId; N]>;
 }
 
-impl FactSource<3> for View<'_> {
-    fn count(self, _: usize, query: [Option<TermId>; 3]) -> usize {
-        self.count_by_value(query, Scope::Both)
+/// A graph, as the patterns of one rule read it.
+#[derive(Clone, Copy)]
+pub(super) struct RuleFacts<'a> {
+    view: View<'a>,
+    edge_pattern: Option<usize>,
+}
+
+impl<'a> RuleFacts<'a> {
+    pub fn new(rule: &Rule, view: View<'a>) -> Self {
+        Self { view, edge_pattern: rule.edge_pattern }
     }
 
-    fn matching(self, _: usize, query: [Option<TermId>; 3]) -> impl Iterator<Item = [TermId; 3]> {
-        self.matching_by_value(query, Scope::Both)
+    fn scope(self, index: usize) -> Scope {
+        if self.edge_pattern == Some(index) { Scope::Edges } else { Scope::Both }
+    }
+}
+
+impl FactSource<3> for RuleFacts<'_> {
+    fn count(self, index: usize, query: [Option<TermId>; 3]) -> usize {
+        self.view.count_by_value(query, self.scope(index))
+    }
+
+    fn matching(self, index: usize, query: [Option<TermId>; 3]) -> impl Iterator<Item = [TermId; 3]> {
+        self.view.matching_by_value(query, self.scope(index))
     }
 }
 

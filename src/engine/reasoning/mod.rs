@@ -8,6 +8,7 @@
 //! 1. Each uploaded [`Document`] is parsed into triples and rules (`document.rs`, `swrl`, `construct.rs`).
 //! 2. [`Knowledge`] materialises the closure of all documents. On the way, each OWL axiom is specialised into a rule
 //!    (`owl`), and each rule is indexed by the triples that can trigger it (`program.rs`).
+//!    A later change costs only what it changes (`maintenance.rs`, `retraction.rs`).
 //! 3. [`Knowledge::entail`] puts an event in an overlay on that frozen closure, and runs semi-naive evaluation from the
 //!    event's own triples (`fixpoint.rs`, `join.rs`). So the cost follows the size of the event, and not that of the
 //!    knowledge.
@@ -32,7 +33,9 @@
 //! knowledge are built on first use, behind a `OnceLock` or a mutex.
 
 mod bridges;
+mod computations;
 mod construct;
+mod derivation;
 mod digests;
 mod document;
 mod entailed;
@@ -40,12 +43,13 @@ mod findings;
 mod fixpoint;
 mod join;
 mod knowledge;
-mod labels;
 mod lexicon;
+mod maintenance;
 mod owl;
 mod program;
 mod proof;
 mod record_triggers;
+mod retraction;
 mod rule;
 mod support;
 mod swrl;
@@ -55,12 +59,13 @@ mod tests;
 
 pub use construct::compile_over_graphs;
 pub use digests::TermDigests;
-pub use document::Document;
+pub use document::{Document, Patch};
 pub use entailed::Entailed;
 pub use findings::Contradiction;
 pub use join::{FactSource, Join};
 pub use knowledge::Knowledge;
+pub use maintenance::{ClosureLimits, Difference, Edit};
 pub use proof::Prover;
-pub use rule::ParsedRule;
+pub use rule::{ParsedRule, Rule};
 pub use support::{Support, SupportFinder};
 pub use taxonomy::{Concepts, Taxonomy};

@@ -12,14 +12,14 @@
 //! | `?r ?p ?o . ?p owl:sameAs ?q` | The fields that the knowledge has an `owl:sameAs` for |
 //! | `?r ?p ?o` | Anything |
 //!
-//! The answer may name too much, but never too little. It is computed once for a state of the knowledge, and is then
-//! only read.
+//! The answer may name too much, but never too little. It is computed once for a state of the knowledge, and is
+//! kept for as long as changes cannot add to it.
 
 use hashbrown::HashSet;
 
 use super::program::Trigger;
 use crate::engine::graph::vocabulary::rdf;
-use crate::engine::graph::{Pattern, Query, Scope, Slot, TermId, View, record_terms};
+use crate::engine::graph::{Pattern, Query, Scope, Slot, TermId, Triple, View, record_terms};
 use crate::engine::schema::{RecordTermMap, TypedRecord};
 use crate::model::Id;
 
@@ -29,6 +29,8 @@ pub(super) struct RecordTriggers {
     on_every_record: bool,
     on_rdf_value: bool,
     terms: RecordTermMap<()>,
+    /// The look-ups in the knowledge that have been made, each with the position that was read from its triples.
+    searched: HashSet<(Query, usize, Usage)>,
 }
 
 /// The place in a record's triple of a term that a rule asks for.
@@ -45,15 +47,28 @@ struct Finder<'a> {
     view: View<'a>,
     found: RecordTriggers,
     inserted: HashSet<TermId>,
-    /// The look-ups in the knowledge that have been made, each with the position that was read from its triples.
-    searched: HashSet<(Query, usize, Usage)>,
 }
 
 impl RecordTriggers {
     pub fn of<'a>(triggers: impl Iterator<Item = &'a Trigger>, view: View<'_>) -> Self {
-        let mut finder = Finder { view, found: Self::default(), inserted: HashSet::new(), searched: HashSet::new() };
+        let mut finder = Finder { view, found: Self::default(), inserted: HashSet::new() };
         triggers.for_each(|trigger| finder.add_trigger(trigger));
         finder.found
+    }
+
+    /// Whether the answer still holds once the knowledge has gained these triples.
+    pub fn holds_with<'a>(&self, added: impl Iterator<Item = &'a Triple>, view: View<'_>) -> bool {
+        let mut finder = Finder { view, found: Self::default(), inserted: HashSet::new() };
+        for triple @ &[subject, predicate, _] in added {
+            let subjects = [None, Some(subject)];
+            for query in subjects.into_iter().flat_map(|s| [[s, None, None], [s, Some(predicate), None]]) {
+                let readings = (0..3).flat_map(|at| [Usage::Predicate, Usage::Class, Usage::Object].map(|it| (at, it)));
+                for (position, usage) in readings.filter(|(at, usage)| self.searched.contains(&(query, *at, *usage))) {
+                    finder.add_term(triple[position], usage);
+                }
+            }
+        }
+        !(finder.found.on_every_record || finder.found.on_rdf_value) && finder.inserted.is_empty()
     }
 
     pub fn may_fire_on_any(&self, vocabulary: Option<&Id>) -> bool {
@@ -108,7 +123,7 @@ impl Finder<'_> {
     fn add_terms_of(&mut self, [subject, predicate, _]: Pattern, position: usize, usage: Usage) {
         // The object is left open, because a rule matches it in any spelling.
         let query = [subject.term().copied(), predicate.term().copied(), None];
-        if self.searched.insert((query, position, usage)) {
+        if self.found.searched.insert((query, position, usage)) {
             self.view.matching(query, Scope::Both).for_each(|triple| self.add_term(triple[position], usage));
         }
     }

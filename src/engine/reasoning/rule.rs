@@ -5,11 +5,12 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
-use crate::engine::graph::vocabulary::rdf;
+use crate::engine::graph::vocabulary::{owl, rdf, rdfs};
 use crate::engine::graph::{HashedTerm, Pattern, Slot, TermId, Triple, resolve};
 use crate::engine::sparql::Expression;
-use crate::model::{Error, Result};
+use crate::model::{Error, Result, Timestamp};
 
 /// The most steps that a rule may have. The join tracks them in the bits of a `u64`.
 const MAX_STEPS: usize = 64;
@@ -22,6 +23,16 @@ const BYTES_PER_PATTERN: usize = 100;
 /// A rule whose terms are the ids of one graph.
 #[derive(Debug, Clone)]
 pub struct Rule {
+    /// Tells the rule from every other in this process.
+    pub id: u64,
+    /// Whether it was made from axioms, and so lasts only as long as they do.
+    pub is_specialised: bool,
+    /// If it reads `NOW()`, the value of that for the triples of the knowledge.
+    pub now: Option<Timestamp>,
+    /// If the rule says that a property is transitive, its pattern from the subject of the head. That pattern is matched
+    /// only with edges, and not with [shortcuts](crate::engine::graph::Layer::is_shortcut). The closure is the same, but
+    /// each pair on a path is then found once, and not once for each node between them.
+    pub edge_pattern: Option<usize>,
     /// What messages and proofs call the rule.
     pub name: Arc<str>,
     /// The triples of the axiom that the rule is specialised from. Empty for a fixed rule, or one that a document
@@ -102,6 +113,10 @@ impl Step {
         }
     }
 
+    fn reads(&self, variable: u16) -> bool {
+        !self.is_ready(|input| input != variable)
+    }
+
     /// Whether all of the step's inputs are bound.
     pub fn is_ready(&self, is_bound: impl Fn(u16) -> bool) -> bool {
         match self {
@@ -122,6 +137,19 @@ impl Logic {
         BYTES_PER_RULE + BYTES_PER_PATTERN * (self.body.len() + self.head.len()) + 8 * values.sum::<usize>()
     }
 
+    /// Computes [`Rule::edge_pattern`].
+    fn edge_pattern(&self, steps: &[Step]) -> Option<usize> {
+        let (&[one, other], &[[x, Slot::Term(p), z]]) = (&self.body[..], &self.head[..]) else { return None };
+        // Some conclusions with these properties are not stored, or are shortcuts of another kind.
+        let is_plain = ![owl::SAME_AS, rdf::TYPE, rdfs::DOMAIN, rdfs::RANGE].contains(&p);
+        (is_plain && self.guards.is_empty() && steps.is_empty()).then_some(())?;
+        [(one, other), (other, one)].into_iter().position(|(first, second)| {
+            let y = first[2];
+            let are_distinct = [x, y, z].iter().all(|slot| slot.variable().is_some()) && x != y && y != z && x != z;
+            are_distinct && first == [x, p.into(), y] && second == [y, p.into(), z]
+        })
+    }
+
     /// Computes [`Rule::compares_values`]. In doubt it is true, which only costs time.
     fn compares_values(&self, steps: &[Step]) -> bool {
         let may_be_a_literal = |slot: Slot| self.body.iter().all(|[s, p, _]| *s != slot && *p != slot);
@@ -137,7 +165,37 @@ impl Logic {
     }
 }
 
+fn next_rule_id() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(0);
+    NEXT.fetch_add(1, Ordering::Relaxed)
+}
+
 impl Rule {
+    /// Whether its conclusions are [shortcuts](crate::engine::graph::Layer::is_shortcut).
+    pub(super) fn makes_shortcuts(&self) -> bool {
+        self.role == Role::RedundantAxioms || self.edge_pattern.is_some()
+    }
+
+    pub(super) fn is_in_body(&self, variable: u16) -> bool {
+        self.logic.body.iter().flatten().any(|slot| *slot == Slot::Variable(variable))
+    }
+
+    /// Whether a pattern of its head has a variable that only a step gives a value.
+    #[inline]
+    pub(super) fn computes(&self, head: &Pattern) -> bool {
+        !self.steps.is_empty() && head.iter().filter_map(Slot::variable).any(|variable| !self.is_in_body(variable))
+    }
+
+    /// The variables of its patterns that its steps read.
+    pub(super) fn step_inputs(&self) -> impl Iterator<Item = u16> {
+        (0..self.variables as u16).filter(|it| self.is_in_body(*it) && self.steps.iter().any(|step| step.reads(*it)))
+    }
+
+    /// The same rule, with `NOW()` at another time.
+    pub fn at(&self, now: Timestamp) -> Self {
+        Self { id: next_rule_id(), now: Some(now), ..self.clone() }
+    }
+
     /// Whether the rule derives facts in events, and is not one of those that copy triples along `owl:sameAs`. The
     /// specification's names for those begin with `eq-`.
     pub(super) fn is_data_rule_other_than_equality(&self) -> bool {
@@ -169,6 +227,10 @@ impl Rule {
         let slots = logic.body.iter().flatten();
         let last = slots.filter_map(Slot::variable).max();
         Self {
+            id: next_rule_id(),
+            is_specialised: false,
+            now: None,
+            edge_pattern: logic.edge_pattern(&[]),
             name: name.into(),
             axiom: Box::default(),
             role,
@@ -192,6 +254,7 @@ pub struct ParsedRule {
     pub steps: Vec<Step>,
     pub head: Vec<Pattern<HashedTerm>>,
     pub variables: usize,
+    pub uses_now: bool,
 }
 
 impl ParsedRule {
@@ -221,6 +284,10 @@ impl ParsedRule {
             .map(|(variable, datatype)| Guard::InDatatype(Slot::Variable(*variable), datatype.clone()));
         let logic = Logic { body, guards: ranges.chain(enumerations).collect(), head };
         Rule {
+            id: next_rule_id(),
+            is_specialised: false,
+            now: self.uses_now.then(crate::model::now),
+            edge_pattern: logic.edge_pattern(&self.steps),
             name: self.name.as_str().into(),
             axiom: Box::default(),
             role: if self.head.is_empty() { Role::Schema } else { Role::Data },

@@ -164,6 +164,11 @@ impl<'a> SupportFinder<'a> {
     }
 }
 
+/// The eight queries that a triple matches.
+fn queries_matching(triple: Triple) -> impl Iterator<Item = Query> {
+    (0..8).map(move |bound| [0, 1, 2].map(|position| (bound & (1 << position) != 0).then_some(triple[position])))
+}
+
 /// The entries filed under a term or under a variable. If no term is given, all entries.
 fn entries_matching<T>(by_term: &HashMap<Option<TermId>, T>, term: Option<TermId>) -> Vec<&T> {
     match term {
@@ -196,14 +201,21 @@ impl<'a> Support<'a> {
         }
     }
 
+    /// A test for the facts that are part of the support, or would be if the knowledge had them.
+    pub fn into_fact_test(self) -> impl Fn(Triple) -> bool + use<> {
+        let goals = self.goals;
+        move |triple| triple[1] == owl::SAME_AS || queries_matching(triple).any(|query| goals.contains_key(&query))
+    }
+
     /// The classes and properties that the support's goals read.
     pub fn terms(&self) -> impl Iterator<Item = &'a HashedTerm> {
         let read = self.goals.keys().filter_map(|goal| if goal[1] == Some(rdf::TYPE) { goal[2] } else { goal[1] });
         read.map(|id| self.view.hashed(id))
     }
 
-    /// Describes the first rule or triple of the support that another knowledge lacks, if there is one.
-    pub fn first_missing_in(&self, other: &Knowledge) -> Option<String> {
+    /// Describes the first rule or triple of the support that another knowledge lacks, if there is one. If all
+    /// the triples that it may lack are known, `candidates` has them, and no other facts are looked at.
+    pub fn first_missing_in(&self, other: &Knowledge, candidates: Option<&[Triple]>) -> Option<String> {
         let view = self.view;
         let other_view = other.view();
         let describe = |what: String, term: Option<TermId>| match term {
@@ -219,7 +231,13 @@ impl<'a> Support<'a> {
                 return Some(describe(rule.name.to_string(), *leads_to));
             }
         }
-        let facts = self.goals.iter().flat_map(|(goal, term)| view.matching(*goal, Scope::Both).map(|it| (it, *term)));
+        let all_goals = self.goals.iter().filter(|_| candidates.is_none());
+        let facts = all_goals.flat_map(|(goal, term)| view.matching(*goal, Scope::Both).map(|it| (it, *term)));
+        let candidates = candidates.into_iter().flatten().filter_map(|triple| {
+            let term = queries_matching(*triple).find_map(|query| self.goals.get(&query))?;
+            Some((*triple, *term))
+        });
+        let facts = facts.chain(candidates);
         let mut digests = TermDigests::new(view);
         let mut other_digests = TermDigests::new(other_view);
         let mut by_predicate = HashMap::<TermId, BTreeSet<[u64; 3]>>::new();

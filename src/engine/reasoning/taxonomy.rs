@@ -12,7 +12,6 @@ use oxigraph::model::Term;
 use smallvec::SmallVec;
 
 use super::Knowledge;
-use super::labels::LabelIndex;
 use super::lexicon::split;
 use crate::engine::budget;
 use crate::engine::graph::vocabulary::{LABEL_PROPERTIES, iri, owl, rdf, rdfs, skos};
@@ -39,13 +38,12 @@ struct Link {
 pub struct Taxonomy<'a> {
     knowledge: &'a Knowledge,
     knowledge_view: View<'a>,
-    labels: &'a LabelIndex,
 }
 
 impl Knowledge {
-    /// The knowledge as a hierarchy of concepts. The first call builds the index of labels.
+    /// The knowledge as a hierarchy of concepts.
     pub fn taxonomy(&self) -> Taxonomy<'_> {
-        Taxonomy { knowledge: self, knowledge_view: self.view(), labels: self.labels() }
+        Taxonomy { knowledge: self, knowledge_view: self.view() }
     }
 }
 
@@ -54,15 +52,23 @@ impl<'a> Taxonomy<'a> {
     /// of it.
     pub fn named(self, name: &str, view: View<'_>) -> Concepts {
         budget::charge_bytes(name.len());
-        let mut concepts = self.labels.get(&name.to_lowercase()).cloned().unwrap_or_default();
-        concepts.extend(name.contains(':').then(|| view.find(&iri(name))).flatten());
+        let knowledge = self.knowledge_view;
+        let mut concepts = Concepts::new();
+        for literal in knowledge.name_literals(&name.to_lowercase()) {
+            for property in LABEL_PROPERTIES {
+                let named = knowledge.matching([None, Some(property), Some(literal)], Scope::Both);
+                concepts.extend(named.map(|[concept, ..]| concept));
+            }
+        }
+        let is_known = |id: &TermId| view.uses(*id) || self.knowledge.mentions(*id);
+        concepts.extend(name.contains(':').then(|| view.find(&iri(name))).flatten().filter(is_known));
         concepts
     }
 
     /// The local names and labels of a term, of the terms that are equivalent to it, and of its superproperties.
     pub fn names_of(self, term: &HashedTerm) -> Vec<String> {
         let view = self.knowledge_view;
-        let Some(concept) = view.find(term) else { return Vec::new() };
+        let Some(concept) = self.knowledge.find(term) else { return Vec::new() };
         let exact = view.find(&iri("http://www.w3.org/2004/02/skos/core#exactMatch"));
         let outwards = [owl::EQUIVALENT_CLASS, rdfs::SUB_PROPERTY_OF, owl::SAME_AS].into_iter().chain(exact);
         let inwards = exact.into_iter().flat_map(|link| view.matching([None, Some(link), Some(concept)], Scope::Both));

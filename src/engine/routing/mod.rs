@@ -12,6 +12,8 @@
 //!
 //! | Folder | Subject |
 //! |---|---|
+//! | [`knowledge_change`] | The checks that a change of the knowledge must pass |
+//! | [`lowering`] | The rule that nobody lowers a label which they do not pass |
 //! | [`explain`] | Why an event does or does not reach a subscription |
 //! | [`discovery`] | What callers are told of the registry: routes, demand, notices, its RDF form, vocabulary lookup |
 //! | [`release`] | The second access check, when a notification leaves its queue |
@@ -37,6 +39,8 @@ mod explain;
 mod indexes;
 mod journal;
 mod keyed;
+mod knowledge_change;
+mod lowering;
 mod release;
 mod routes;
 mod snapshot;
@@ -52,15 +56,17 @@ pub use self::entries::{
     ReferenceRule, RegistryChange, SubscriptionEntry,
 };
 pub use self::explain::MatchExplainer;
-pub use self::indexes::{EntryTable, why_scanned};
+pub use self::indexes::{EntryTable, TermLabels, why_scanned};
 pub use self::journal::{
     CurrentRecord, InputStep, Journal, JournalInput, JournalNotification, SentRecord, Supersession, Tombstone,
     TombstoneCause,
 };
 pub use self::keyed::{
     CatchUp, IncomingRecord, KeyLedger, KeyLookups, KeysToLoad, Reconciler, RecordScope, RecordState, RouteChange,
-    SnapshotAge, is_in_future, loose_key,
+    SnapshotAge, is_in_future,
 };
+pub use self::knowledge_change::TermLabelChange;
+pub use self::lowering::{check_contexts, check_lowering, protecting_label};
 pub use self::release::{ConstraintCheck, ReleaseCheck, ReviewCase, ReviewCause, ReviewVerdict};
 pub use self::routes::RouteKey;
 pub use self::snapshot::{MemberKind, Snapshot, VisibleRegistry};

@@ -10,7 +10,7 @@
 //! 4. `evaluator.rs` runs it over a graph view (`dataset.rs`), and charges every step to the caller's
 //!    [`budget`](crate::engine::budget).
 //!
-//! [`answer`] is the whole of evaluation for a query endpoint. Subscriptions and rules run their own joins, and use
+//! [`answer`] is the whole of evaluation for a query endpoint, and [`run_update`] for an update. Subscriptions and rules run their own joins, and use
 //! [`parse_split`] and [`Expression`] for the parts that they leave to Oxigraph.
 //!
 //! # Concurrency
@@ -39,6 +39,7 @@ mod syntax_error;
 #[cfg(test)]
 mod tests;
 mod time_zones;
+mod update;
 pub mod walk;
 mod workarounds;
 
@@ -51,3 +52,4 @@ pub use parse::{parse, pattern_mut, refuse_nondeterministic};
 pub use results::{answer, write_solutions};
 pub use split::{Modifiers, SplitQuery, parse_split};
 pub use strings::tokenize;
+pub use update::run_update;

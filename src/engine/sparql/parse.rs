@@ -11,7 +11,7 @@ use super::internal_function::FUNCTION_NAMESPACE;
 use super::precheck::{self, CheckedQuery};
 use super::size::Size;
 use super::strings::check_regex;
-use super::syntax_error::syntax_error;
+use super::syntax_error::{Grammar, syntax_error};
 use super::walk::{Node, NodeMut};
 use crate::engine::graph::vocabulary::{XSD, show};
 use crate::model::{Error, Limits, Result};
@@ -54,21 +54,25 @@ pub fn pattern_mut(query: &mut Query) -> &mut GraphPattern {
 
 /// Parses `text`, which must be the checked text, or at most one bracket deeper than that.
 pub(super) fn parse_checked(text: &str, checked: &CheckedQuery) -> Result<Query> {
-    // The parser recurses by bracket; walking and dropping what it builds recurse by token.
-    let stack = (1 << 20) + checked.depth * (64 << 10) + checked.tokens * (2 << 10);
-    stacker::maybe_grow(stack, stack, || {
-        let mut query = SparqlParser::new().parse_query(text).map_err(|error| syntax_error(&error, text))?;
+    checked.with_stack(|| {
+        let mut query =
+            SparqlParser::new().parse_query(text).map_err(|error| syntax_error(&error, text, Grammar::Query))?;
         if query.dataset().is_some() {
             return Err(Error::invalid(
                 "FROM is refused: there is one graph to query, and nothing that a query names is fetched",
             ));
         }
-        let pattern = pattern_mut(&mut query);
-        Size::check(pattern)?;
-        Node::Pattern(pattern).descendants().try_for_each(check_node)?;
-        NodeMut::Pattern(pattern).rewrite(&mut join_sign);
+        prepare(pattern_mut(&mut query))?;
         Ok(query)
     })
+}
+
+/// Refuses a pattern that is too large or cannot be evaluated, and puts it in the form that evaluation expects.
+pub(super) fn prepare(pattern: &mut GraphPattern) -> Result<()> {
+    Size::check(pattern)?;
+    Node::Pattern(pattern).descendants().try_for_each(check_node)?;
+    NodeMut::Pattern(pattern).rewrite(&mut join_sign);
+    Ok(())
 }
 
 /// The parser reads `-1.50` as an operator and a number. This makes it one literal, which keeps its digits and can be

@@ -28,6 +28,14 @@ pub(super) struct CheckedQuery {
     pub where_clause: Option<Range<usize>>,
 }
 
+impl CheckedQuery {
+    /// Runs `work` with enough stack. The parser recurses by bracket; walking and dropping what it builds recurse by token.
+    pub fn with_stack<T>(&self, work: impl FnOnce() -> T) -> T {
+        let stack = (1 << 20) + self.depth * (64 << 10) + self.tokens * (2 << 10);
+        stacker::maybe_grow(stack, stack, work)
+    }
+}
+
 pub(super) fn check(query: &str, limits: &Limits) -> Result<CheckedQuery> {
     if query.len() > limits.query_bytes {
         let length = query.len();

@@ -19,6 +19,8 @@ const KEYWORDS: &str = "BASE PREFIX SELECT CONSTRUCT DESCRIBE ASK WHERE FROM NAM
     MONTH DAY HOURS MINUTES SECONDS TIMEZONE TZ NOW UUID STRUUID MD5 SHA1 SHA256 SHA384 SHA512 COALESCE IF STRLANG \
     STRDT SAMETERM ISIRI ISURI ISBLANK ISLITERAL ISNUMERIC REGEX ADJUST TRUE FALSE A";
 
+const UPDATE_KEYWORDS: &str = "INSERT DELETE DATA WITH USING LOAD INTO CLEAR DROP CREATE ADD MOVE COPY TO DEFAULT ALL";
+
 /// Words of other languages, each with what SPARQL has instead.
 const FOREIGN_WORDS: [(&[&str], &str); 6] = [
     (&["AND"], "write `&&`"),
@@ -49,9 +51,17 @@ const MAX_LOOKAHEAD: usize = 16;
 /// What is wrong, and at which byte offset.
 type Slip = (usize, String);
 
-pub(super) fn syntax_error(error: &SparqlSyntaxError, text: &str) -> Error {
-    let (offset, problem) = first_slip(text).unwrap_or_else(|| reword(&error.to_string(), text));
-    Error::unreadable(format!("{}: not valid SPARQL: {problem}", line_and_column(text, offset)))
+/// What a text was meant to be.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Grammar {
+    Query,
+    Update,
+}
+
+pub(super) fn syntax_error(error: &SparqlSyntaxError, text: &str, grammar: Grammar) -> Error {
+    let (offset, problem) = first_slip(text, grammar).unwrap_or_else(|| reword(&error.to_string(), text, grammar));
+    let name = if grammar == Grammar::Update { "SPARQL Update" } else { "SPARQL" };
+    Error::unreadable(format!("{}: not valid {name}: {problem}", line_and_column(text, offset)))
 }
 
 /// The text from an offset to the next space, to quote.
@@ -60,7 +70,7 @@ fn word_at(text: &str, offset: usize) -> String {
 }
 
 /// Finds a word that SPARQL lacks, an operator of another language, or a bracket that has no partner.
-fn first_slip(text: &str) -> Option<Slip> {
+fn first_slip(text: &str, grammar: Grammar) -> Option<Slip> {
     let mut prefixes = hashbrown::HashSet::new();
     let mut open = Vec::new();
     let mut previous = None;
@@ -142,13 +152,14 @@ fn undeclared_prefix(prefix: &str, rest: &str) -> String {
     }
 }
 
-fn unknown_word(word: &str) -> Option<String> {
+fn unknown_word(word: &str, grammar: Grammar) -> Option<String> {
     let (shown, upper) = (excerpt(word, 40), word.to_uppercase());
-    if KEYWORDS.split(' ').any(|keyword| keyword == upper) {
+    let keywords = || KEYWORDS.split(' ').chain(UPDATE_KEYWORDS.split(' ').filter(|_| grammar == Grammar::Update));
+    if keywords().any(|keyword| keyword == upper) {
         return None;
     }
     let foreign = FOREIGN_WORDS.iter().find(|(words, _)| words.contains(&upper.as_str()));
-    let cure = match (foreign, nearest(&upper, KEYWORDS.split(' ').filter(|keyword| keyword.len() > 2))) {
+    let cure = match (foreign, nearest(&upper, keywords().filter(|keyword| keyword.len() > 2))) {
         _ if word.contains(['‘', '’', '“', '”']) => {
             "text stands between plain quotes, not curly ones".to_owned()
         }
@@ -161,7 +172,7 @@ fn unknown_word(word: &str) -> Option<String> {
 }
 
 /// Rewords the parser's message, which gives a position and every token that could have stood there.
-fn reword(message: &str, text: &str) -> Slip {
+fn reword(message: &str, text: &str, grammar: Grammar) -> Slip {
     let Some((line, column, expected)) = parts_of(message) else { return (0, excerpt(message, 300)) };
     let line_start: usize = text.split_inclusive('\n').take(line.saturating_sub(1)).map(str::len).sum();
     let at = text[line_start..]
@@ -172,14 +183,22 @@ fn reword(message: &str, text: &str) -> Slip {
         return (at, (*meaning).to_owned());
     }
     let tokens: Vec<_> = Lexer::new(text).collect();
-    let is_form = |token: &Token<'_>| matches!(token, Token::Word(word) if ["ASK", "SELECT", "CONSTRUCT", "DESCRIBE"].contains(&word.to_uppercase().as_str()));
+    let (forms, advice): (&[&str], _) = match grammar {
+        Grammar::Query => (
+            &["ASK", "SELECT", "CONSTRUCT", "DESCRIBE"],
+            "give one ASK, SELECT, CONSTRUCT or DESCRIBE; there are no updates",
+        ),
+        Grammar::Update => (&["INSERT", "DELETE"], "give INSERT DATA, DELETE DATA or DELETE/INSERT WHERE"),
+    };
+    let is_form =
+        |token: &Token<'_>| matches!(token, Token::Word(word) if forms.contains(&word.to_uppercase().as_str()));
     if !tokens.iter().any(|(_, token)| is_form(token)) {
-        return (0, "give one ASK, SELECT, CONSTRUCT or DESCRIBE; there are no updates".to_owned());
+        return (0, advice.to_owned());
     }
     if expected == "[_]" {
         return (at, "something before this is not allowed, such as a variable that is bound again".to_owned());
     }
-    unexpected_token(&tokens, token_at_fault(&tokens, text, at), text)
+    unexpected_token(&tokens, token_at_fault(&tokens, text, at, grammar), text, grammar)
 }
 
 /// The line and the column of the parser's message, from 1, and what it expected there.
@@ -190,16 +209,20 @@ fn parts_of(message: &str) -> Option<(usize, usize, &str)> {
     Some((line.parse().ok()?, column.parse().ok()?, expected))
 }
 
-/// Whether a valid query could start with this text. If so, the parser gets to the end of the blank lines after it.
-fn may_start_a_query(start: &str) -> bool {
+/// Whether a valid query or update could start with this text. If so, the parser gets to the end of the blank lines after it.
+fn may_be_a_start(start: &str, grammar: Grammar) -> bool {
     let padded = format!("{start}{}", "\n".repeat(2 * MAX_LOOKAHEAD));
-    let Err(error) = SparqlParser::new().parse_query(&padded) else { return true };
+    let parsed = match grammar {
+        Grammar::Query => SparqlParser::new().parse_query(&padded).map(drop),
+        Grammar::Update => SparqlParser::new().parse_update(&padded).map(drop),
+    };
+    let Err(error) = parsed else { return true };
     parts_of(&error.to_string()).is_some_and(|(line, ..)| line > start.matches('\n').count() + 2 * MAX_LOOKAHEAD)
 }
 
 /// The index of the token at fault, which is the last before which the text could still be a query. The parser's
 /// position `at` may lie beyond it.
-fn token_at_fault(tokens: &[(usize, Token<'_>)], text: &str, at: usize) -> usize {
+fn token_at_fault(tokens: &[(usize, Token<'_>)], text: &str, at: usize, grammar: Grammar) -> usize {
     let reached = tokens.iter().take_while(|(offset, _)| *offset <= at).count();
     let starts_a_word = |index: &usize| {
         let (offset, token) = tokens[*index];
@@ -207,10 +230,10 @@ fn token_at_fault(tokens: &[(usize, Token<'_>)], text: &str, at: usize) -> usize
             || text[..offset].ends_with([' ', '\t', '\n', '\r', '(', '{', ')', '}'])
     };
     let mut candidates = (0..reached).rev().filter(starts_a_word).take(MAX_LOOKAHEAD);
-    candidates.find(|index| may_start_a_query(&text[..tokens[*index].0])).unwrap_or(reached.saturating_sub(1))
+    candidates.find(|index| may_be_a_start(&text[..tokens[*index].0], grammar)).unwrap_or(reached.saturating_sub(1))
 }
 
-fn unexpected_token(tokens: &[(usize, Token<'_>)], index: usize, text: &str) -> Slip {
+fn unexpected_token(tokens: &[(usize, Token<'_>)], index: usize, text: &str, grammar: Grammar) -> Slip {
     let (offset, token) = tokens[index];
     let previous = index.checked_sub(1).map(|before| tokens[before].1);
     let follows = |keyword: &str| matches!(previous, Some(Token::Word(word)) if word.eq_ignore_ascii_case(keyword));
@@ -235,6 +258,9 @@ fn unexpected_token(tokens: &[(usize, Token<'_>)], index: usize, text: &str) -> 
         (_, Some(b'(')) => "an operator, a comma or an operand may be missing before it",
         (Token::Close | Token::Symbol(b'.' | b';'), Some(_)) => "a triple needs a subject, a property and an object",
         (_, Some(_)) => "a `.` or a `;` may be missing before it, and a condition needs FILTER(…)",
+        (_, None) if grammar == Grammar::Update => {
+            "each operation is INSERT DATA {…}, DELETE DATA {…} or DELETE {…} INSERT {…} WHERE {…}, with `;` between two"
+        }
         (_, None) => "the order is PREFIX, the form, WHERE {…}, GROUP BY, HAVING, ORDER BY, LIMIT",
     };
     (offset, format!("`{}` is not expected here; {cure}", word_at(text, offset)))

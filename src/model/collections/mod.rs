@@ -7,6 +7,7 @@
 //! |---|---|---|
 //! | [`HashTrie`] | A persistent hash table | The sparse nodes of `imbl::HashMap` take several times the memory |
 //! | [`PersistentMap`], [`HashMultiset`] | Thin wrappers of a [`HashTrie`] | The same |
+//! | [`ShardedTable`], [`ShardedMap`], [`ChunkedVec`] | Plain collections, copied in parts | Trees are several times slower to fill |
 //! | [`SmallOrdMap`] | A persistent ordered map | It is `imbl::OrdMap`, with a slice for the many maps that are tiny |
 //! | [`Interner`] | One `Arc` for all equal values | A cache may evict a value in use, and then equal values differ |
 //!
@@ -18,6 +19,7 @@
 mod hash_trie;
 mod interner;
 mod map;
+mod sharded;
 mod small_ord_map;
 
 use std::hash::{BuildHasher, Hash};
@@ -27,6 +29,7 @@ pub use hash_trie::HashTrie;
 use hashbrown::DefaultHashBuilder;
 pub use interner::Interner;
 pub use map::{HashMultiset, PersistentMap};
+pub use sharded::{ChunkedVec, ShardedMap, ShardedTable};
 pub use small_ord_map::SmallOrdMap;
 
 /// Hashes a value with a seed that is fixed for the life of the process, so that one hash can be looked up in many

@@ -52,6 +52,9 @@ member_form! {
         #[serde(skip_serializing_if = "Option::is_none")]
         #[schema(default = true)]
         pub history: Option<bool>,
+        /// Puts the current records of a keyed source in the knowledge, under the source's label. It needs `admin`.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        pub knowledge: bool,
         /// Only RegisterPublisher sets it, and a `PUT` keeps it.
         #[serde(skip)]
         pub registration: Option<Registration>,

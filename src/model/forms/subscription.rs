@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::common::member_form;
-use crate::model::{Id, Mode, Period, Position, ProducerQuery, Recipients, Status, Timestamp};
+use crate::model::{Id, Join, Mode, Period, Position, ProducerQuery, Recipients, Status, Timestamp};
 
 member_form! {
     /// Says which events go to which consumers. An event must meet every condition that is given.
@@ -46,6 +46,10 @@ member_form! {
         /// Fields, or `EXPRESSION AS name`, to deliver in place of the whole record.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub select: Option<Vec<String>>,
+        /// Keyed sources to read beside the event. In `filter` and `select`, `NAME.field` is a field of the current
+        /// record, and is absent if there is none.
+        #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+        pub join: BTreeMap<String, Join>,
         /// The body of an SQL `MATCH_RECOGNIZE`. It runs over the records that meet the other conditions, and its
         /// MEASURES are delivered.
         #[serde(skip_serializing_if = "Option::is_none")]

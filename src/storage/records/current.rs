@@ -5,7 +5,8 @@ use hashbrown::HashMap;
 use super::keys_of;
 use super::lookup::current_record_positions;
 use super::{sent, tombstones};
-use crate::engine::routing::{CurrentRecord, Journal, KeyLedger, KeysToLoad, RecordScope, loose_key};
+use crate::engine::knowledge::loose_key;
+use crate::engine::routing::{CurrentRecord, Journal, KeyLedger, KeysToLoad, RecordScope};
 use crate::model::{Event, Key, Position, Result, Timestamp};
 use crate::storage::backend::{
     Connection, Page, Row, execute_batched, fetch_batched, for_each, in_list, query, values,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::engine::routing::{EntryContent, RegistryChange};
-use crate::model::{Content, EntryMetadata, Error, Id, Kind, Position, RegistryVersion, Result, StoredClaims};
+use crate::model::{Content, EntryMetadata, Error, Id, Kind, Position, Result, StoredClaims};
 use crate::storage::backend::{Connection, Row, query, values};
 use crate::storage::encryption::EncryptionKey;
 use crate::storage::{LogWriter, Store};
@@ -109,6 +109,10 @@ impl LogWriter {
     /// transaction itself may not see the new row.
     pub async fn write_change(&mut self, change: &RegistryChange) -> Result<()> {
         let RegistryChange { kind, meta, content } = change;
+        self.advance_registry(meta.position);
+        if let Some(EntryContent::Patched(_, patch)) = content {
+            return self.write_patch(meta, patch).await;
+        }
         let content = content.as_ref().map(EntryContent::encode).transpose()?;
         let media_type = content.as_ref().map(|content| content.media_type.as_str());
         let body = content.as_ref().map(|content| &content.bytes[..]);
@@ -137,7 +141,7 @@ impl LogWriter {
             ],
         )
         .await?;
-        self.registry = RegistryVersion { position: meta.position, stamp: self.next_stamp };
+
         self.update_entry_state(change).await
     }
 }

@@ -29,6 +29,7 @@ impl LogWriter {
                 self.lock_intake().await?;
                 &["DELETE FROM links WHERE peer = $1"]
             }
+            Kind::Knowledge => &["DELETE FROM knowledge_patches WHERE document = $1"],
             Kind::Query => &["DELETE FROM results WHERE query = $1"],
             _ => &[],
         };
@@ -48,6 +49,8 @@ impl LogWriter {
                 self.open_queue(meta.key, meta.position, consumer.endpoint.is_some()).await
             }
             (_, Some(EntryContent::Peer(_))) => self.open_link(meta.key).await,
+            // A new text replaces the patches too.
+            (Kind::Knowledge, _) => self.delete_entry_state(*kind, meta.key).await,
             (_, Some(_)) => Ok(()),
             (Kind::Consumer, None) => {
                 self.delete_queue(meta.key).await?;

@@ -10,10 +10,15 @@ mod entries;
 mod entry_state;
 mod history;
 mod holds;
+mod patches;
 mod results;
 mod sets;
+mod tables;
 
 pub use audit::AuditQuery;
 pub use entries::{ChangeRow, StoredChange};
 pub use results::StandingResults;
 pub use sets::{SetMembers, SetName};
+
+pub use patches::PatchRow;
+pub use tables::TableChange;

@@ -1,6 +1,6 @@
 //! Fills in the column `loose_key` of the current records that a database of format 4 holds.
 
-use crate::engine::routing::loose_key;
+use crate::engine::knowledge::loose_key;
 use crate::model::{Position, Result};
 use crate::storage::LogWriter;
 use crate::storage::backend::{PAGE_ROWS, query, values};

@@ -213,3 +213,21 @@ fn every_example_can_be_applied_to_ones_own_gateway() {
         }
     }
 }
+
+#[test]
+fn a_document_keeps_its_label_through_a_patch_and_an_export() {
+    let gateway = Gateway::start();
+    let shell = Shell::of(&gateway, &gateway.officer());
+    let manifest =
+        "{kind: knowledge, id: units, spec: {label: {classification: SECRET}, document: '<urn:a> <urn:in> <urn:b> .'}}";
+    shell.pipe(manifest, "apply -").ok();
+    assert_eq!(results(&shell.pipe(manifest, "apply -")), ["unchanged"]);
+    shell.write("move.ru", "INSERT DATA { <urn:c> <urn:in> <urn:b> }");
+    assert!(shell.run("patch units @move.ru").ok().contains("2 triples"));
+    shell.run("patch none @move.ru").fails(4, "none");
+
+    let exported = shell.run("export").ok().to_owned();
+    shell.run("delete knowledge/units").ok();
+    shell.pipe(&exported, "apply -").ok();
+    assert!(gateway.officer().holds("<urn:c> <urn:in> ?b") && !gateway.admin().holds("?a <urn:in> ?b"));
+}

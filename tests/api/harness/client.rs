@@ -123,6 +123,11 @@ impl Client {
         self.send("PUT", &format!("/v1/admin/knowledge/{id}"), media_type, prefixed(text))
     }
 
+    /// Changes a knowledge document by a SPARQL Update.
+    pub fn patch(&self, id: &str, update: &str) -> Reply {
+        self.send("PATCH", &format!("/v1/admin/knowledge/{id}"), "application/sparql-update", prefixed(update))
+    }
+
     pub fn query(&self, sparql: &str) -> Reply {
         self.send("POST", "/v1/knowledge/sparql", SPARQL, prefixed(sparql))
     }

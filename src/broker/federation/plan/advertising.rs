@@ -8,7 +8,7 @@ use super::interests::{AnonymousFilter, anonymous_filter};
 use crate::engine::budget;
 use crate::engine::filter::{Availability, EvalContext, Filter, ParseContext, Region};
 use crate::engine::routing::Snapshot;
-use crate::model::{Advertisement, Limits, Marking, PropertyVocabularies};
+use crate::model::{Advertisement, Limits, Marking};
 
 /// The budget of applying one filter to one region.
 const MAX_STEPS: u64 = 50_000;
@@ -21,7 +21,7 @@ pub fn own_advertisements(snapshot: &Snapshot, limits: &Limits) -> Vec<Advertise
         let source = &entry.spec;
         let vocabulary = entry.spec.vocabulary.as_ref();
         let offer = source.offer.as_deref().filter(|_| vocabulary.is_some());
-        let AnonymousFilter { text: offer, terms } = anonymous_filter(offer, vocabulary, &source.profile, limits);
+        let AnonymousFilter { text: offer, terms } = anonymous_filter(offer, vocabulary, &[], &source.profile, limits);
         let label =
             snapshot.join_labels(&snapshot.source_event_label(entry), &snapshot.member_label(&entry.meta, source));
         Advertisement { vocabulary: vocabulary.cloned(), offer, terms, label: Marking::clone(&label) }
@@ -45,7 +45,7 @@ fn narrowed(region: &Region, filter: &Filter, advertisement: &Advertisement, sna
     let outline = &snapshot.vocabulary(advertisement.vocabulary.as_ref()?)?.outline;
     let context = EvalContext {
         parties: [Availability::Pending; 4],
-        ..EvalContext::new(&snapshot.knowledge, Availability::Pending, None)
+        ..EvalContext::new(snapshot.knowledge.common(), Availability::Pending, None)
     };
     let fits = filter.paths.applies_to_vocabulary(advertisement.vocabulary.as_ref()) && !filter.paths.uses_taxonomy();
     fits.then(|| budget::run(&mut { MAX_STEPS }, || filter.narrow(region, &context, Some(outline))).ok()).flatten()
@@ -54,8 +54,7 @@ fn narrowed(region: &Region, filter: &Filter, advertisement: &Advertisement, sna
 impl<'a> Offers<'a> {
     pub fn new(all: impl Iterator<Item = &'a Advertisement>, snapshot: &Snapshot, limits: &Limits) -> Self {
         let region = |it @ Advertisement { vocabulary, offer, terms, .. }: &Advertisement| {
-            let context =
-                ParseContext { vocabulary: vocabulary.as_ref(), names: &PropertyVocabularies::new(), terms, limits };
+            let context = ParseContext { vocabulary: vocabulary.as_ref(), terms, ..ParseContext::plain(limits) };
             narrowed(&Region::everything(), &Filter::parse(offer.as_deref()?, context).ok()?, it, snapshot)
         };
         Self(all.map(|it| (it, region(it).unwrap_or_else(Region::everything))).collect())

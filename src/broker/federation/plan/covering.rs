@@ -21,7 +21,7 @@ use crate::engine::matching::ContainmentQuery;
 use crate::engine::reasoning::Knowledge;
 use crate::engine::scalar::Place;
 use crate::model::collections::hash;
-use crate::model::{Interest, Limits, PropertyVocabularies, Result, Topic, Topics};
+use crate::model::{Interest, Limits, Result, Topic, Topics};
 
 /// The budget of one computation on one or two interests, such as a covering test.
 const MAX_STEPS: u64 = 20_000;
@@ -71,8 +71,7 @@ impl CompiledInterest {
         Interest { vocabulary, filter, terms, sparql, topic, area, .. }: &Interest,
         limits: &Limits,
     ) -> Result<Self> {
-        let context =
-            ParseContext { vocabulary: vocabulary.as_ref(), names: &PropertyVocabularies::new(), terms, limits };
+        let context = ParseContext { vocabulary: vocabulary.as_ref(), terms, ..ParseContext::plain(limits) };
         let filter = filter.as_deref().map(|text| Filter::parse(text, context)).transpose()?;
         Ok(Self {
             filter: filter.or_else(|| vocabulary.is_some().then(|| Filter::always(context))),

@@ -24,16 +24,17 @@ pub struct AnonymousFilter {
     pub terms: Vec<BoundTerm>,
 }
 
-/// Removes a filter's conditions on parties. If that cannot be done, the result has no filter, which only asks for
+/// Removes a filter's conditions on parties and joins. If that cannot be done, the result has no filter, which only asks for
 /// more.
 pub fn anonymous_filter(
     text: Option<&str>,
     vocabulary: Option<&Id>,
+    joins: &[&str],
     profile: &Profile,
     limits: &Limits,
 ) -> AnonymousFilter {
     let names = profile.names.iter().cloned().collect();
-    let context = ParseContext { vocabulary, names: &names, terms: &profile.terms, limits };
+    let context = ParseContext { vocabulary, names: &names, terms: &profile.terms, joins, limits };
     let Some(Ok((text, filter))) = text.map(|text| without_party_conditions(text, context)) else {
         return AnonymousFilter::default();
     };
@@ -53,8 +54,9 @@ pub fn event_conditions(Entry { spec, .. }: &SubscriptionEntry, limits: &Limits)
         return Some((*interest, via));
     }
     let filter = spec.filter.as_deref().or(spec.plan.filter.as_ref().map(|_| "TRUE"));
+    let joins = Vec::from_iter(extras.join.keys().map(String::as_str));
     let AnonymousFilter { text: filter, terms } =
-        anonymous_filter(filter, spec.vocabulary.as_ref(), &spec.profile, limits);
+        anonymous_filter(filter, spec.vocabulary.as_ref(), &joins, &spec.profile, limits);
     let interest = Interest {
         vocabulary: spec.vocabulary.clone(),
         filter,

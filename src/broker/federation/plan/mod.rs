@@ -90,7 +90,11 @@ impl Planner {
         let LinkView { snapshot, limits, peer, node, .. } = *view;
         let knowledge = snapshot.knowledge_fingerprint();
         let is_shared = snapshot.declarations_of(node).presences().all(|it| it.knowledge == knowledge);
-        let shared_knowledge = is_shared.then_some(&*snapshot.knowledge);
+        // The fingerprint says nothing of tables, or of labelled knowledge.
+        let has_more =
+            snapshot.knowledge_sources().any(|source| view.reader.passes(&snapshot.source_event_label(source)))
+                || !snapshot.knowledge.labels_passed_by(&view.reader).is_empty();
+        let shared_knowledge = (is_shared && !has_more).then_some(&**snapshot.knowledge.common());
         let checker = CoverChecker { policy: &snapshot.access.policy, knowledge: shared_knowledge, limits };
 
         let Selection { candidates, unadvertised } = self.select(view, checker, knowledge);

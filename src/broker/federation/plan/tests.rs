@@ -126,7 +126,11 @@ fn candidate(registry: &mut Registry, number: usize, subscription: Subscription)
 
 fn checker(registry: &Registry) -> CoverChecker<'_> {
     let snapshot = &registry.snapshot;
-    CoverChecker { policy: &snapshot.access.policy, knowledge: Some(&snapshot.knowledge), limits: &Limits::DEFAULT }
+    CoverChecker {
+        policy: &snapshot.access.policy,
+        knowledge: Some(snapshot.knowledge.common()),
+        limits: &Limits::DEFAULT,
+    }
 }
 
 #[test]

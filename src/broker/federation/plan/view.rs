@@ -35,7 +35,7 @@ pub struct LinkView<'a> {
     pub(super) node: &'a Id,
     pub(super) peer: &'a Peer,
     /// Decides which labels the link passes.
-    reader: Reader<'a>,
+    pub(super) reader: Reader<'a>,
     /// The link's claims, which cap those of every interest that crosses.
     pub(super) claims: Claims,
     /// The peer, and the gateways that it reaches without this one.

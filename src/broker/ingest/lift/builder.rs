@@ -100,7 +100,9 @@ impl EventBuilder<'_> {
         };
         let Some(mut rows) = rows else {
             self.check_non_record(content, format)?;
-            let item = match inline_contexts(content, self.snapshot.json_ld_contexts(), self.limits.nesting)? {
+            let of_readers = self.snapshot.join_labels(&label, &self.snapshot.source_event_label(self.source));
+            let item = match inline_contexts(content, self.snapshot.json_ld_contexts(&of_readers), self.limits.nesting)?
+            {
                 Some(whole) => {
                     EventContent { content: whole, original: Some(content.clone()), ..EventContent::default() }
                 }
@@ -274,8 +276,16 @@ impl EventBuilder<'_> {
             labels: Vec::new(),
         };
         if !source.spec.plan.derive.is_empty() {
-            let context = snapshot.eval_context_at_source(source, &reasoned, event.received);
-            parameters.derive(&source.spec, || reasoned.record(), &context, limits)?;
+            let [for_labels, for_others] = snapshot.labels_for_deriving(source).map(|labels| {
+                (!labels.is_empty())
+                    .then(|| snapshot.reason_under(&snapshot.knowledge.view(&labels), &event, limits))
+                    .transpose()
+            });
+            let views = [for_labels?, for_others?];
+            let contexts = views
+                .each_ref()
+                .map(|own| snapshot.eval_context_at_source(source, own.as_ref().unwrap_or(&reasoned), event.received));
+            parameters.derive(&source.spec, || reasoned.record(), &contexts, limits)?;
         }
         parameters.apply(&mut event)?;
         // The quality is part of the graph.

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use super::{Item, LiftedMessages};
 use crate::broker::commit::{CommitLog, EventBatch, LogTransaction, RecordKeys};
-use crate::broker::ingest::basis::ReasoningBasis;
+
 use crate::broker::ingest::lift::Lifted;
 use crate::broker::ingest::restarts::Restarts;
 use crate::broker::ingest::{Admitted, Ingest};
@@ -173,7 +173,7 @@ impl LiftedMessages {
     async fn commit(mut self, log: Arc<CommitLog>, origin: MessageOrigin) -> Result<bool> {
         let source = Arc::clone(&self.admitted.source);
         let mut log = log.turn().await?.begin_in_lane(&[source.meta.key]).await?;
-        if self.admitted.basis() != ReasoningBasis::of(&log.snapshot, &source) {
+        if self.admitted.is_outdated(&log.snapshot) {
             return Ok(false);
         }
         match &origin {
@@ -221,6 +221,7 @@ impl Ingest {
             }
             Box::pin(restarts.next_snapshot(&snapshot)).await?;
             lifted = self.lift_messages(&batch).await?;
+            lifted.admitted.is_fresh = true;
         }
     }
 

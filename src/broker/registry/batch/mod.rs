@@ -21,14 +21,14 @@ use utoipa::ToSchema;
 
 use self::any_form::AnyForm;
 pub use self::sets::SetUpdate;
+use super::Registry;
 use super::entries::ReadPurpose;
 use super::principals::principal_form;
 use super::request::{Precondition, Target};
-use super::{KnowledgeReport, Registry};
 use crate::engine::access::Principal;
 use crate::engine::routing::Snapshot;
 use crate::model::forms::PrincipalForm;
-use crate::model::{Content, EntryMetadata, EntryName, Error, KINDS, Kind, Owner, Result, kind_name};
+use crate::model::{Content, EntryMetadata, EntryName, Error, KINDS, Kind, Marking, Owner, Result, kind_name};
 
 /// Publishing waits while a batch is written.
 const MAX_CHANGES: usize = 1000;
@@ -53,7 +53,7 @@ pub struct Change {
 #[derive(Clone)]
 pub enum Action {
     Put(Arc<dyn AnyForm>),
-    PutDocument(Content),
+    PutDocument(Content, Option<Marking>),
     PutPrincipal(PrincipalForm),
     Delete,
 }
@@ -111,6 +111,7 @@ impl Registry {
         let policy = &snapshot.access.policy;
         let stated = batch.changes.iter().filter_map(|change| match &change.action {
             Action::Put(form) => form.stated_label(),
+            Action::PutDocument(_, label) => label.as_ref(),
             _ => None,
         });
         let valid = stated.filter(|marking| policy.parse_label_parts(Some(*marking)).is_ok());
@@ -201,14 +202,7 @@ impl Registry {
                 let purpose = ReadPurpose::of_write(caller, name.kind, id, before);
                 Some(form.read(self, caller, Arc::clone(after), id, purpose).await?)
             }
-            Action::PutDocument(_) => {
-                let (entry, knowledge) = (Arc::clone(after.documents.require(id)?), Arc::clone(&after.knowledge));
-                Some(
-                    self.workers
-                        .run(caller.name(), move || Ok(json!(KnowledgeReport::new(&entry, &knowledge))))
-                        .await?,
-                )
-            }
+            Action::PutDocument(..) => Some(json!(self.report_on(caller, Arc::clone(after), id, None).await?.value)),
             Action::PutPrincipal(_) => {
                 after.access.records.get(&name.id.parse::<Owner>()?).map(|it| json!(principal_form(it)))
             }

@@ -6,7 +6,7 @@ use super::{Action, Change, in_rounds, meta_of};
 use crate::broker::registry::Registry;
 use crate::broker::registry::entries::{CompileInputs, Compiled, CompiledEntry};
 use crate::broker::registry::kinds::{
-    CheckedChange, KnowledgeEdits, ParsedDocument, parse_document, preview_importers,
+    CheckedChange, DocumentVersion, KnowledgeEdits, document_label, preview_document, preview_importers,
 };
 use crate::engine::access::Principal;
 use crate::engine::routing::{EntryContent, RegistryChange, Snapshot};
@@ -14,7 +14,7 @@ use crate::model::{EntryMetadata, Key, Kind, Limits, Owner, Position, PrincipalR
 
 pub(super) enum CompiledChange {
     Entry(Box<CompiledEntry>),
-    Document(ParsedDocument),
+    Document(Box<DocumentVersion>),
     Principal(PrincipalRecord),
 }
 
@@ -38,7 +38,7 @@ impl Plan {
     /// Whether compiling against `snapshot` would give the same.
     pub fn holds_for(&self, snapshot: &Snapshot, changes: &[Change]) -> bool {
         let inputs = |snapshot, change: &Change| CompileInputs::of(snapshot, change.name.kind, &change.target.id);
-        (self.knowledge.is_none() || Arc::ptr_eq(&snapshot.knowledge, &self.basis.knowledge))
+        self.knowledge.as_ref().is_none_or(|change| change.holds_for(snapshot))
             && changes.iter().all(|change| inputs(snapshot, change) == inputs(&self.basis, change))
     }
 }
@@ -76,11 +76,11 @@ impl Planner {
                 let entry = form.compile(caller, &target.id, owner.as_ref(), registry, limits)?;
                 (entry.preview(&target.id, previous), CompiledChange::Entry(entry.into()))
             }
-            Action::PutDocument(content) => {
-                let (document, content) = parse_document(&target.id, content.clone(), registry, limits)?;
-                let preview =
-                    (plain_meta(caller.name().clone()), EntryContent::Document(Arc::clone(&document), content.clone()));
-                (Some(preview), CompiledChange::Document((document, content)))
+            Action::PutDocument(content, label) => {
+                let label = document_label(caller, label.as_slice(), registry)?;
+                let new = DocumentVersion::parse(&target.id, content.clone(), label, registry, limits)?;
+                preview_document(registry, caller, &target.id, Some(new.clone()));
+                (None, CompiledChange::Document(new.into()))
             }
             Action::PutPrincipal(form) => {
                 let principal = name.id.parse()?;
@@ -106,7 +106,7 @@ impl Planner {
 
     fn knowledge_edits(&self) -> KnowledgeEdits {
         let written = self.writes.iter().filter_map(|(index, compiled)| match compiled {
-            CompiledChange::Document((document, _)) => Some((&self.changes[*index], Some(Arc::clone(document)))),
+            CompiledChange::Document(new) => Some((&self.changes[*index], Some(DocumentVersion::clone(new)))),
             _ => None,
         });
         let deleted = self.changes.iter().filter(|change| change.is_deletion() && change.name.kind == Kind::Knowledge);
@@ -136,7 +136,7 @@ impl Registry {
             let is_alone = edits.len() == 1;
             let checked = self.check_knowledge_edits(caller, &basis, edits, first.target.cascade).await;
             let checked = checked.map_err(|error| if is_alone { first.blame(error) } else { error })?;
-            planner.registry.set_knowledge(Arc::clone(&checked.next.knowledge));
+            checked.apply_to(&mut planner.registry);
             knowledge = Some(checked);
         }
         let planner =

@@ -32,7 +32,7 @@ impl Transaction<'_> {
                     Ok(meta) => self.write_compiled(name.kind, meta, *entry).map(|named| written.push((change, named))),
                     Err(error) => Err(error),
                 },
-                CompiledChange::Document(document) => self.write_document(caller, target, Some(document)).await,
+                CompiledChange::Document(document) => self.write_document(caller, target, Some(*document)).await,
                 CompiledChange::Principal(record) => {
                     self.write_principal(caller, &name.id.parse()?, target, Some(record))
                 }

@@ -4,12 +4,12 @@
 
 mod describe;
 mod fields;
-mod lowering;
+
 mod references;
 
 pub use self::describe::describe_entries;
 pub use self::fields::{
     check_delivery_options, validate_expiry, validate_granted_claims, validate_lookup, validate_place,
 };
-pub use self::lowering::{check_knowledge, check_lowering, protecting_label};
-pub use self::references::{check_query, check_reference, check_terms, check_visibility};
+
+pub use self::references::{check_knowledge_sources, check_query, check_reference, check_terms, check_visibility};

@@ -5,9 +5,10 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use crate::engine::access::is_open_to;
+use crate::engine::filter::Catalogue;
 use crate::engine::graph::vocabulary::{iri, show};
 use crate::engine::graph::{HashedTerm, record_terms};
-use crate::engine::routing::{AnyMember, EntryReference, Member, ReferenceRule, Snapshot, VisibleRegistry};
+use crate::engine::routing::{AnyMember, EntryReference, Member, ReferenceRule, Snapshot, TermLabels, VisibleRegistry};
 use crate::engine::sparql;
 use crate::model::{EntryMetadata, Error, Kind, Limits, Result, Subscription};
 
@@ -36,7 +37,12 @@ fn check_term(term: &HashedTerm, visible: &VisibleRegistry<'_>) -> Result<()> {
     if let Some(id) = record_terms::split(term.term()).and_then(|(vocabulary, _)| vocabulary.parse().ok()) {
         visible.require_visible(Kind::Vocabulary, &id)?;
     }
-    let missing = snapshot.term_labels.get(term, &snapshot.knowledge).and_then(|label| reader.check(label).err());
+    // A label that only hidden knowledge gives is not revealed.
+    let label = snapshot
+        .term_labels
+        .get(term, snapshot.knowledge.whole())
+        .filter(|_| TermLabels::is_marked_in(term, &visible.knowledge()));
+    let missing = label.and_then(|label| reader.check(label).err());
     missing.map_or(Ok(()), |missing| {
         Err(Error::forbidden(format!("the term {} needs {missing}, which `{}` lacks", show(term.term()), reader.name)))
     })
@@ -60,7 +66,7 @@ pub fn check_terms(subscription: &Member<Subscription>, visible: &VisibleRegistr
     if let Some(text) = &subscription.sparql {
         check_query(text, visible, limits).map_err(|error| error.in_field("sparql"))?;
     }
-    let knowledge = &visible.snapshot.knowledge;
+    let knowledge = visible.knowledge();
     let filters = subscription.plan.filter.iter().chain(&subscription.party.constraint);
     let concepts = filters
         .flat_map(|filter| filter.concept_names())
@@ -90,4 +96,16 @@ pub fn check_reference(
         _ => return Ok(()),
     };
     Err(Error::forbidden(format!("the {kind} `{id}` belongs to someone else{problem}")).in_field(field))
+}
+
+/// Refuses a constraint on a source whose records are knowledge. Knowledge goes by labels alone, so it would not hold.
+pub fn check_knowledge_sources(snapshot: &Snapshot) -> Result<()> {
+    let constrained =
+        snapshot.knowledge_sources().find(|source| snapshot.constraints_of(&source.meta.id).next().is_some());
+    constrained.map_or(Ok(()), |source| {
+        Err(Error::invalid(format!(
+            "the data source `{}` is `knowledge`, which all may read who pass its label, so neither it nor its publisher may have a `constraint`; give it a `label`",
+            source.meta.id
+        )))
+    })
 }

@@ -3,6 +3,7 @@
 //! Compiling an entry can be slow, and the log's lock stops all publishing. So a write is optimistic: it compiles on a
 //! worker, then takes the lock, and starts again if anything that it compiled against has changed in between.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::form::{BuildContext, Form};
@@ -245,12 +246,18 @@ impl Registry {
             let prepare = move || {
                 let compiled = build(&snapshot)?;
                 let preview = compiled.preview(&own_id, snapshot.meta(kind, &own_id));
+                let tables =
+                    preview.iter().flat_map(|(_, content)| snapshot.tables_missing_for(&own_id, content)).collect();
                 let change = preview.map(|(meta, content)| RegistryChange { kind, meta, content: Some(content) });
-                Ok((change.and_then(|change| snapshot.survey_routes(change, &limits)), compiled))
+                Ok((change.and_then(|change| snapshot.survey_routes(change, &limits)), tables, compiled))
             };
-            let (survey, compiled) = self.workers.run(caller.name(), prepare).await?;
+            let (survey, tables, compiled): (_, Vec<Key>, _) = self.workers.run(caller.name(), prepare).await?;
+            let mut read_ahead = BTreeMap::new();
+            for source in tables {
+                read_ahead.insert(source, self.replica.store.read_table(source).await?);
+            }
             let mut transaction = self.begin(Some(caller)).await?;
-            transaction.survey = survey;
+            (transaction.survey, transaction.read_ahead) = (survey, read_ahead);
             if CompileInputs::of(&transaction.before, kind, id) == inputs {
                 return Ok((transaction, compiled));
             }

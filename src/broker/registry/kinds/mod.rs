@@ -18,6 +18,8 @@ mod subscription;
 mod vocabulary;
 
 pub use self::consumer::RotatedSecret;
-pub use self::knowledge::{CheckedChange, KnowledgeEdits, KnowledgeReport, ParsedDocument, parse_document};
+pub use self::knowledge::{
+    CheckedChange, DocumentVersion, KnowledgeEdits, KnowledgeReport, LabelledDocument, document_label, preview_document,
+};
 pub use self::subscription::add_temporary_subscription;
 pub use self::vocabulary::replacement::preview_importers;

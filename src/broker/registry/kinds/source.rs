@@ -37,11 +37,16 @@ impl MemberForm for SourceForm {
             text::encoding_by_name(charset.as_bytes())
                 .map_err(|error| Error::invalid(error.detail).in_field("charset"))?;
         }
+        if self.knowledge && !context.caller.has_role(Role::Admin) {
+            return Err(Error::forbidden("it changes what every event means, so it needs the role `admin`")
+                .in_field("knowledge"));
+        }
         let before = context.previous.and_then(|previous| previous.spec.input.as_deref());
         let source = Source {
             has_input: self.input.is_some(),
             input: self.input.map(|input| input.build(context.id, before)).transpose()?.map(Box::new),
             is_streaming: self.history == Some(false),
+            is_knowledge: self.knowledge,
             registration: self.registration.map(Box::new).or_else(|| context.previous?.spec.registration.clone()),
             publisher: self.publisher,
             vocabulary: self.vocabulary,
@@ -63,6 +68,12 @@ impl MemberForm for SourceForm {
             return Ok(());
         };
         let (old, new) = (Arc::clone(old), Arc::clone(new));
+        if old.spec.is_knowledge != new.spec.is_knowledge
+            && let Some(author) = &transaction.author
+        {
+            let before = &transaction.before;
+            before.visible_to(before.access.caller_reader(author)).require_visible(Kind::Source, id)?;
+        }
         transaction.follow_input_change(&old, &new).await?;
         if new.spec.has_same_record_keys(&old.spec) || !transaction.log.writer().has_records(old.meta.key).await? {
             return Ok(());
@@ -86,6 +97,7 @@ impl MemberForm for SourceForm {
             input,
             has_input,
             is_streaming,
+            is_knowledge,
             ..
         } = entry.spec.details.clone();
         let sees_secrets = caller.owns(&entry.meta) || *is_creator;
@@ -95,6 +107,7 @@ impl MemberForm for SourceForm {
         Self {
             input: input.map(|input| InputForm::show(*input, sees_secrets)),
             history: is_streaming.then_some(false),
+            knowledge: is_knowledge,
             warnings,
             publisher,
             vocabulary,

@@ -100,7 +100,7 @@ impl Registry {
                 let visible = snapshot.visible_to(query_reader(&snapshot, &query));
                 if let Some(lookup) = &query.spec.lookup {
                     let lookup = Lookup { min_score: lookup.min_score.or(Some(DEFAULT_MIN_SCORE)), ..lookup.clone() };
-                    let found = visible.rank_vocabularies(&lookup, &limits)?;
+                    let found = visible.rank_vocabularies(&lookup, Some(&query.meta.label), &limits)?;
                     return Ok((found.iter().map(|it| json!(it).to_string()).collect(), Label::default()));
                 }
                 let (answer, label) = visible.answer_sparql(

@@ -1,8 +1,7 @@
 //! How a change of an entry is described in the audit log.
 
 use super::Transaction;
-use crate::broker::registry::checks::protecting_label;
-use crate::engine::routing::RegistryChange;
+use crate::engine::routing::{RegistryChange, protecting_label};
 use crate::model::{AuditRecord, Kind, Label};
 
 impl Transaction<'_> {

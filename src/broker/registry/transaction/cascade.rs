@@ -81,6 +81,11 @@ impl Transaction<'_> {
                 is_deleted(source.publisher.as_ref(), Kind::Publisher)
                     || is_deleted(source.vocabulary(), Kind::Vocabulary)
             }
+            EntryContent::Subscription(subscription)
+                if kind == Kind::Source && subscription.party.sources_read.contains(id) =>
+            {
+                true
+            }
             EntryContent::Subscription(subscription) => {
                 match (kind, &mut subscription.details.consumers, &mut subscription.details.sources) {
                     (Kind::Consumer, consumers @ Recipients::Named(_), _) => {

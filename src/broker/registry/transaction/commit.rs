@@ -6,10 +6,9 @@ use std::time::Duration;
 use hashbrown::HashSet;
 
 use super::Transaction;
-use crate::broker::commit::LogTransaction;
-use crate::broker::queues::relabel_sent_records;
-use crate::broker::registry::Registry;
-use crate::engine::routing::{AppliedChanges, ReviewCause, Snapshot};
+use crate::broker::commit::RegistryCommit;
+use crate::broker::registry::checks::check_knowledge_sources;
+use crate::engine::routing::Snapshot;
 use crate::model::{Kind, Result, now};
 
 /// A request is answered after this long, even if its routes are still being sent their current records.
@@ -22,11 +21,10 @@ impl Transaction<'_> {
     /// 1. what the caller has put in the log's journal;
     /// 2. the removal of the records of deleted keyed sources;
     /// 3. the changes, the retirement of the stream processors that they end, and their audit records;
-    /// 4. notices of changed routes, and the current records that keyed sources owe to them, or a job that sends those;
-    /// 5. requests to review the queued notifications that the changes may affect.
+    /// 4. [what follows](crate::broker::commit::LogTransaction::commit_registry) from the changes.
     pub async fn commit(self) -> Result<Arc<Snapshot>> {
         let Self {
-            registry: Registry { replica, delivery, log: commit_log, .. },
+            registry,
             author,
             survey,
             mut log,
@@ -35,22 +33,28 @@ impl Transaction<'_> {
             changes,
             audit_records,
             catch_up_all_routes,
-            term_labels_changed,
+            term_labels,
+            read_ahead,
             ..
         } = self;
         if !changes.is_empty() {
             after.stamp = log.writer().next_stamp();
         }
-        let after = Arc::new(after);
-        let limits = replica.limits;
+        if changes.iter().any(|change| matches!(change.kind, Kind::Source | Kind::Publisher)) {
+            check_knowledge_sources(&after)?;
+        }
         let survey = match survey {
-            Some(survey) => {
+            // A change of a table can change routes through the knowledge, which a survey has not seen.
+            Some(survey)
+                if after.knowledge_sources().next().is_none() || changes.iter().all(|it| it.kind != Kind::Source) =>
+            {
                 let changed =
                     log.writer().entries_changed_after(survey.base.position, MAX_CHANGES_SINCE_SURVEY).await?;
                 changed.and_then(|changed| survey.with_changes(changed, &after))
             }
-            None => None,
+            _ => None,
         };
+
         // What the caller has put in the journal comes before the changes.
         log.flush().await?;
         for change in changes.iter().filter(|change| change.kind == Kind::Source) {
@@ -79,40 +83,15 @@ impl Transaction<'_> {
             log.writer().write_change(change).await?;
         }
         log.writer().append_audit(&audit_records).await?;
-        let mut reviews = after.reviews_due(&before, &changes);
-        reviews.extend(term_labels_changed.then_some(ReviewCause::Terms));
-        if reviews.contains(&ReviewCause::Terms) {
-            log.writer().reset_sent_record_labels().await?;
-        }
-        let changed: Vec<_> = changes.iter().map(|change| (change.kind, change.meta.clone())).collect();
-        let next = Arc::clone(&after);
-        let write_notices = move |log: &mut LogTransaction| {
-            let applied =
-                AppliedChanges { before: &before, written: &changed, survey: survey.as_ref(), term_labels_changed };
-            let mut catch_up = next.write_route_notices(applied, &mut log.journal, &limits);
-            if catch_up_all_routes {
-                catch_up.include_all_routes(&next);
-            }
-            log.start_catch_up(catch_up, &next)
-        };
-        let job;
-        (log, job) = log.run_blocking(write_notices).await?;
-        log.flush().await?;
-        if reviews.contains(&ReviewCause::Terms) {
-            relabel_sent_records(log.writer(), &after, &limits).await?;
-        }
-        for cause in &reviews {
-            log.writer().schedule_review(cause).await?;
-        }
-        log.commit_registry(Arc::clone(&after)).await?;
-
         // A replaced consumer may have a backlog that its new endpoint can take.
         let replaced = changes.iter().filter(|change| change.kind == Kind::Consumer && !change.meta.is_first_version());
-        delivery.resume_queues(&after, replaced.map(|change| change.meta.key));
+        let replaced: Vec<_> = replaced.map(|change| change.meta.key).collect();
+        let patience = if author.is_some() { MAX_WAIT_FOR_CATCH_UP } else { Duration::ZERO };
+        let commit = RegistryCommit { changes, author, catch_up_all_routes, term_labels, survey, read_ahead };
+        let (after, job) = Box::pin(log.commit_registry(after, commit)).await?;
+        registry.delivery.resume_queues(&after, replaced.into_iter());
         if let Some(job) = job {
-            commit_log
-                .finish_catch_up(job, if author.is_some() { MAX_WAIT_FOR_CATCH_UP } else { Duration::ZERO })
-                .await;
+            registry.log.finish_catch_up(job, patience).await;
         }
         Ok(after)
     }

@@ -19,15 +19,19 @@ mod faults;
 mod links;
 mod quotas;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use self::links::interest_id;
 use super::Registry;
-use super::checks::{check_lowering, protecting_label};
+
 use super::request::Target;
 use crate::broker::commit::LogTransaction;
 use crate::engine::access::{Principal, Role};
-use crate::engine::routing::{EntryContent, RegistryChange, RouteSurvey, Snapshot};
+use crate::engine::knowledge::Table;
+use crate::engine::routing::{
+    EntryContent, RegistryChange, RouteSurvey, Snapshot, TermLabelChange, check_lowering, protecting_label,
+};
 use crate::model::{AuditRecord, EntryMetadata, Error, Id, Key, Kind, LINK_PREFIX, Label, Limits, Owner, Result};
 
 /// A set of changes in the making. It holds the log's lock, and dropping it writes nothing.
@@ -48,8 +52,10 @@ pub struct Transaction<'a> {
     former_label: Label,
     /// Whether keyed sources send their current records on every route, and not only on those that the changes open.
     pub catch_up_all_routes: bool,
-    /// Whether the labels of terms may have changed, so that queued notifications have to be reviewed.
-    pub term_labels_changed: bool,
+    /// What the changes of documents do to the labels of terms. If those differ, queued notifications are reviewed.
+    pub term_labels: TermLabelChange,
+    /// Tables that the changes may need, as they were before the lock was taken.
+    pub read_ahead: BTreeMap<Key, Table>,
     /// What was found out beforehand about the routes of the entry that is written.
     pub survey: Option<RouteSurvey>,
 }
@@ -75,7 +81,8 @@ impl Registry {
             audit_records: Vec::new(),
             former_label: Label::default(),
             catch_up_all_routes: false,
-            term_labels_changed: false,
+            term_labels: TermLabelChange::default(),
+            read_ahead: BTreeMap::new(),
             survey: None,
         })
     }

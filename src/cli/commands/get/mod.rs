@@ -5,6 +5,7 @@ mod tables;
 use clap::Args;
 use serde_json::json;
 
+use crate::cli::arguments::non_empty_fields;
 use crate::cli::arguments::{query_pairs, time_or_duration};
 use crate::cli::client::{ApiRequest, Client, mask_secrets, yaml};
 use crate::cli::output::{Exit, Output};
@@ -172,7 +173,7 @@ impl Get {
         };
         match (subject == Subject::Entries(Kind::Knowledge), out.wants_json) {
             (true, true) => out.json(
-                &json!({"id": id, "media_type": answer.content.media_type, "document": text::decode(&answer.content)?}),
+                &non_empty_fields(json!({"id": id, "media_type": answer.content.media_type, "label": answer.label()?, "document": text::decode(&answer.content)?})).into(),
             ),
             (true, false) => out.text(&text::decode(&answer.content)?),
             (false, true) => out.json(&answer.json()?),

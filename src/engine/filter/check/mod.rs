@@ -14,6 +14,8 @@ mod slips;
 mod strings;
 mod types;
 
+use std::sync::Arc;
+
 pub use binding::bind_names;
 pub(super) use names::{Declared, declarations};
 pub(super) use strings::is_string;
@@ -26,7 +28,13 @@ use crate::model::{Id, VocabularyKind};
 pub trait Catalogue {
     fn vocabulary(&self, id: &Id) -> Option<&Vocabulary>;
     fn vocabularies(&self, kind: VocabularyKind) -> Vec<&Vocabulary>;
-    fn knowledge(&self) -> &Knowledge;
+    /// The view of the knowledge that goes with it.
+    fn knowledge(&self) -> Arc<Knowledge>;
+
+    /// The vocabulary of the records that the join of this name reads, if that is known.
+    fn joined_vocabulary(&self, _name: &str) -> Option<&Id> {
+        None
+    }
 
     /// The vocabulary to assume for a filter that names none, because all the events that it will see have that one.
     fn default_vocabulary(&self) -> Option<&Id> {
@@ -46,8 +54,12 @@ impl Catalogue for CatalogueWithDefault<'_> {
         self.0.vocabularies(kind)
     }
 
-    fn knowledge(&self) -> &Knowledge {
+    fn knowledge(&self) -> Arc<Knowledge> {
         self.0.knowledge()
+    }
+
+    fn joined_vocabulary(&self, name: &str) -> Option<&Id> {
+        self.0.joined_vocabulary(name)
     }
 
     fn default_vocabulary(&self) -> Option<&Id> {

@@ -87,6 +87,11 @@ impl<'a> Resolver<'a> {
                 (Some(parent), ..) => self.declared[parent],
                 (None, PathRoot::Event, Some(vocabulary)) => self.outline(vocabulary.as_str(), VocabularyKind::Data)?,
                 (None, PathRoot::Event, None) => Declared::Nothing,
+                (None, PathRoot::Joined, _) => {
+                    let vocabulary = self.catalogue.joined_vocabulary(&step.name);
+                    return vocabulary
+                        .map_or(Ok(Declared::Nothing), |id| self.outline(id.as_str(), VocabularyKind::Data));
+                }
                 (None, ..) => {
                     return match step.property_vocabulary() {
                         Some(vocabulary) => self.outline(vocabulary, VocabularyKind::Property),
@@ -114,7 +119,7 @@ impl<'a> Resolver<'a> {
     /// nothing of other fields allows them, but a name close to a declared one is taken for a misspelling.
     fn check_undeclared(&mut self, id: StepId, step: &Step, shape: &Shape) -> Result<()> {
         // A rule may derive the field. A filter without a vocabulary also reads the fields of every vocabulary.
-        let is_known = |term: &HashedTerm| self.catalogue.knowledge().view().find(term).is_some();
+        let is_known = |term: &HashedTerm| self.catalogue.knowledge().find(term).is_some();
         let others =
             self.catalogue.vocabularies(VocabularyKind::Data).into_iter().filter(|_| self.paths.vocabulary.is_none());
         let mut others = others.map(|vocabulary| record_terms::field(Some(&vocabulary.id), &step.name));

@@ -5,11 +5,12 @@
 //! read from the graph.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use oxigraph::model::Term;
 use smallvec::{SmallVec, smallvec};
 
-use super::party::PartyRecord;
+use super::party::{JoinedRecords, PartyRecord};
 use crate::engine::budget;
 use crate::engine::filter::check::Catalogue;
 use crate::engine::filter::paths::{FieldPaths, PathRoot, Step};
@@ -54,7 +55,8 @@ impl<T> From<Option<T>> for Availability<T> {
 /// Everything that an evaluation reads, apart from the filter itself. It only borrows, and is cheap to copy.
 #[derive(Clone, Copy)]
 pub struct EvalContext<'a> {
-    pub knowledge: &'a Knowledge,
+    /// The view of the knowledge that the reader has. The event, if there is one, lies on it.
+    pub knowledge: &'a Arc<Knowledge>,
     /// Tells which fields are declared to be strings. Without it, all text is untyped.
     pub catalogue: Option<&'a dyn Catalogue>,
     pub event: Availability<&'a Entailed>,
@@ -62,6 +64,8 @@ pub struct EvalContext<'a> {
     pub now: Option<Timestamp>,
     /// The publisher, the source, the subscriber and the consumer, in that order.
     pub parties: [Availability<&'a PartyRecord>; 4],
+    /// The records that the subscription joins to the event.
+    pub joined: Availability<&'a JoinedRecords>,
     /// In an expression of a row pattern, the value of each slot.
     pub slots: &'a [Option<Cow<'a, Scalar>>],
     /// For each slot, whether it comes from a field that is declared to be a string.
@@ -81,14 +85,15 @@ pub(in crate::engine::filter) enum Element<'a> {
 pub(in crate::engine::filter) type Elements<'a> = SmallVec<[Availability<Element<'a>>; 2]>;
 
 impl<'a> EvalContext<'a> {
-    /// A context in which all the parties are absent.
-    pub fn new(knowledge: &'a Knowledge, event: Availability<&'a Entailed>, now: Option<Timestamp>) -> Self {
+    /// A context in which all the parties are absent, and no joined record is known yet.
+    pub fn new(knowledge: &'a Arc<Knowledge>, event: Availability<&'a Entailed>, now: Option<Timestamp>) -> Self {
         Self {
             knowledge,
             catalogue: None,
             event,
             now,
             parties: [Availability::Absent; 4],
+            joined: Availability::Pending,
             slots: &[],
             string_slots: &[],
             reads_graph: false,
@@ -142,7 +147,7 @@ impl<'a> EvalContext<'a> {
         let view = event.view();
         let Some(class) = view.find(class) else { return Elements::new() };
         let new = view.matching([None, Some(rdf::TYPE), Some(class)], Scope::Top).map(|[record, ..]| record);
-        let known = event.subjects().iter().copied().take_while(|subject| view.is_in_base(*subject));
+        let known = event.subjects().filter(|subject| view.is_in_base(*subject));
         let known = known.filter(|subject| view.count([*subject, rdf::TYPE, class].map(Some), Scope::Base) > 0);
         let mut records: Elements<'a> = new
             .filter(|record| event.is_subject(*record))
@@ -173,6 +178,9 @@ impl<'a> EvalContext<'a> {
     }
 
     pub(in crate::engine::filter) fn party(&self, root: PathRoot) -> Availability<Element<'a>> {
+        if root == PathRoot::Joined {
+            return self.joined.and_then(|joined| Some(Element::Party(&joined.facts)));
+        }
         match self.parties.get(root as usize) {
             Some(Availability::Known(node)) => Availability::Known(Element::Party(node)),
             Some(Availability::Pending) => Availability::Pending,

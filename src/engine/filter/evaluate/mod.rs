@@ -24,7 +24,7 @@ use smallvec::{SmallVec, smallvec};
 
 pub(super) use self::context::Element;
 pub use self::context::{Availability, EvalContext};
-pub use self::party::PartyRecord;
+pub use self::party::{JoinedRecords, PartyRecord};
 pub use self::record_reader::{FieldPath, RecordClass, RecordReader};
 pub(super) use self::truth::Truth;
 use super::check::is_string;

@@ -1,4 +1,4 @@
-//! A party's profile, converted once into the form that filters read.
+//! A party's profile, or the records that are joined to an event, converted into the form that filters read.
 
 use serde_json::Value;
 
@@ -13,6 +13,20 @@ use crate::model::{Id, Profile, Result};
 pub struct PartyRecord {
     pub(in crate::engine::filter) value: Option<Scalar>,
     pub(in crate::engine::filter) fields: Box<[(Box<str>, PartyRecord)]>,
+}
+
+/// The records that a subscription joins to an event.
+#[derive(Default)]
+pub struct JoinedRecords {
+    /// An object with the record of each join under its name. If a key has several values, that is a list of records.
+    pub json: Value,
+    pub(in crate::engine::filter) facts: PartyRecord,
+}
+
+impl JoinedRecords {
+    pub fn new(json: Value) -> Self {
+        Self { facts: PartyRecord::from_json(&json), json }
+    }
 }
 
 impl PartyRecord {

@@ -16,11 +16,13 @@ impl Lowering<'_> {
         let named_root = PathRoot::NAMES
             .iter()
             .find(|(name, _)| names.len() > 1 && names[0].quote_style.is_none() && names[0].value == *name);
-        let (root, names) = named_root.map_or((PathRoot::Event, names), |(_, root)| (*root, &names[1..]));
+        let is_joined = names.first().is_some_and(|first| self.context.joins.contains(&first.value.as_str()));
+        let unnamed_root = if is_joined && names.len() > 1 { PathRoot::Joined } else { PathRoot::Event };
+        let (root, names) = named_root.map_or((unnamed_root, names), |(_, root)| (*root, &names[1..]));
         let mut path: Vec<_> = names.iter().map(|name| (name.value.clone(), name.quote_style.is_some())).collect();
         // A party's properties are nested under their vocabulary, so that step is inserted. A name that is bound to no
         // vocabulary is taken to be a vocabulary's id itself.
-        if root != PathRoot::Event && !BUILT_IN_FIELDS.contains(&path[0].0.as_str()) {
+        if !matches!(root, PathRoot::Event | PathRoot::Joined) && !BUILT_IN_FIELDS.contains(&path[0].0.as_str()) {
             match self.context.names.get(&path[0].0) {
                 Some(vocabulary) => path.insert(0, (format!("{PROPERTIES_PREFIX}{vocabulary}"), false)),
                 None => path[0].0.insert(0, PROPERTIES_PREFIX),

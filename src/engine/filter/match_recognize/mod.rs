@@ -28,7 +28,7 @@ use super::paths::FieldPaths;
 use super::syntax::check_length;
 use super::syntax::tokens::{CallTokens, error_at, is_word, tokenize};
 use super::tree::{Filter, ValueExpression};
-use crate::engine::reasoning::Entailed;
+use crate::engine::reasoning::{Concepts, Entailed, Knowledge};
 use crate::engine::scalar::{Scalar, Type, timestamp};
 use crate::model::{Error, Event, OrderValue, Result, Timestamp, excerpt};
 
@@ -208,6 +208,28 @@ impl MatchRecognize {
 
     pub fn paths(&self) -> impl Iterator<Item = &FieldPaths> {
         self.columns.iter().map(|column| &column.paths)
+    }
+
+    pub fn uses_taxonomy(&self) -> bool {
+        self.conditions.iter().flatten().any(|it| it.expression.paths.uses_taxonomy())
+            || self.measures.iter().any(|(_, it)| it.expression.paths.uses_taxonomy())
+    }
+
+    /// What the taxonomy says of a row's values, as far as the conditions and the measures may ask that. If it is the same
+    /// under two views of the knowledge, the row does not need the higher one.
+    pub fn concept_relations(&self, values: &[Option<Scalar>], knowledge: &Knowledge) -> Vec<bool> {
+        let (taxonomy, view) = (knowledge.taxonomy(), knowledge.view());
+        let texts = values.iter().flatten().filter(|_| self.uses_taxonomy()).map(|value| value.to_string());
+        let of_values: Vec<_> = texts.map(|text| taxonomy.named(&text, view)).collect();
+        let of_conditions = self.conditions.iter().flatten().flat_map(|it| it.expression.concept_names());
+        let of_measures = self.measures.iter().flat_map(|(_, it)| it.expression.upper_concepts()).flatten();
+        let named: Vec<_> = of_conditions.chain(of_measures).map(|name| taxonomy.named(name, view)).collect();
+        let pairs =
+            of_values.iter().flat_map(|value| named.iter().flat_map(move |name| [(value, name), (name, value)]));
+        let is_a = |(lower, upper): (&Concepts, &Concepts)| {
+            lower.iter().any(|lower| upper.iter().any(|upper| taxonomy.is_a(*lower, *upper, view)))
+        };
+        pairs.map(is_a).collect()
     }
 
     /// A record's value in each of `columns`. If a column has several values, the first is used.

@@ -14,7 +14,7 @@ impl ClauseExplainer<'_, '_> {
     /// The id of a term, or of a variable's value. `None` if the variable is not bound, and `Some(None)` if the value
     /// is not in the graph.
     pub(super) fn find(&self, term: &TermPattern, given: &Solutions) -> Option<Option<TermId>> {
-        given.resolve(term).map(|term| self.prover.event.view().find(&term))
+        given.resolve(term).map(|term| self.prover.event.find(&term))
     }
 
     /// Prints a triple pattern or a path, with the values of its bound variables filled in.

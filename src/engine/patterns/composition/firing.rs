@@ -14,18 +14,19 @@ use indexmap::IndexSet;
 use oxigraph::model::{NamedNode, NamedOrBlankNode, Triple};
 
 use super::facts::FactId;
-use super::window::{AccessRestriction, Member, Window};
+use super::window::{AccessRestriction, Member, MemberId, Window};
 use crate::engine::access::Policy;
 use crate::engine::budget;
 use crate::engine::graph::{HashedTerm, Scope, ScratchTerms, Slot, TermId, resolve, text_length};
-use crate::engine::reasoning::{FactSource, Join};
+use crate::engine::reasoning::{FactSource, Join, Knowledge};
 use crate::engine::sparql::Evaluator;
-use crate::model::{Label, Position, Timestamp};
+use crate::model::{Label, Timestamp};
 
 /// The cost in steps of making an event from a solution, apart from its text.
 const STEPS_PER_FIRING: u64 = 100;
 
 /// One solution of a composition's rule, from which a composite event is made.
+#[derive(Clone)]
 pub struct Firing<'a> {
     /// The CONSTRUCT template, filled in.
     pub triples: Vec<Triple>,
@@ -109,7 +110,7 @@ impl<'a> NewMember<'a> {
     fn has_other_support(&self, fact: FactId, restriction: &AccessRestriction, times: &RangeInclusive<i64>) -> bool {
         let mut classes = self.window.classes_of(fact).inspect(|_| budget::charge(2));
         classes.any(|class| {
-            self.window.supporters(fact, class, times.clone()).any(|other| other != self.member.position)
+            self.window.supporters(fact, class, times.clone()).any(|other| other != self.member.key)
                 && restriction.covers(self.restriction(class), self.policy)
         })
     }
@@ -129,7 +130,7 @@ impl<'a> NewMember<'a> {
                     .or_else(|| window.supporters(fact, class, self.after.clone()).next())
             };
             let supporters: Vec<_> =
-                window.classes_of(fact).filter_map(nearest).map(|position| &window.members[&position]).collect();
+                window.classes_of(fact).filter_map(nearest).map(|key| &window.members[&key]).collect();
             let mut extended: Vec<Derivation<'a>> = Vec::new();
             for (Derivation { restriction, inputs }, supporter) in derivations
                 .iter()
@@ -148,13 +149,11 @@ impl<'a> NewMember<'a> {
         let mut starts = vec![*self.before.start()];
         if *self.before.end() != window.latest {
             let earlier = |fact: FactId, class| {
-                window.supporters(fact, class, self.before.clone()).rfind(|other| *other != self.member.position)
+                window.supporters(fact, class, self.before.clone()).rfind(|other| *other != self.member.key)
             };
             let earlier =
                 facts.iter().flat_map(|&fact| window.classes_of(fact).filter_map(move |class| earlier(fact, class)));
-            starts.extend(
-                earlier.map(|position| window.members[&position].time.as_millisecond()).chain([*self.after.start()]),
-            );
+            starts.extend(earlier.map(|key| window.members[&key].time.as_millisecond()).chain([*self.after.start()]));
         }
         let has_fired = |restriction: &AccessRestriction, start: i64| {
             facts.iter().all(|fact| self.is_old(*fact, restriction, &(start..=start + window.plan.window)))
@@ -175,7 +174,8 @@ fn remove_redundant_inputs(inputs: &mut Vec<&Member>, facts: &[FactId]) {
             inputs.insert(index, spare);
         }
     }
-    inputs.sort_by_key(|input| input.position);
+    inputs.sort_by_key(|input| input.key);
+    inputs.dedup_by_key(|input| input.key.position);
 }
 
 /// Fills in one pattern of the template. `None` if the result is not a valid RDF triple.
@@ -189,9 +189,15 @@ fn triple(pattern: &[Slot; 3], bindings: &[Option<TermId>], terms: &ScratchTerms
 }
 
 impl Window {
-    /// The firings caused by the member that was just added at `position`. Call it inside [`budget::run`].
-    pub fn fire<'a>(&'a self, position: Position, now: Timestamp, policy: &'a Policy) -> Vec<Firing<'a>> {
-        let Some(member) = self.members.get(&position) else { return Vec::new() };
+    /// The firings caused by the member that was just added, under a view of the knowledge. Call it inside [`budget::run`].
+    pub fn fire<'a>(
+        &'a self,
+        key: MemberId,
+        knowledge: &Knowledge,
+        now: Timestamp,
+        policy: &'a Policy,
+    ) -> Vec<Firing<'a>> {
+        let Some(member) = self.members.get(&key) else { return Vec::new() };
         let plan = &*self.plan;
         let time = member.time.as_millisecond();
         let new_member = NewMember {
@@ -201,7 +207,7 @@ impl Window {
             before: time - plan.window..=time,
             after: time..=time + plan.window,
         };
-        let terms = ScratchTerms::new(self.knowledge.view());
+        let terms = ScratchTerms::new(knowledge.view());
         let evaluator = Evaluator::at(now);
         let intern = |term: &HashedTerm| terms.intern(term.clone());
         let rule = plan.rule.encode(intern);
@@ -228,9 +234,10 @@ impl Window {
 
         let mut firings = Vec::new();
         for bindings in solutions {
-            // A premise that the window lacks comes from the knowledge, and needs no support.
+            // A premise that the knowledge has needs no support.
             let fact = |(index, pattern): (usize, &[Slot; 4])| {
                 let [s, p, o, graph] = rule.premise(index, pattern, &bindings);
+                (graph != Some(dataset.default_graph) || !terms.view.contains([s?, p?, o?])).then_some(())?;
                 self.facts.find(plan.form_of[index], &[s?, p?, o?, graph?].map(|id| terms.hashed(id)))
             };
             let facts: Vec<_> = body.iter().enumerate().filter_map(fact).collect();

@@ -24,4 +24,4 @@ mod window;
 
 pub use firing::Firing;
 pub use plan::{CompositionKnowledge, CompositionPlan, event_triggers, possible_record_triggers};
-pub use window::{AccessRestriction, Window, WindowArrival};
+pub use window::{AccessRestriction, EventFacts, MemberId, Window, WindowArrival};

@@ -11,7 +11,7 @@ use oxigraph::model::{NamedNode, Term};
 
 use super::facts::{FormId, Quad};
 use crate::engine::graph::vocabulary::{fixed_term, rdf, rdfs};
-use crate::engine::graph::{HashedTerm, Scope, Slot, Triple};
+use crate::engine::graph::{HashedTerm, Scope, Slot, Triple, reads};
 use crate::engine::patterns::terms::{event_iri, infod_term, time_literal};
 use crate::engine::reasoning::{Document, Entailed, Knowledge, ParsedRule, compile_over_graphs};
 use crate::engine::schema::TypedRecord;
@@ -145,10 +145,24 @@ impl CompositionPlan {
         let stated = |plan: &Self| plan.documents.iter().map(Document::bytes).sum::<usize>();
         let of_others: usize = others.map(|other| stated(other) + other.overlay_bytes.load(Ordering::Relaxed)).sum();
         let max_bytes = (limits.window_bytes / 2).saturating_sub(of_others + stated(self));
-        let overlay = shared.overlay(&self.documents, max_bytes, limits);
-        let bytes = overlay.as_ref().map_or(0, Knowledge::bytes);
-        self.overlay_bytes.store(bytes, Ordering::Relaxed);
-        Ok(CompositionKnowledge { knowledge: overlay?.into(), bytes })
+        let extended = self.extend(shared, max_bytes, limits);
+        self.overlay_bytes.store(extended.as_ref().map_or(0, |it| it.bytes), Ordering::Relaxed);
+        extended
+    }
+
+    pub fn has_own_knowledge(&self) -> bool {
+        !self.documents.is_empty()
+    }
+
+    /// Adds the composition's own knowledge to a view, within `max_bytes`.
+    pub(super) fn extend(
+        &self,
+        view: &Arc<Knowledge>,
+        max_bytes: usize,
+        limits: &Limits,
+    ) -> Result<CompositionKnowledge> {
+        let (knowledge, bytes) = reads::unrecorded(|| view.with_documents(&self.documents, max_bytes, limits))?;
+        Ok(CompositionKnowledge { knowledge: knowledge.into(), bytes })
     }
 
     /// An event is relevant only if it has a triple that fits one of these patterns. `None` stands for any event.

@@ -101,15 +101,16 @@ fn give(
     let position = Position(position as i64);
     let restriction = AccessRestriction { label: event.label.clone(), ..AccessRestriction::default() };
     window.advance_time(event.received, input_states);
-    if window.add(WindowArrival { position, event, entailed, restriction, source: "urn:s" }) {
+    let facts = window.facts_of(event, entailed, "urn:s");
+    if window.add(WindowArrival { id: position.into(), event, facts, restriction }) {
         input_states.insert(position, InputState::Held);
     }
     let policy = Policy::default();
-    let firings = window.fire(position, event.received, &policy).into_iter().map(|firing| {
+    let firings = window.fire(position.into(), &window.knowledge, event.received, &policy).into_iter().map(|firing| {
         let bound = firing.triples[1..]
             .iter()
             .map(|triple| format!("{}={}", triple.predicate.as_str().rsplit('/').next().unwrap(), triple.object));
-        let inputs = firing.inputs.iter().map(|input| input.position.0 as usize).collect();
+        let inputs = firing.inputs.iter().map(|input| input.key.position.0 as usize).collect();
         Fired { solution: bound.collect(), label: firing.label, inputs }
     });
     firings.collect()

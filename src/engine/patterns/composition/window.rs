@@ -4,15 +4,15 @@
 //! set has an entry for each fact and each member that supports it, sorted by fact, class and time. So a range scan
 //! answers "which member of this class supported this fact most recently?".
 //!
-//! A window has one owner, and no locks.
+//! A window has one owner. Its only lock is on a cache.
 
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use hashbrown::{HashMap, HashSet};
 
-use super::facts::{FactId, FactSet};
+use super::facts::{FactId, FactSet, FormId, Quad};
 use super::plan::{CompositionKnowledge, CompositionPlan};
 use crate::engine::access::Policy;
 use crate::engine::graph::vocabulary::iri;
@@ -21,7 +21,7 @@ use crate::engine::patterns::{InputState, InputStates, LabelRank};
 use crate::engine::reasoning::{Entailed, Knowledge};
 use crate::engine::scalar::{Number, Scalar};
 use crate::model::collections::hash;
-use crate::model::{Event, Id, Label, Lineage, Mode, Position, Priority, Timestamp};
+use crate::model::{Event, Id, Label, Limits, Lineage, Mode, Position, Priority, Result, Timestamp};
 
 /// Estimates of memory use, for [`Window::bytes`].
 const BYTES_PER_MEMBER: usize = 500;
@@ -51,21 +51,49 @@ impl AccessRestriction {
     }
 }
 
+/// Identifies a member. An event that entails more under labelled knowledge is a member once for each such view, under
+/// that view's label.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct MemberId {
+    /// The position of the event's input.
+    pub position: Position,
+    /// It is 0 for the common knowledge.
+    pub variant: usize,
+}
+
+impl From<Position> for MemberId {
+    fn from(position: Position) -> Self {
+        Self { position, variant: 0 }
+    }
+}
+
+/// What a composition's rule can use of an event, under one view of the knowledge.
+#[derive(Clone, Default)]
+pub struct EventFacts {
+    pub facts: Vec<(FormId, Quad)>,
+    confidence: Option<Number>,
+}
+
+impl EventFacts {
+    /// Whether these have all the facts of `other`.
+    pub fn include(&self, other: &Self) -> bool {
+        let own: HashSet<_> = self.facts.iter().collect();
+        other.facts.iter().all(|fact| own.contains(fact))
+    }
+}
+
 /// An event that is offered to a window.
 pub struct WindowArrival<'a> {
-    pub position: Position,
+    pub id: MemberId,
     pub event: &'a Event,
-    /// The event's graph, with its entailments under the window's own knowledge.
-    pub entailed: &'a Entailed,
+    pub facts: EventFacts,
     pub restriction: AccessRestriction,
-    /// The URL of the event's source.
-    pub source: &'a str,
 }
 
 /// An event in the window.
 #[derive(Clone)]
 pub struct Member {
-    pub(super) position: Position,
+    pub(super) key: MemberId,
     pub id: Id,
     pub time: Timestamp,
     pub expires: Option<Timestamp>,
@@ -84,21 +112,28 @@ pub struct Member {
 /// The members that have the same access restriction.
 pub(super) struct RestrictionClass {
     pub restriction: AccessRestriction,
-    /// The `end` and the position of each member of the class.
-    by_expiry: BTreeSet<(i64, Position)>,
+    /// The `end` and the id of each member of the class.
+    by_expiry: BTreeSet<(i64, MemberId)>,
 }
 
 /// The state of one running composition.
 pub struct Window {
     pub(super) plan: Arc<CompositionPlan>,
+    /// The common knowledge, with the composition's own.
     pub knowledge: Arc<Knowledge>,
+    /// The same for other views, each with the view that it was made from.
+    labelled_knowledge: Mutex<Vec<(Arc<Knowledge>, Arc<Knowledge>)>>,
+    /// The highest variant that any member has had.
+    max_variant: usize,
+    /// The memory of the composition's own knowledge.
+    knowledge_bytes: usize,
     pub(super) facts: FactSet,
-    pub(super) members: HashMap<Position, Member>,
+    pub(super) members: HashMap<MemberId, Member>,
     pub(super) classes: HashMap<u64, RestrictionClass>,
     /// Which members support which facts.
     supports: BTreeSet<Support>,
-    /// The `end` and the position of each member.
-    by_expiry: BTreeSet<(i64, Position)>,
+    /// The `end` and the id of each member.
+    by_expiry: BTreeSet<(i64, MemberId)>,
     /// The latest event time that any member has had, in milliseconds since the epoch.
     pub(super) latest: i64,
     bytes: usize,
@@ -111,16 +146,16 @@ struct Support {
     class: u64,
     /// The member's event time, in milliseconds since the epoch.
     time: i64,
-    position: Position,
+    member: MemberId,
 }
 
 impl Support {
     fn first(fact: FactId, class: u64, time: i64) -> Self {
-        Self { fact, class, time, position: Position(i64::MIN) }
+        Self { fact, class, time, member: Position(i64::MIN).into() }
     }
 
     fn last(fact: FactId, class: u64, time: i64) -> Self {
-        Self { fact, class, time, position: Position(i64::MAX) }
+        Self { fact, class, time, member: Position(i64::MAX).into() }
     }
 }
 
@@ -147,7 +182,7 @@ impl Member {
     }
 
     fn support(&self, fact: FactId) -> Support {
-        Support { fact, class: self.class, time: self.time.as_millisecond(), position: self.position }
+        Support { fact, class: self.class, time: self.time.as_millisecond(), member: self.key }
     }
 }
 
@@ -157,19 +192,54 @@ impl Window {
         Self {
             plan,
             knowledge,
+            labelled_knowledge: Mutex::default(),
+            max_variant: 0,
+            knowledge_bytes: bytes,
             facts: FactSet::default(),
             members: HashMap::new(),
             classes: HashMap::new(),
             supports: BTreeSet::new(),
             by_expiry: BTreeSet::new(),
             latest: i64::MIN,
-            bytes,
+            bytes: 0,
         }
+    }
+
+    /// Goes on under other facts, and returns whether it can. The members keep what they have entailed. It cannot if the
+    /// composition has knowledge of its own, which must be laid over those facts anew.
+    pub fn move_onto(&mut self, common: &Arc<Knowledge>) -> bool {
+        if !self.has_own_knowledge() {
+            self.knowledge = Arc::clone(common);
+        }
+        !self.has_own_knowledge()
+    }
+
+    pub fn has_own_knowledge(&self) -> bool {
+        self.plan.has_own_knowledge()
+    }
+
+    /// A view of the labelled knowledge, with the composition's own.
+    pub fn knowledge_over(&self, view: &Arc<Knowledge>, limits: &Limits) -> Result<Arc<Knowledge>> {
+        if !self.plan.has_own_knowledge() {
+            return Ok(Arc::clone(view));
+        }
+        let mut known = self.labelled_knowledge.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, extended)) = known.iter().find(|(from, _)| Arc::ptr_eq(from, view)) {
+            return Ok(Arc::clone(extended));
+        }
+        let extended = self.plan.extend(view, limits.window_bytes / 2, limits)?.knowledge;
+        known.push((Arc::clone(view), Arc::clone(&extended)));
+        Ok(extended)
+    }
+
+    /// What the rule can use of an event. `source` is the URL of the event's source.
+    pub fn facts_of(&self, event: &Event, entailed: &Entailed, source: &str) -> EventFacts {
+        EventFacts { facts: self.plan.facts(event, entailed, source), confidence: confidence(entailed) }
     }
 
     /// Roughly how much memory the window takes, including the composition's own knowledge.
     pub fn bytes(&self) -> usize {
-        self.bytes + self.facts.bytes
+        self.bytes + self.facts.bytes + self.knowledge_bytes
     }
 
     /// When the next member expires, in milliseconds since the epoch.
@@ -179,22 +249,22 @@ impl Window {
 
     /// Adds an event, and returns whether it did. An event is left out if it has nothing that the rule asks for, or if
     /// it has already expired.
-    pub fn add(&mut self, WindowArrival { position, event, entailed, restriction, source }: WindowArrival<'_>) -> bool {
+    pub fn add(&mut self, WindowArrival { id, event, facts, restriction }: WindowArrival<'_>) -> bool {
         let arrived = event.received.as_millisecond();
         let end = (arrived + self.plan.window).min(event.expires.map_or(i64::MAX, Timestamp::as_millisecond));
-        let quads = self.plan.facts(event, entailed, source);
+        let EventFacts { facts: quads, confidence } = facts;
         if quads.is_empty() || end <= arrived {
             return false;
         }
         let facts: BTreeSet<_> = quads.into_iter().map(|(form, quad)| self.facts.intern(form, quad)).collect();
         let member = Member {
-            position,
+            key: id,
             id: event.id.clone(),
             time: event.time,
             expires: event.expires,
             mode: event.mode,
             priority: event.priority,
-            confidence: confidence(entailed),
+            confidence,
             lineage: event.lineage_to_pass_on(),
             end,
             class: hash((restriction.label.json(), &restriction.constraining_sources)),
@@ -205,43 +275,55 @@ impl Window {
     }
 
     fn insert(&mut self, member: Member, restriction: AccessRestriction) {
-        let Member { position, end, time, .. } = member;
+        let Member { key, end, time, .. } = member;
+        self.max_variant = self.max_variant.max(key.variant);
         self.supports.extend(member.facts.iter().map(|fact| member.support(*fact)));
         self.classes
             .entry(member.class)
             .or_insert(RestrictionClass { restriction, by_expiry: BTreeSet::new() })
             .by_expiry
-            .insert((end, position));
-        self.by_expiry.insert((end, position));
+            .insert((end, key));
+        self.by_expiry.insert((end, key));
         self.latest = self.latest.max(time.as_millisecond());
         self.bytes += member.size();
-        self.members.insert(position, member);
+        self.members.insert(key, member);
+    }
+
+    fn variants(&self, position: Position) -> impl Iterator<Item = MemberId> + use<> {
+        (0..=self.max_variant).map(move |variant| MemberId { position, variant })
+    }
+
+    /// Removes the event of an input.
+    pub fn remove(&mut self, position: Position, input_states: &mut InputStates) {
+        self.variants(position).for_each(|key| self.remove_member(key, input_states));
     }
 
     /// Removes a member, and the facts that only it supported.
-    pub fn remove(&mut self, position: Position, input_states: &mut InputStates) {
-        let Some(member) = self.members.remove(&position) else { return };
+    fn remove_member(&mut self, key: MemberId, input_states: &mut InputStates) {
+        let Some(member) = self.members.remove(&key) else { return };
         for &fact in &member.facts {
             self.supports.remove(&member.support(fact));
             if self.classes_of(fact).next().is_none() {
                 self.facts.remove(fact);
             }
         }
-        self.by_expiry.remove(&(member.end, position));
+        self.by_expiry.remove(&(member.end, key));
         if let Some(class) = self.classes.get_mut(&member.class) {
-            class.by_expiry.remove(&(member.end, position));
+            class.by_expiry.remove(&(member.end, key));
             if class.by_expiry.is_empty() {
                 self.classes.remove(&member.class);
             }
         }
         self.bytes -= member.size();
-        input_states.insert(position, InputState::Dropped);
+        if !self.variants(key.position).any(|other| self.members.contains_key(&other)) {
+            input_states.insert(key.position, InputState::Dropped);
+        }
     }
 
     /// Removes the members that have expired by `now`.
     pub fn advance_time(&mut self, now: Timestamp, input_states: &mut InputStates) {
-        while let Some(&(_, position)) = self.by_expiry.first().filter(|(end, _)| *end <= now.as_millisecond()) {
-            self.remove(position, input_states);
+        while let Some(&(_, key)) = self.by_expiry.first().filter(|(end, _)| *end <= now.as_millisecond()) {
+            self.remove_member(key, input_states);
         }
     }
 
@@ -267,21 +349,21 @@ impl Window {
         };
         let class = std::iter::successors(largest_class(None), |class| largest_class(Some(class))).last()?;
         let label = class.restriction.label.clone();
-        let &(_, position) = class.by_expiry.first()?;
-        self.remove(position, input_states);
+        let &(_, key) = class.by_expiry.first()?;
+        self.remove_member(key, input_states);
         Some(label)
     }
 
-    /// Ever smaller copies of the window, which leave out members that are more restricted than the one at `position`.
+    /// Ever smaller copies of the window, which leave out members that are more restricted than the one with this key.
     /// The first copy lacks the highest classification, the second also lacks the one below it, and so on. The last
     /// holds only what all that member's readers may see. The caller retries a firing on these when it has overrun its
     /// budget.
     pub fn less_restricted_copies<'a>(
         &'a self,
-        position: Position,
+        key: MemberId,
         policy: &Policy,
     ) -> impl Iterator<Item = Self> + use<'a> {
-        let own = self.members.get(&position).map(|member| &self.classes[&member.class].restriction);
+        let own = self.members.get(&key).map(|member| &self.classes[&member.class].restriction);
         let level = |restriction: &AccessRestriction| LabelRank::of(&restriction.label, policy).level;
         let classes_where = |is_visible: &dyn Fn(&AccessRestriction) -> bool| -> HashSet<u64> {
             self.classes.iter().filter(|(_, class)| is_visible(&class.restriction)).map(|(digest, _)| *digest).collect()
@@ -302,7 +384,7 @@ impl Window {
         let knowledge = CompositionKnowledge { knowledge: Arc::clone(&self.knowledge), bytes: 0 };
         let mut copy = Self::new(Arc::clone(&self.plan), knowledge);
         for class in classes.iter().map(|digest| &self.classes[digest]) {
-            for member in class.by_expiry.iter().map(|(_, position)| &self.members[position]) {
+            for member in class.by_expiry.iter().map(|(_, key)| &self.members[key]) {
                 let quads = member.facts.iter().filter_map(|fact| self.facts.get(*fact));
                 let facts: BTreeSet<_> = quads.map(|(form, quad)| copy.facts.intern(form, quad.clone())).collect();
                 copy.insert(Member { facts: facts.into_iter().collect(), ..member.clone() }, class.restriction.clone());
@@ -331,8 +413,8 @@ impl Window {
         fact: FactId,
         class: u64,
         times: RangeInclusive<i64>,
-    ) -> impl DoubleEndedIterator<Item = Position> {
+    ) -> impl DoubleEndedIterator<Item = MemberId> {
         let range = Support::first(fact, class, *times.start())..=Support::last(fact, class, *times.end());
-        self.supports.range(range).map(|support| support.position)
+        self.supports.range(range).map(|support| support.member)
     }
 }

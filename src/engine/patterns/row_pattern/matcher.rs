@@ -122,6 +122,17 @@ impl PatternMatcher {
         })
     }
 
+    /// All that the pattern can learn of a record under its view of the knowledge, for comparison. `None` if finding that
+    /// overruns the budget.
+    pub fn reading_of(&self, event: &Event, entailed: &Entailed, limits: &Limits) -> Option<(String, Vec<bool>)> {
+        let definition = &self.nfa.definition;
+        let read = || {
+            let (values, _) = definition.row(event, entailed, &self.strings);
+            (format!("{values:?}"), definition.concept_relations(&values, entailed.knowledge()))
+        };
+        budget::run(&mut { limits.subscription_budget }, read).ok()
+    }
+
     fn partition_key(&self, row: &Row) -> PartitionKey {
         let text =
             |value: &Scalar| if let Scalar::Number(number) = value { number.canonical() } else { value.to_string() };
@@ -164,7 +175,7 @@ impl PatternMatcher {
         is_done: bool,
         context: &mut SearchContext<'_>,
     ) {
-        match indexed.partition.search(watermark, &self.nfa, context) {
+        match indexed.partition.search(watermark, &self.nfa, &(context.knowledge_for)(key.consumer), context) {
             Err(_) => self.overruns.push((key.consumer, Self::drop_rows(&indexed.partition, context))),
             Ok(()) if is_done => _ = Self::drop_rows(&indexed.partition, context),
             Ok(()) => self.put_back(key, indexed),

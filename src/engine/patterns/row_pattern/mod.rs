@@ -42,6 +42,8 @@ mod run;
 #[cfg(test)]
 mod tests;
 
+use std::sync::Arc;
+
 use serde_json::Value;
 
 pub use self::matcher::PatternMatcher;
@@ -86,7 +88,8 @@ impl Watermark {
 
 /// What a [`PatternMatcher`] reads while it searches, and where it puts its results.
 pub struct SearchContext<'a> {
-    pub knowledge: &'a Knowledge,
+    /// Gives the view of the knowledge in which a consumer's rows are searched.
+    pub knowledge_for: Box<dyn Fn(Key) -> Arc<Knowledge> + 'a>,
     pub policy: &'a Policy,
     pub limits: &'a Limits,
     pub input_states: &'a mut InputStates,

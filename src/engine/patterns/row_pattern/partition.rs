@@ -13,6 +13,7 @@
 //! the spent ones; `next` then goes back to `spent`, and the runs are computed again.
 
 use std::cmp::Reverse;
+use std::sync::Arc;
 
 use super::nfa::PatternNfa;
 use super::row::{HeldRow, Row, Rows};
@@ -66,7 +67,7 @@ impl Partition {
         growing.map(|run| run.deadline(&self.rows, nfa)).max()
     }
 
-    fn frontier<'a>(&'a self, nfa: &'a PatternNfa, knowledge: &'a Knowledge) -> Frontier<'a> {
+    fn frontier<'a>(&'a self, nfa: &'a PatternNfa, knowledge: &'a Arc<Knowledge>) -> Frontier<'a> {
         Frontier { nfa, knowledge, rows: &self.rows, next: self.next }
     }
 
@@ -155,11 +156,12 @@ impl Partition {
         &mut self,
         watermark: Watermark,
         nfa: &PatternNfa,
+        knowledge: &Arc<Knowledge>,
         context: &mut SearchContext<'_>,
     ) -> Result<(), Overrun> {
         let allowed = context.limits.subscription_budget;
         loop {
-            let frontier = self.frontier(nfa, context.knowledge);
+            let frontier = self.frontier(nfa, knowledge);
             let mut left = allowed;
             if let Some(run) = self.certain_match(watermark, nfa) {
                 context.matches.extend(budget::run(&mut left, || frontier.build_match(run, context.policy))?);

@@ -4,6 +4,7 @@
 //! A step builds new runs and leaves the old ones unchanged, so an overrun of the budget leaves nothing half changed.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use hashbrown::HashTable;
 use serde_json::Value;
@@ -80,7 +81,7 @@ pub struct Step {
 /// A read-only view of a partition, positioned at the next row to search.
 pub struct Frontier<'a> {
     pub nfa: &'a PatternNfa,
-    pub knowledge: &'a Knowledge,
+    pub knowledge: &'a Arc<Knowledge>,
     pub rows: &'a Rows,
     /// The number of the first row that the runs have not seen.
     pub next: usize,

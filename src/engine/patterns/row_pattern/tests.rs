@@ -9,9 +9,7 @@ use crate::engine::filter::{Absence, ParseContext, PatternExpr};
 use crate::engine::patterns::{InputState, InputStates};
 use crate::engine::schema::lift;
 use crate::engine::testing::{knowledge, seeds};
-use crate::model::{
-    Content, Event, EventKind, Limits, Position, PropertyVocabularies, Result, RowPattern, StreamInput, Timestamp,
-};
+use crate::model::{Content, Event, EventKind, Limits, Position, Result, RowPattern, StreamInput, Timestamp};
 
 fn compile(text: &str, within: Option<i64>) -> Result<PatternNfa> {
     let pattern = RowPattern {
@@ -20,10 +18,7 @@ fn compile(text: &str, within: Option<i64>) -> Result<PatternNfa> {
         run: 0,
         trouble: None,
     };
-    PatternNfa::compile(
-        &pattern,
-        ParseContext { vocabulary: None, names: &PropertyVocabularies::new(), terms: &[], limits: &Limits::DEFAULT },
-    )
+    PatternNfa::compile(&pattern, ParseContext::plain(&Limits::DEFAULT))
 }
 
 /// The measures of the matches among the records, each of which comes with its time in seconds. The stream then ends.
@@ -34,7 +29,7 @@ fn matches(text: &str, within: Option<i64>, records: &[(i64, Value)], kills: &[u
     let registry = crate::engine::routing::Snapshot::new(Default::default());
     let nfa = std::sync::Arc::new(compile(text, within).unwrap_or_else(|error| panic!("{text}: {error}")));
     let mut context = SearchContext {
-        knowledge: &known,
+        knowledge_for: Box::new(|_| known.clone()),
         policy: &Policy::default(),
         limits,
         input_states: &mut InputStates::new(),

@@ -3,15 +3,13 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use hashbrown::HashSet;
-
 use super::triple as t;
 use crate::engine::budget;
 use crate::engine::graph::datatypes::is_datatype;
 use crate::engine::graph::vocabulary::owl::*;
 use crate::engine::graph::vocabulary::rdf::{FIRST, TYPE};
-use crate::engine::graph::vocabulary::rdfs::DATATYPE;
-use crate::engine::graph::{Pattern, Scope, Slot, TermId, Triple, View};
+use crate::engine::graph::vocabulary::rdfs::{DATATYPE, DOMAIN, RANGE, SUB_CLASS_OF, SUB_PROPERTY_OF};
+use crate::engine::graph::{Layer, Pattern, Scope, Slot, TermId, Triple, View};
 use crate::engine::reasoning::rule::{Guard, Logic, MAX_PATTERNS, Role, Rule};
 
 /// One condition of a rule's body.
@@ -33,8 +31,8 @@ pub struct Restriction {
 /// Makes the rules for the axioms of a graph that have none yet.
 pub struct Specialiser<'a> {
     pub view: View<'a>,
-    /// Axioms that need no rule, as others cover them.
-    pub redundant_axioms: &'a HashSet<Triple>,
+    /// The top layer of `view`.
+    pub layer: &'a Layer,
     /// Whether a rule has been made before.
     pub is_known: &'a dyn Fn(&Logic) -> bool,
     /// How many more bytes the new rules may take.
@@ -57,9 +55,13 @@ impl<'a> Specialiser<'a> {
 
     fn pairs_in(&self, predicate: TermId, scope: Scope) -> impl Iterator<Item = (TermId, TermId)> + use<'a> {
         let view = self.view;
-        let redundant_axioms = self.redundant_axioms;
+        let layer = self.layer;
+        // The rules of the axioms that such a shortcut cuts short do its work too.
+        let may_be_redundant = [SUB_CLASS_OF, SUB_PROPERTY_OF, DOMAIN, RANGE].contains(&predicate);
+        let is_redundant =
+            move |triple| may_be_redundant && layer.row_of(triple).is_some_and(|it| layer.is_shortcut(it));
         // A literal's type is checked but not stored, so no chain of rules would pass it up to a datatype.
-        let is_needed = move |triple: &Triple| !redundant_axioms.contains(triple) || is_datatype(view.term(triple[2]));
+        let is_needed = move |triple: &Triple| !is_redundant(*triple) || is_datatype(view.term(triple[2]));
         view.matching([None, Some(predicate), None], scope).filter(is_needed).map(|[s, _, o]| (s, o))
     }
 
@@ -158,7 +160,7 @@ impl<'a> Specialiser<'a> {
             }
             let Some(rules) = &mut self.rules else { return };
             let role = if is_fact || logic.head.is_empty() { Role::Schema } else { Role::Data };
-            rules.push(Rule { axiom: axiom.into(), ..Rule::specialised(name, role, logic) });
+            rules.push(Rule { axiom: axiom.into(), is_specialised: true, ..Rule::specialised(name, role, logic) });
         }
     }
 }

@@ -7,9 +7,10 @@
 
 use std::cell::Cell;
 
-use super::{Prover, unify};
+use super::Prover;
 use crate::engine::budget;
 use crate::engine::graph::{Pattern, Query, Scope, Slot, TermId, Triple, bind, resolve};
+use crate::engine::reasoning::derivation::unify;
 use crate::engine::reasoning::rule::Rule;
 use crate::model::{Ground, ProofStep};
 
@@ -75,8 +76,12 @@ impl<'a> NearMissSearch<'a, '_> {
         }
         let ancestors = [ancestors, &[query]].concat();
         // The rules of equality could conclude any triple, so they explain nothing.
-        let rules =
-            self.prover.rules_for(query).into_iter().filter(|(rule, _)| rule.is_data_rule_other_than_equality());
+        let rules = self
+            .prover
+            .event
+            .knowledge()
+            .rules_concluding(query)
+            .filter(|(rule, _)| rule.is_data_rule_other_than_equality());
         let tried = rules.filter_map(|(rule, head)| {
             let bindings = unify(rule, head, query).filter(|_| self.may_try())?;
             let PartialMatch { matched, missing } = self.match_furthest(rule.logic.body.iter().collect(), bindings);

@@ -38,6 +38,11 @@ pub struct Rules {
     pub warnings: Vec<String>,
 }
 
+/// Whether a term is one of SWRL's own.
+pub fn is_in_namespace(term: &Term) -> bool {
+    matches!(term, Term::NamedNode(iri) if iri.as_str().starts_with(SWRL))
+}
+
 /// Compiles all the enabled SWRL rules among a document's triples.
 pub fn compile(document: &Id, statements: &Statements) -> Rules {
     let mut rules = Rules::default();

@@ -14,7 +14,7 @@ fn an_overlay_holds_only_what_it_adds() {
     let own = [document(1, ":Van rdfs:subClassOf :Truck . :v a :Van .").unwrap()];
     let [beside_few, beside_many] = [1, 2000].map(|trucks| {
         let shared = knowledge(&[&fleet(trucks)]);
-        let overlay = shared.overlay(&own, 1 << 20, &Limits::DEFAULT).unwrap();
+        let (overlay, _) = shared.with_documents(&own, 1 << 20, &Limits::DEFAULT).unwrap();
         assert!(holds(overlay.view(), ":v a :Vehicle . :u0 a :Vehicle ."));
         assert!(!holds(shared.view(), ":v a :Vehicle ."));
         overlay.bytes()
@@ -32,7 +32,7 @@ fn an_overlay_that_entails_too_much_is_refused() {
         (":Truck rdfs:subClassOf :A, :B, :C .".to_owned(), "--max-window-bytes"),
         (format!(":R owl:onProperty {} ; owl:hasValue {} .", list("p"), list("v")), "--max-window-bytes"),
     ] {
-        let error = shared.overlay(&[document(1, &own).unwrap()], 1 << 20, &limits).err().unwrap();
+        let error = shared.with_documents(&[document(1, &own).unwrap()], 1 << 20, &limits).err().unwrap();
         assert!(error.kind == ErrorKind::OverLimit && error.detail.contains(flag), "{own}: {error}");
     }
 }

@@ -90,7 +90,7 @@ fn inconsistencies_name_their_rule() {
 #[test]
 fn axioms_outside_the_profile_and_missing_imports_are_warned_of() {
     let text = ":o owl:imports :elsewhere . :A rdfs:subClassOf [ owl:onProperty :p ; owl:someValuesFrom :B ] .";
-    let warnings = knowledge(&[text]).warnings(&document(0, text).unwrap());
+    let warnings = knowledge(&[text]).warnings(&[], document(0, text).unwrap().iter());
     assert_eq!(warnings.len(), 2, "{warnings:?}");
     assert!(warnings[0].contains("elsewhere") && warnings[1].contains("someValuesFrom"), "{warnings:?}");
 }

@@ -5,8 +5,8 @@ use fastrand::Rng;
 
 use super::*;
 use crate::engine::graph::Scope;
-use crate::engine::reasoning::{Knowledge, Prover};
-use crate::engine::testing::{document, seeds};
+use crate::engine::reasoning::Prover;
+use crate::engine::testing::{document, knowledge_base, random_axiom as axiom, random_facts as facts, seeds};
 use crate::model::{Ground, Limits, ProofStep, now};
 
 /// The OWL 2 RL rules that bear on individuals, for lists of two, as rules that know nothing of OWL.
@@ -36,51 +36,12 @@ const PLAIN_RULES: [(&str, &str); 23] = [
     ("?c :key ?p . ?x a ?c ; ?p ?v . ?y a ?c ; ?p ?v", "?x owl:sameAs ?y"),
 ];
 
-/// One random axiom twice: in OWL, and in the terms of the plain rules.
-fn axiom(random: &mut Rng, number: usize) -> (String, String) {
-    let [c, d, e] = [(); 3].map(|()| format!(":C{}", random.u8(..5)));
-    let [p, q, r] = [(); 3].map(|()| format!(":p{}", random.u8(..4)));
-    let own = format!(":R{number}");
-    let v = format!(":i{}", random.u8(..6));
-    let restriction = |owl: &str, plain: &str, filler: &str| {
-        (
-            format!(
-                "{own} owl:onProperty {p} ; owl:{owl} {filler} ; rdfs:subClassOf {c} . {e} rdfs:subClassOf {own} ."
-            ),
-            format!("{own} :{plain} ({p} {filler}) ; :sub {c} . {e} :sub {own} ."),
-        )
-    };
-    match random.u8(..14) {
-        0 | 1 => (format!("{c} rdfs:subClassOf {d} ."), format!("{c} :sub {d} .")),
-        2 => (format!("{p} rdfs:subPropertyOf {q} ."), format!("{p} :subp {q} .")),
-        3 => (format!("{p} rdfs:domain {c} ."), format!("{p} :dom {c} .")),
-        4 => (format!("{p} rdfs:range {c} ."), format!("{p} :rng {c} .")),
-        5 => (format!("{p} owl:inverseOf {q} ."), format!("{p} :inv {q} .")),
-        6 => (format!("{p} a owl:TransitiveProperty ."), format!("{p} :is :Transitive .")),
-        7 => (format!("{p} a owl:FunctionalProperty ."), format!("{p} :is :Functional .")),
-        8 => (format!("{p} owl:propertyChainAxiom ({q} {r}) ."), format!("{p} :chain ({q} {r}) .")),
-        9 => (format!("{c} owl:intersectionOf ({d} {e}) ."), format!("{c} :and ({d} {e}) .")),
-        10 => restriction("someValuesFrom", "some", &d),
-        11 => restriction("allValuesFrom", "all", &d),
-        12 => restriction("hasValue", "value", &v),
-        _ => (format!("{c} owl:hasKey ({p}) ."), format!("{c} :key {p} .")),
-    }
-}
-
-fn facts(random: &mut Rng, count: usize) -> String {
-    let fact = |_| match random.u8(..3) {
-        0 => format!(":i{} a :C{} .\n", random.u8(..8), random.u8(..5)),
-        _ => format!(":i{} :p{} :i{} .\n", random.u8(..8), random.u8(..4), random.u8(..8)),
-    };
-    (0..count).map(fact).collect()
-}
-
 fn about_individuals(view: View<'_>) -> BTreeSet<[String; 3]> {
     triples(view).into_iter().filter(|[subject, ..]| subject.starts_with("<http://example.org/i")).collect()
 }
 
 #[test]
-fn overlay_extension_and_rebuild_all_agree_with_the_plain_rules() {
+fn overlays_and_the_closure_agree_with_the_plain_rules() {
     let plain: Vec<_> =
         PLAIN_RULES.iter().map(|(body, head)| format!("CONSTRUCT {{ {head} }} WHERE {{ {body} }}")).collect();
     for seed in seeds(60) {
@@ -99,14 +60,12 @@ fn overlay_extension_and_rebuild_all_agree_with_the_plain_rules() {
             expected,
             "overlay, {case}"
         );
-        let facts_first =
-            (*knowledge(&[&known, &event])).clone().extended([&document(2, &owl).unwrap()], &Limits::DEFAULT);
-        assert_eq!(about_individuals(facts_first.unwrap().view()), expected, "extension, {case}");
 
         let (shared_axioms, own_axioms) = owl.split_at(owl.match_indices(" .").nth(2).map_or(0, |(end, _)| end + 2));
         for (shared, own) in [(format!("{shared_axioms} {known}"), own_axioms), (owl.clone(), &known)] {
-            let overlay = knowledge(&[&shared]).overlay(&[document(1, own).unwrap()], usize::MAX, &Limits::DEFAULT);
-            let found = about_individuals(entailed(&overlay.unwrap().into(), &event).view());
+            let overlay =
+                knowledge(&[&shared]).with_documents(&[document(1, own).unwrap()], usize::MAX, &Limits::DEFAULT);
+            let found = about_individuals(entailed(&overlay.unwrap().0.into(), &event).view());
             assert_eq!(found, expected, "own knowledge, {case}");
         }
     }
@@ -124,7 +83,7 @@ fn every_entailed_triple_has_a_proof_from_what_is_stated() {
         let random = &mut Rng::with_seed(seed);
         let owl: String = (0..6).map(|number| axiom(random, number).0).collect();
         let documents = [document(0, &owl).unwrap(), document(1, &facts(random, 5)).unwrap()];
-        let known = Knowledge::default().extended(&documents, &Limits::DEFAULT).unwrap().into();
+        let known = knowledge_base(documents.to_vec(), &Limits::DEFAULT).unwrap().common().clone();
         let event = entailed(&known, &facts(random, 3));
         let id = "d".parse().unwrap();
         let documents = documents.each_ref().map(|document| (&id, document));

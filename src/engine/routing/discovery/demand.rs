@@ -53,7 +53,8 @@ impl CandidateRoute<'_> {
     /// A region that contains every record of the source's offer that can take this route.
     fn region(&self, budgets: &mut OwnerBudgets<'_>) -> Region {
         let source = &self.source.spec;
-        let context = self.eval_context(Availability::Pending, None);
+        let knowledge = self.knowledge();
+        let context = self.eval_context(&knowledge, Availability::Pending, None);
         let outline = source.vocabulary.as_ref().and_then(|id| self.snapshot.vocabulary(id)).map(|it| &it.outline);
         let offer = source.plan.offer.as_ref().map(|offer| RouteConstraint::new(self.source, offer));
 
@@ -90,12 +91,17 @@ impl VisibleRegistry<'_> {
         let mut label = Label::default();
         let mut addresses = BTreeSet::new();
         for consumer in snapshot.consumers_of(subscription) {
-            let candidate = snapshot.candidate_route(source, Some(subscription), consumer);
-            let is_open =
-                self.reader.passes(&candidate.label()) && candidate.has_active_source() && candidate.is_route(budgets);
-            let Some(region) = is_open.then(|| candidate.region(budgets)).filter(|region| !region.is_empty()) else {
+            let candidate = snapshot.candidate_route(source, Some(subscription), consumer).observed_by(&self.reader);
+            if !(self.reader.passes(&candidate.label()) && candidate.has_active_source()) {
                 continue;
+            }
+            let mut region_of = |it: &CandidateRoute<'_>| {
+                it.is_route(budgets).then(|| it.region(budgets)).filter(|region| !region.is_empty())
             };
+            let of_knowledge =
+                candidate.label_needed_for(|it| region_of(it).map(|region| serde_json::json!(region.field_extents())));
+            label = snapshot.join_labels(&label, &of_knowledge);
+            let Some(region) = region_of(&candidate) else { continue };
             all = all.or(region);
             label = snapshot.join_labels(&label, &candidate.label());
             addresses.extend(candidate.address_for(self.reader.name));

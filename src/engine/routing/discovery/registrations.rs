@@ -36,6 +36,8 @@ impl Snapshot {
         let mut candidates = listening.flat_map(|entry| {
             self.consumers_of(entry).into_iter().map(|consumer| self.candidate_route(source, Some(entry), consumer))
         });
-        candidates.any(|candidate| owner.may_receive(&candidate.label()) && candidate.is_route(&mut budgets))
+        candidates.any(|candidate| {
+            owner.may_receive(&candidate.label()) && candidate.observed_by(&owner).is_route(&mut budgets)
+        })
     }
 }

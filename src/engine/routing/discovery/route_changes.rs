@@ -8,9 +8,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use crate::engine::budget::OwnerBudgets;
+use crate::engine::filter::FieldPaths;
 use crate::engine::routing::keyed::RouteChange;
 use crate::engine::routing::routes::{CandidateRoute, RouteKey};
-use crate::engine::routing::snapshot::{MemberRef, Snapshot};
+use crate::engine::routing::snapshot::Snapshot;
 use crate::model::{EntryMetadata, Id, Kind, Profile, now};
 
 /// For each route, whether it was found before the change, and whether after.
@@ -31,8 +32,12 @@ impl CandidateRoute<'_> {
     /// Notes the candidate if it is a route, and if anything must be sent when it becomes one or stops being one.
     pub(super) fn note_if_tracked(&self, before: &Snapshot, found: &mut FoundRoutes, budgets: &mut OwnerBudgets<'_>) {
         let may_have_records = self.source.spec.key.is_some() && self.source.meta.key.0 <= before.position.0;
-        if (may_have_records || self.listeners().next().is_some()) && self.is_route(budgets) {
+        let has_listeners = self.listeners().next().is_some();
+        if (may_have_records || has_listeners) && self.is_route(budgets) {
             found.entry(self.key()).or_default()[usize::from(!std::ptr::eq(self.snapshot, before))] = true;
+        } else if has_listeners && self.snapshot.knowledge.has_labels() {
+            // It may be a route for a listener who knows less.
+            found.entry(self.key()).or_default();
         }
     }
 }
@@ -114,6 +119,12 @@ impl Snapshot {
             Kind::Vocabulary if self.vocabulary_labels.get(id) != before.vocabulary_labels.get(id) => {
                 self.referrers(kind, id).cloned().collect()
             }
+            Kind::Source if self.source_labels.get(id) != before.source_labels.get(id) => {
+                let joins_it = |(_, other): &&(Kind, Id)| {
+                    self.subscriptions.table.get(other).is_some_and(|it| it.spec.party.sources_read.contains(id))
+                };
+                self.referrers(kind, id).filter(joins_it).cloned().chain([(kind, id.clone())]).collect()
+            }
             Kind::Connection => self.consumers_over(id).map(|it| (Kind::Consumer, it.meta.id.clone())).collect(),
             _ => vec![(kind, id.clone())],
         }
@@ -170,20 +181,28 @@ impl Snapshot {
     pub(super) fn affected_by_knowledge(&self, before: &Self) -> Vec<(Kind, Id)> {
         let offered: BTreeSet<_> = self.sources.iter().map(|entry| entry.spec.vocabulary.as_ref()).collect();
         let is_bridged_anew = |to: &&Id| {
-            offered.iter().any(|from| self.knowledge.may_bridge(*from, to) != before.knowledge.may_bridge(*from, to))
+            offered.iter().any(|from| {
+                let bridges =
+                    |it: &Self| [it.knowledge.common(), it.knowledge.whole()].map(|view| view.may_bridge(*from, to));
+                // Where labelled knowledge makes the bridge, the views that have it may be others now.
+                bridges(self) != bridges(before) || bridges(self) == [false, true]
+            })
         };
-        let vocabularies = self.vocabularies.iter().map(|entry| &entry.meta.id).filter(is_bridged_anew);
+        let has_other_rules = self.knowledge_positions.reasoning != before.knowledge_positions.reasoning;
+        let vocabularies =
+            self.vocabularies.iter().map(|entry| &entry.meta.id).filter(|_| has_other_rules).filter(is_bridged_anew);
         let subscriptions = vocabularies
             .flat_map(|id| self.referrers(Kind::Vocabulary, id))
             .filter(|(kind, _)| *kind == Kind::Subscription)
             .cloned();
         let has_offers = self.sources.iter().any(|entry| entry.spec.offer.is_some());
-        let by_taxonomy = self.members().filter(|MemberRef { member, .. }| {
-            member.paths().iter().any(|paths| paths.uses_taxonomy() && (has_offers || paths.mentions_a_party()))
-        });
-        let of_producers = self.subscriptions.table.iter().filter(|entry| entry.spec.plan.producer.is_some());
-        let of_producers = of_producers.map(|entry| (Kind::Subscription, entry.meta.id.clone()));
-        by_taxonomy.map(|it| (it.kind, it.meta.id.clone())).chain(subscriptions).chain(of_producers).collect()
+        let is_affected = |(kind, id): &&(Kind, Id)| {
+            let by_taxonomy = |paths: &&FieldPaths| paths.uses_taxonomy() && (has_offers || paths.mentions_a_party());
+            self.member(*kind, id).is_some_and(|(_, member)| member.paths().iter().any(by_taxonomy))
+                || (*kind == Kind::Subscription
+                    && self.subscriptions.table.get(id).is_some_and(|it| it.spec.plan.producer.is_some()))
+        };
+        self.knowledge_readers.iter().filter(is_affected).cloned().chain(subscriptions).collect()
     }
 }
 

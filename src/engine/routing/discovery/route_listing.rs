@@ -219,7 +219,7 @@ impl VisibleRegistry<'_> {
                 continue;
             }
             budget::charge(STEPS_PER_CANDIDATE);
-            let is_route = candidate.has_active_source() && candidate.is_route(&mut budgets);
+            let is_route = candidate.has_active_source() && candidate.observed_by(&self.reader).is_route(&mut budgets);
             if (is_route && routes.len() == query.limit) || tried == MAX_CANDIDATES_PER_PAGE {
                 return Ok((routes, last.map(|ids: [&Id; 3]| RouteCursor(ids.map(Id::clone)))));
             }

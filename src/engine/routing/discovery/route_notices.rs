@@ -71,8 +71,13 @@ impl Snapshot {
             routes.keys().filter(|key| has_offer(key.source)).map(|key| (key.source, key.subscription)).collect();
         for (key, is_found) in routes {
             let route = self.compare_route(before, key, is_found, &mut budgets);
-            let [was, is] = [route.old, route.new].map(|candidate| candidate.filter(CandidateRoute::has_active_source));
-            self.write_notices_for_route(was.as_ref(), is.as_ref(), journal);
+            // With labelled knowledge, it depends on the listener whether a candidate is a route.
+            let [was, is] = [(before, route.old), (self, route.new)].map(|(snapshot, route)| {
+                let candidate =
+                    if snapshot.knowledge.has_labels() { snapshot.candidate_route_by_key(key) } else { route };
+                candidate.filter(CandidateRoute::has_active_source)
+            });
+            self.write_notices_for_route(was.as_ref(), is.as_ref(), journal, &mut budgets);
             let Some((key, change)) = route.catch_up(before) else { continue };
             catch_up.routes.insert(key, change);
             let subscription = before.subscriptions.table.by_key(key.subscription);
@@ -97,6 +102,7 @@ impl Snapshot {
         old: Option<&CandidateRoute<'_>>,
         new: Option<&CandidateRoute<'_>>,
         journal: &mut Journal,
+        budgets: &mut OwnerBudgets<'_>,
     ) {
         let Some(candidate) = new.or(old) else { return };
         // If the route has ended, the current version of each entry that still exists says whom to notify.
@@ -114,26 +120,39 @@ impl Snapshot {
             label_now = self.join_labels(&label_now, &self.member_label(meta, member));
         }
         for (listener, role) in listeners.into_iter().filter_map(|(id, role)| Some((self.consumers.get(id)?, role))) {
-            let (kind, route) = match (route_visible_to(old, listener), route_visible_to(new, listener)) {
-                (None, Some(is)) => (EventKind::RouteAdded, is),
-                (Some(was), Some(is)) if was != is => (EventKind::RouteChanged, is),
-                (Some(was), None) => (EventKind::RouteRemoved, was),
-                _ => continue,
-            };
+            let (kind, route) =
+                match (route_visible_to(old, listener, budgets), route_visible_to(new, listener, budgets)) {
+                    (None, Some(is)) => (EventKind::RouteAdded, is),
+                    (Some(was), Some(is)) if was != is => (EventKind::RouteChanged, is),
+                    (Some(was), None) => (EventKind::RouteRemoved, was),
+                    _ => continue,
+                };
             let source = old.filter(|_| kind == EventKind::RouteRemoved).unwrap_or(candidate).source;
             let route =
                 if self.access.entry_reader(&listener.meta).passes(&label_now) { route } else { route.with_ids_only() };
             let topic = format!("{{{INFOD}}}{role}Notification").parse().ok();
-            self.send_notice(Event { topic, ..notice_event(kind, source, &route, &route.label) }, listener, journal);
+            let reader = self.access.entry_reader(&listener.meta);
+            let of_knowledge = old
+                .into_iter()
+                .chain(new)
+                .map(|it| it.observed_by(&reader).label_needed_for(|it| it.is_route(budgets)));
+            let label = of_knowledge.fold(route.label.clone(), |so_far, label| self.join_labels(&so_far, &label));
+            self.send_notice(Event { topic, ..notice_event(kind, source, &route, &label) }, listener, journal);
         }
     }
 }
 
 /// A route as a listener sees it, or `None` if it is hidden from them. So a route that becomes visible is reported as
 /// added.
-fn route_visible_to(candidate: Option<&CandidateRoute<'_>>, listener: &ConsumerEntry) -> Option<Route> {
+fn route_visible_to(
+    candidate: Option<&CandidateRoute<'_>>,
+    listener: &ConsumerEntry,
+    budgets: &mut OwnerBudgets<'_>,
+) -> Option<Route> {
     let candidate = candidate?;
     let listener_then = candidate.snapshot.consumers.by_key(listener.meta.key).map_or(listener, |entry| entry);
-    Route::as_visible_to(&listener.meta.owner, candidate)
-        .filter(|route| candidate.snapshot.access.entry_reader(&listener_then.meta).passes(&route.label))
+    let reader = candidate.snapshot.access.entry_reader(&listener_then.meta);
+    let mut is_route =
+        || !candidate.snapshot.knowledge.has_labels() || candidate.observed_by(&reader).is_route(budgets);
+    Route::as_visible_to(&listener.meta.owner, candidate).filter(|route| reader.passes(&route.label) && is_route())
 }

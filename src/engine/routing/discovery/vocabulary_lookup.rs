@@ -16,7 +16,7 @@ use crate::engine::graph::record_terms;
 use crate::engine::reasoning::Taxonomy;
 use crate::engine::routing::snapshot::VisibleRegistry;
 use crate::engine::schema::Vocabulary;
-use crate::model::{Error, Id, Limits, Lookup, Result, VocabularyKind};
+use crate::model::{Error, Id, Label, Limits, Lookup, Result, VocabularyKind};
 
 /// The name's share of the score, if both a name and fields are asked for.
 const NAME_WEIGHT: f64 = 0.4;
@@ -171,9 +171,12 @@ fn score_vocabulary(
 
 impl VisibleRegistry<'_> {
     /// The data vocabularies that the reader may see and that reach the lookup's minimum score, with the best first.
-    pub fn rank_vocabularies(&self, lookup: &Lookup, limits: &Limits) -> Result<Vec<Likeness>> {
+    /// With a `label`, it uses only the knowledge that all readers of that may know.
+    pub fn rank_vocabularies(&self, lookup: &Lookup, label: Option<&Label>, limits: &Limits) -> Result<Vec<Likeness>> {
         let rank = || {
-            let taxonomy = self.snapshot.knowledge.taxonomy();
+            let base = &self.snapshot.knowledge;
+            let knowledge = label.map_or_else(|| self.knowledge(), |label| base.view(&base.labels_covered_by(label)));
+            let taxonomy = knowledge.taxonomy();
             let name = lookup.name.as_deref().map(|name| SearchName::new(name, taxonomy));
             let fields: Vec<_> = lookup.fields.iter().map(|field| (field, SearchName::new(field, taxonomy))).collect();
             let all = self

@@ -1,8 +1,8 @@
 //! Events that need no subscription: those for named consumers, and announcements to every consumer in an area.
 
-use super::reasoning::area_of;
+use super::reasoning::{ReasonedContent, area_of};
 use crate::engine::budget::OwnerBudgets;
-use crate::engine::reasoning::Entailed;
+
 use crate::engine::routing::entries::{AnyMember, ConsumerEntry, Member, SourceEntry};
 use crate::engine::routing::snapshot::{Snapshot, VisibleRegistry};
 use crate::model::{Audience, Event, Limits, Profile, Result, Source, Timestamp};
@@ -33,7 +33,7 @@ impl Snapshot {
     pub(in crate::engine::routing) fn addressees(
         &self,
         event: &Event,
-        entailed: Option<&Entailed>,
+        reasoned: &ReasonedContent,
         now: Timestamp,
         limits: &Limits,
     ) -> Option<Vec<&ConsumerEntry>> {
@@ -41,7 +41,7 @@ impl Snapshot {
             Audience::Consumers(ids) => {
                 Some(ids.iter().filter_map(|id| self.consumers.get(id)).map(|entry| &**entry).collect())
             }
-            Audience::Area(narrowing) => Some(self.announced_to(event, entailed, narrowing, now, limits)),
+            Audience::Area(narrowing) => Some(self.announced_to(event, reasoned, narrowing, now, limits)),
             Audience::All | Audience::Owner(_) => None,
         }
     }
@@ -50,7 +50,7 @@ impl Snapshot {
     fn announced_to(
         &self,
         event: &Event,
-        entailed: Option<&Entailed>,
+        reasoned: &ReasonedContent,
         narrowing: &Profile,
         now: Timestamp,
         limits: &Limits,
@@ -63,7 +63,7 @@ impl Snapshot {
         let mut is_for = |consumer: &ConsumerEntry| {
             let candidate = self.candidate_route(source, None, consumer);
             let hidden = candidate.parties_hidden_from(&source.meta, &narrowing);
-            let context = candidate.eval_context(entailed.into(), Some(now));
+            let context = candidate.eval_context(&reasoned.knowledge, reasoned.entailed.as_ref().into(), Some(now));
             let is_in_area = consumer.spec.party.facts.place().is_some_and(|place| place.intersects(&area));
             let holds = || narrowing.party.constraint.iter().all(|it| it.allows_with_hidden_parties(hidden, &context));
             is_in_area && budgets.evaluate(&source.meta.owner, holds) == Ok(true)

@@ -28,11 +28,18 @@ impl Snapshot {
             return Ok(());
         }
         let recomputed = reasoned.is_none().then(|| self.parse_and_reason(event, None, limits)).transpose()?;
-        let entailed = reasoned.as_ref().or(recomputed.as_ref()).and_then(|reasoned| reasoned.entailed.as_ref());
-        let Some(entailed) = entailed.filter(|_| event.kind != EventKind::Match) else { return Ok(()) };
-
-        let entries: Vec<_> = compositions
-            .triggered_by(entailed)
+        let Some(reasoned) = reasoned.as_ref().or(recomputed.as_ref()) else { return Ok(()) };
+        let Some(entailed) = reasoned.entailed.as_ref().filter(|_| event.kind != EventKind::Match) else {
+            return Ok(());
+        };
+        let mut triggered = compositions.triggered_by(entailed);
+        if self.knowledge.has_labels() && self.knowledge.may_differ(&reasoned.reads) {
+            match self.reason_under(self.knowledge.whole(), event, limits).ok().and_then(|it| it.entailed) {
+                Some(whole) => triggered.extend(compositions.triggered_by(&whole)),
+                None => triggered.extend(compositions.table.iter().map(|entry| entry.meta.key)),
+            }
+        }
+        let entries: Vec<_> = triggered
             .into_iter()
             .filter_map(|key| compositions.table.by_key(key))
             .filter(|entry| self.is_visible_to_composition(event, entry))
@@ -40,7 +47,14 @@ impl Snapshot {
             // tell the composition's owner about an event that is kept from them.
             .filter(|entry| {
                 self.access.is_owned_by_admin(&entry.meta)
-                    || self.producers_release_to(&entry.meta.owner, event, Some(entailed), ancestors, limits)
+                    || self.producers_release_to(
+                        &entry.meta.owner,
+                        &self.labels_of(&entry.meta),
+                        event,
+                        reasoned,
+                        ancestors,
+                        limits,
+                    )
             })
             .collect();
         // A composite's allowance is shared only among its own owner's compositions, so that nobody can use up another

@@ -3,6 +3,8 @@
 //! A derived event stays bound by the constraints of every source that its ancestors came through, and of their
 //! publishers. A constraint that reads the event is evaluated on the ancestor, not on the derived event.
 
+use std::sync::Arc;
+
 use smallvec::{SmallVec, smallvec};
 
 use super::reasoning::ReasonedContent;
@@ -10,8 +12,8 @@ use super::routed_event::RoutedEvent;
 use crate::engine::access::{Cleared, clear_match, clear_route};
 use crate::engine::budget::OwnerBudgets;
 use crate::engine::filter::{Availability, Filter, PathRoot};
-use crate::engine::patterns;
-use crate::engine::reasoning::Entailed;
+use crate::engine::knowledge::LabelSet;
+use crate::engine::reasoning::{Entailed, Knowledge};
 use crate::engine::routing::entries::SourceEntry;
 use crate::engine::routing::routes::CandidateRoute;
 use crate::engine::routing::snapshot::Snapshot;
@@ -45,10 +47,7 @@ impl Origin<'_> {
 
 impl Snapshot {
     /// The constraints of a source and of its publisher.
-    pub(in crate::engine::routing) fn constraints_of<'a>(
-        &'a self,
-        source: &Id,
-    ) -> impl Iterator<Item = &'a Filter> + use<'a> {
+    pub fn constraints_of<'a>(&'a self, source: &Id) -> impl Iterator<Item = &'a Filter> + use<'a> {
         let source = self.sources.get(source);
         let publisher = source.and_then(|source| self.publisher_of(source));
         let parties = source.map(|entry| &entry.spec.party).into_iter().chain(publisher.map(|entry| &entry.spec.party));
@@ -70,6 +69,7 @@ impl Snapshot {
     /// source would allow.
     pub(in crate::engine::routing) fn origins(
         &self,
+        view: &Arc<Knowledge>,
         event: &Event,
         ancestors: &[Event],
         limits: &Limits,
@@ -78,7 +78,7 @@ impl Snapshot {
             return Some(smallvec![Origin { source: self.sources.get(&event.source)?, ancestor: None }]);
         };
         let is_whole = !lineage.ancestors.is_empty() && !self.has_deleted_source(lineage);
-        is_whole.then(|| self.remaining_origins(lineage, ancestors, limits))
+        is_whole.then(|| self.remaining_origins(view, lineage, ancestors, limits))
     }
 
     pub fn has_deleted_source(&self, lineage: &Lineage) -> bool {
@@ -86,7 +86,13 @@ impl Snapshot {
     }
 
     /// The origins whose sources still exist.
-    fn remaining_origins(&self, lineage: &Lineage, ancestors: &[Event], limits: &Limits) -> SmallVec<[Origin<'_>; 1]> {
+    fn remaining_origins(
+        &self,
+        view: &Arc<Knowledge>,
+        lineage: &Lineage,
+        ancestors: &[Event],
+        limits: &Limits,
+    ) -> SmallVec<[Origin<'_>; 1]> {
         let mut origins = SmallVec::<[Origin<'_>; 1]>::new();
         for ancestor in &lineage.ancestors {
             let Some(source) = self.sources.get(&ancestor.source) else { continue };
@@ -95,30 +101,11 @@ impl Snapshot {
                 let published = ancestors.iter().find(|event| is_read && event.id == ancestor.event);
                 origins.push(Origin {
                     source,
-                    ancestor: published.and_then(|event| self.parse_and_reason(event, None, limits).ok()).map(Box::new),
+                    ancestor: published.and_then(|event| self.reason_under(view, event, limits).ok()).map(Box::new),
                 });
             }
         }
         origins
-    }
-
-    /// If an event contradicts the knowledge, makes and routes the event that reports this.
-    pub(super) fn inconsistency_of(&self, routed: &RoutedEvent, limits: &Limits) -> Option<Box<RoutedEvent>> {
-        let cause = &routed.event;
-        let contradictions = routed.entailed()?.contradictions();
-        if contradictions.is_empty() || cause.kind == EventKind::Inconsistency || cause.audience.is_direct() {
-            return None;
-        }
-        let inconsistency = patterns::inconsistency_event(cause, contradictions).and_then(|event| {
-            let mut inconsistency = RoutedEvent::new(event, None);
-            inconsistency.ancestors = routed.ancestors.iter().chain([cause]).cloned().collect();
-            self.route_derived(&mut inconsistency, limits)?;
-            Ok(Box::new(inconsistency))
-        });
-        if let Err(error) = &inconsistency {
-            tracing::warn!(event = %cause.id, kind = ?error.kind, "an inconsistency cannot be told of");
-        }
-        inconsistency.ok()
     }
 
     /// Reasons over an event, labels it and routes it.
@@ -142,17 +129,20 @@ impl Snapshot {
         let Some(subscription) = matched_subscription else { return Vec::new() };
         let Audience::Consumers(ids) = &event.audience else { return Vec::new() };
         let Some(lineage) = &event.lineage else { return Vec::new() };
-        let origins = self.remaining_origins(lineage, ancestors, limits);
+
         let notification = Notification {
             expires: subscription.spec.expiry_of(event),
             ..Notification::for_event(event, &subscription.meta.owner)
         };
         let mut budgets = OwnerBudgets::new(limits);
         let consumers = ids.iter().filter_map(|id| self.consumers.get(id)).filter(|consumer| {
+            let view = self.knowledge.view(&self.labels_of_route(Some(subscription), consumer));
+            let origins = self.remaining_origins(&view, lineage, ancestors, limits);
             let is_released = |origin: &Origin<'_>| {
                 let candidate = self.candidate_route(origin.source, Some(subscription), consumer);
                 candidate
                     .failed_producer_constraint(
+                        &view,
                         origin.published(event, Availability::Absent),
                         event.received,
                         &mut budgets,
@@ -172,12 +162,13 @@ impl Snapshot {
     }
 
     /// Whether the producers' constraints would let an event go to any of an owner's consumers, with any of that
-    /// owner's subscribers or with none.
+    /// owner's subscribers or with none. `labels` are those of the knowledge that the owner reads by.
     pub(in crate::engine::routing) fn producers_release_to(
         &self,
         owner: &Owner,
+        labels: &LabelSet,
         event: &Event,
-        entailed: Option<&Entailed>,
+        common: &ReasonedContent,
         ancestors: &[Event],
         limits: &Limits,
     ) -> bool {
@@ -187,7 +178,12 @@ impl Snapshot {
         if constraints.is_empty() {
             return true;
         }
-        let Some(origins) = self.origins(event, ancestors, limits) else { return false };
+        let view = self.knowledge.view(labels);
+        let Ok(own) = (!labels.is_empty()).then(|| self.reason_under(&view, event, limits)).transpose() else {
+            return false;
+        };
+        let entailed = own.as_ref().unwrap_or(common).entailed.as_ref();
+        let Some(origins) = self.origins(&view, event, ancestors, limits) else { return false };
         let mut budgets = OwnerBudgets::new(limits);
         let reads_subscriber = constraints.iter().any(|constraint| constraint.paths.mentions(PathRoot::Subscriber));
         let subscribers =
@@ -200,7 +196,12 @@ impl Snapshot {
             origins.iter().all(|origin| {
                 let candidate = CandidateRoute { subscriber, ..self.candidate_route(origin.source, None, consumer) };
                 candidate
-                    .failed_producer_constraint(origin.published(event, entailed.into()), event.received, &mut budgets)
+                    .failed_producer_constraint(
+                        &view,
+                        origin.published(event, entailed.into()),
+                        event.received,
+                        &mut budgets,
+                    )
                     .is_none()
             })
         })

@@ -22,10 +22,17 @@ impl Snapshot {
             Some(lineage) => lineage.sources_and_vocabularies().fold(event.label.clone(), with_source),
             None => with_source(event.label.clone(), (&event.source, &event.vocabulary)),
         };
-        match reasoned.and_then(|reasoned| reasoned.entailed.as_ref()) {
-            Some(entailed) => self.term_labels.raise(label, entailed, &self.access.policy),
+        match reasoned {
+            Some(reasoned) => self.with_term_labels(label, reasoned),
             None => label,
         }
+    }
+
+    /// Joins `label` with the labels of the terms that an event uses, by all the knowledge. `reasoned` must come from
+    /// [`Self::parse_and_reason`].
+    pub fn with_term_labels(&self, label: Label, reasoned: &ReasonedContent) -> Label {
+        let Some(entailed) = reasoned.entailed.as_ref().filter(|_| !self.term_labels.is_empty()) else { return label };
+        self.join_labels(&self.term_labels.raise(label, entailed, &self.access.policy), &reasoned.hidden_term_label)
     }
 
     /// Like [`Self::event_label`], for an event that is read back from the log. Its terms may have been labelled since

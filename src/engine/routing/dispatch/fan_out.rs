@@ -64,8 +64,8 @@ impl FanOutBudget {
         }
     }
 
-    /// Completes, under the log's lock, an event that was routed on the snapshot at `since`. The knowledge must not
-    /// have changed since then.
+    /// Completes, under the log's lock, an event that was routed on the snapshot at `since`. Of the knowledge, only
+    /// facts may have changed since then.
     ///
     /// The event was routed without error before, and other requests share the transaction. So a failure here is
     /// reported as the gateway's, not the request's.
@@ -76,7 +76,8 @@ impl FanOutBudget {
         snapshot: &Snapshot,
         limits: &Limits,
     ) -> Result<()> {
-        let outcome = match self.is_deferred {
+        let is_outdated = snapshot.has_outdated_record(&routed.event, since);
+        let outcome = match self.is_deferred || is_outdated {
             true => snapshot.route_derived(routed, limits),
             false if since != snapshot.position => snapshot.reroute(std::slice::from_mut(routed), since, limits),
             false => Ok(()),

@@ -9,11 +9,13 @@
 use std::cell::{Cell, LazyCell, OnceCell};
 
 use super::notifications::NotificationBuilder;
-use super::reasoning::area_of;
+use super::reasoning::{ReasonedContent, area_of};
 use super::routed_event::RoutedEvent;
+use super::views::Deliveries;
 use crate::engine::access::Cleared;
 use crate::engine::budget::OwnerBudgets;
 use crate::engine::filter::Availability;
+use crate::engine::knowledge::LabelSet;
 use crate::engine::matching::{Eligibility, MatchOutcome};
 use crate::engine::reasoning::Entailed;
 use crate::engine::routing::entries::{ConsumerEntry, Member, SubscriptionEntry};
@@ -38,6 +40,16 @@ pub struct DispatchTargets<'a> {
     /// Whether the event is tried as a past event, as in a replay. Subscriptions that are replaying then take it, and
     /// the [carrier links](Snapshot::carrier_links) to mobile peers do not.
     pub is_past: bool,
+    /// If set, knowledge with any other label is left out.
+    pub knowledge_labels: Option<&'a LabelSet>,
+}
+
+/// An event under one view of the knowledge.
+#[derive(Clone, Copy)]
+struct Dispatched<'a> {
+    event: &'a Event,
+    ancestors: &'a [Event],
+    reasoned: &'a ReasonedContent,
 }
 
 const UNREADABLE: &str = "the event can no longer be reasoned over, so it is not known whether it matches; the knowledge or a limit has changed since it came";
@@ -114,33 +126,36 @@ impl Snapshot {
         routed.index_matches.clear();
         self.route_among(routed, &self.subscriptions, limits)?;
         self.add_composition_inputs(routed, limits)?;
-        routed.follow_ups.inconsistency = self.inconsistency_of(routed, limits);
+        routed.follow_ups.inconsistencies = self.inconsistencies_of(routed, limits);
         Ok(())
     }
 
-    /// Brings up to date events that were routed on the snapshot at `since`. The knowledge and their source must not
-    /// have changed. Only the subscriptions written since then are matched, and an event's notifications are made again
+    /// Brings up to date events that were routed on the snapshot at `since`. Their source must not have changed,
+    /// nor the knowledge in more than its facts. Only the subscriptions written since then are matched, and an event's notifications are made again
     /// only if a change may bear on them.
     pub fn reroute(&self, events: &mut [RoutedEvent], since: Position, limits: &Limits) -> Result<()> {
         let recent = self.subscriptions.written_since(since);
         for routed in events {
-            let mut next = Some(routed);
-            while let Some(routed) = next {
-                if !self.notifications_stand(routed, since, &recent, limits)? {
-                    routed.index_matches.retain(|(key, _)| self.is_unchanged_since(*key, since));
-                    self.route_among(routed, &recent, limits)?;
-                }
-                if self.compositions.position.max(self.access.position) > since {
-                    self.add_composition_inputs(routed, limits)?;
-                }
-                next = routed.follow_ups.inconsistency.as_deref_mut();
+            // A graph that lies on earlier facts cannot be compared with the present views.
+            if self.knowledge_positions.facts > since {
+                routed.free_graphs();
             }
+            if !self.notifications_stand(routed, since, &recent, limits)? {
+                // What the indexes have found holds for one view only.
+                let is_whole = self.knowledge.has_labels();
+                routed.index_matches.retain(|(key, _)| !is_whole && self.is_unchanged_since(*key, since));
+                self.route_among(routed, if is_whole { &self.subscriptions } else { &recent }, limits)?;
+            }
+            if self.compositions.position.max(self.access.position) > since {
+                self.add_composition_inputs(routed, limits)?;
+            }
+            self.reroute(&mut routed.follow_ups.inconsistencies, since, limits)?;
         }
         Ok(())
     }
 
     /// Whether [`Self::reroute`] would leave these events as they are, given that none contradicts the knowledge. That is
-    /// so if only subscriptions have changed, and none of those bears on them.
+    /// so if only facts and subscriptions have changed, and none of the latter bears on them.
     pub fn routing_stands(&self, events: &[RoutedEvent], since: Position, limits: &Limits) -> bool {
         if since == self.position || self.position_apart_from_subscriptions > since {
             return since == self.position;
@@ -157,6 +172,9 @@ impl Snapshot {
         recent: &Subscriptions,
         limits: &Limits,
     ) -> Result<bool> {
+        if self.knowledge.has_labels() {
+            return Ok(self.position_apart_from_subscriptions.max(self.subscriptions.position) <= since);
+        }
         Ok(self.position_apart_from_subscriptions <= since
             && routed.index_matches.iter().all(|(key, _)| self.is_unchanged_since(*key, since))
             && !self.may_match_any(routed, recent, limits)?)
@@ -175,7 +193,14 @@ impl Snapshot {
         let recomputed = reasoned.is_none().then(|| self.parse_and_reason(event, None, limits)).transpose()?;
         let entailed = reasoned.as_ref().or(recomputed.as_ref()).and_then(|reasoned| reasoned.entailed.as_ref());
         let consumers = &|_: &SubscriptionEntry| Vec::new();
-        let targets = DispatchTargets { subscriptions, owner: None, consumers, now: event.received, is_past: false };
+        let targets = DispatchTargets {
+            subscriptions,
+            owner: None,
+            consumers,
+            now: event.received,
+            is_past: false,
+            knowledge_labels: None,
+        };
         Ok(!targets.look_up(event, entailed, &OnceCell::new(), &mut 0, limits).is_empty())
     }
 
@@ -184,7 +209,7 @@ impl Snapshot {
         let now = routed.event.received;
         self.route_within(
             routed,
-            &DispatchTargets { subscriptions, owner: None, consumers, now, is_past: false },
+            &DispatchTargets { subscriptions, owner: None, consumers, now, is_past: false, knowledge_labels: None },
             limits,
         )
     }
@@ -221,7 +246,7 @@ impl Snapshot {
         let Err(error) = outcome else { return true };
         tracing::warn!(event = %routed.event.id, kind = ?error.kind, "a stored event can no longer be reasoned over");
         routed.event.label = self.event_label(&routed.event, None);
-        routed.notifications = self.dead_letters_of(routed, targets, limits);
+        routed.notifications = self.dead_letters_of(&routed.event, &routed.ancestors, targets, limits);
         false
     }
 
@@ -229,19 +254,22 @@ impl Snapshot {
     /// the producers' constraints hold without reading it.
     fn dead_letters_of(
         &self,
-        routed: &RoutedEvent,
+        event: &Event,
+        ancestors: &[Event],
         targets: &DispatchTargets<'_>,
         limits: &Limits,
     ) -> Vec<Cleared<Notification>> {
-        let event = &routed.event;
+        let common = self.knowledge.common();
         let mut budgets = OwnerBudgets::new(limits);
         let mut letters = Vec::new();
-        let Some(origins) = self.origins(event, &routed.ancestors, limits) else { return letters };
+        let Some(origins) = self.origins(common, event, ancestors, limits) else { return letters };
         for subscription in targets.subscriptions.table.iter().filter(|entry| targets.admits(entry, event)) {
             for consumer in (targets.consumers)(subscription).into_iter().filter(|it| !it.meta.owner.is_peer()) {
                 let candidate = |source| self.candidate_route(source, Some(subscription), consumer);
                 if origins.iter().all(|origin| {
-                    candidate(origin.source).failed_producer_constraint(None, targets.now, &mut budgets).is_none()
+                    candidate(origin.source)
+                        .failed_producer_constraint(common, None, targets.now, &mut budgets)
+                        .is_none()
                 }) && let Some(label) = candidate(origins[0].source).notification_label(&event.label)
                 {
                     let failure = Some(UNREADABLE.to_owned());
@@ -261,15 +289,48 @@ impl Snapshot {
             routed;
         notifications.clear();
         follow_ups.pattern_inputs.clear();
-        let carrier_links = if targets.is_past { Vec::new() } else { self.carrier_links(event) };
+        let has_carriers = !(targets.is_past || self.carrier_links(event).is_empty());
         let has_subscriptions = !(index_matches.is_empty() && targets.subscriptions.table.is_empty());
-        if !has_subscriptions && carrier_links.is_empty() && !event.audience.is_direct() {
+        if !has_subscriptions && !has_carriers && !event.audience.is_direct() {
             return Ok(());
         }
         let recomputed = reasoned.is_none().then(|| self.parse_and_reason(event, None, limits)).transpose()?;
-        let Some(reasoned) = reasoned.as_ref().or(recomputed.as_ref()) else { return Ok(()) };
-        let Some(origins) = self.origins(event, ancestors, limits) else { return Ok(()) };
+        let Some(common) = reasoned.as_ref().or(recomputed.as_ref()) else { return Ok(()) };
+        let deliveries = self.dispatch_by_views(event, common, targets.knowledge_labels, limits, |reasoned| {
+            let mut deliveries = Deliveries { index_matches: std::mem::take(index_matches), ..Deliveries::default() };
+            match reasoned {
+                Some(reasoned) => {
+                    *candidates += self.dispatch_under(
+                        Dispatched { event, ancestors, reasoned },
+                        targets,
+                        &mut deliveries,
+                        limits,
+                    );
+                }
+                None => deliveries.notifications = self.dead_letters_of(event, ancestors, targets, limits),
+            }
+            deliveries
+        });
+        Deliveries {
+            notifications: *notifications,
+            inputs: follow_ups.pattern_inputs,
+            index_matches: *index_matches,
+            exclusions: follow_ups.exclusions,
+        } = deliveries;
+        Ok(())
+    }
 
+    /// Dispatches an event under the view that it was reasoned over with, as if every route had that view. It returns how
+    /// many subscriptions it has looked at.
+    fn dispatch_under(
+        &self,
+        Dispatched { event, ancestors, reasoned }: Dispatched<'_>,
+        targets: &DispatchTargets<'_>,
+        Deliveries { notifications, inputs, index_matches, .. }: &mut Deliveries,
+        limits: &Limits,
+    ) -> usize {
+        let mut candidates = 0;
+        let Some(origins) = self.origins(&reasoned.knowledge, event, ancestors, limits) else { return candidates };
         let mut builder = NotificationBuilder {
             snapshot: self,
             origins: &origins,
@@ -280,17 +341,17 @@ impl Snapshot {
             links: Vec::new(),
             budgets: OwnerBudgets::new(limits),
             notifications,
-            inputs: &mut follow_ups.pattern_inputs,
+            inputs,
         };
-        if let Some(consumers) = self.addressees(event, reasoned.entailed.as_ref(), targets.now, limits) {
+        if let Some(consumers) = self.addressees(event, reasoned, targets.now, limits) {
             builder.send(None, consumers, &Ok(None));
-            return Ok(());
+            return candidates;
         }
 
         let area = OnceCell::new();
         let xml = LazyCell::new(|| self.as_xml(event));
         let document = LazyCell::new(|| Document::parse(&xml).ok());
-        let found = targets.look_up(event, reasoned.entailed.as_ref(), &area, candidates, limits);
+        let found = targets.look_up(event, reasoned.entailed.as_ref(), &area, &mut candidates, limits);
         if index_matches.is_empty() {
             *index_matches = found;
         } else {
@@ -329,9 +390,9 @@ impl Snapshot {
                 Err(overrun) => builder.send(Some(subscription), (targets.consumers)(subscription), &Err(overrun)),
             }
         }
-        if !carrier_links.is_empty() {
-            builder.send(None, carrier_links, &Ok(None));
+        if !targets.is_past {
+            builder.send(None, self.carrier_links(event), &Ok(None));
         }
-        Ok(())
+        candidates
     }
 }

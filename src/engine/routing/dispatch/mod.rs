@@ -8,6 +8,9 @@
 //! 4. [`notifications`] checks the route to each consumer, and makes a notification or an input for a pattern.
 //! 5. [`composition_inputs`] adds an input for each composition that the event may trigger.
 //!
+//! Steps 3 and 4 are repeated for the [`views`] of the knowledge that could make a difference, and step 4 reads the
+//! subscription's [`joins`].
+//!
 //! The results collect in a [`RoutedEvent`]. [`derived`] has the rules for events that are made from others, and
 //! [`links`] has those for forwarding to peers.
 //!
@@ -24,15 +27,19 @@ mod composition_inputs;
 mod derived;
 mod event_labels;
 mod fan_out;
+mod inconsistencies;
+mod joins;
 mod links;
 mod matching;
 mod notifications;
 mod reasoning;
 mod routed_event;
+mod views;
 
 pub use self::derived::Origin;
 pub use self::fan_out::FanOutBudget;
 pub use self::matching::{DispatchTargets, is_replayed, obstacles_to};
 pub use self::notifications::NotificationBuilder;
-pub use self::reasoning::area_of;
+pub use self::reasoning::{ReasonedContent, area_of};
 pub use self::routed_event::{FollowUps, RoutedEvent};
+pub use self::views::{Deliveries, Recipient};

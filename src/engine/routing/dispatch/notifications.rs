@@ -47,7 +47,10 @@ impl NotificationBuilder<'_> {
             let candidate = self.snapshot.candidate_route(origin.source, candidate.subscription, candidate.consumer);
             let published = origin.published(self.event, context.event);
             match candidate.first_failed_check(
-                &candidate.eval_context(context.event, context.now),
+                &EvalContext {
+                    joined: context.joined,
+                    ..candidate.eval_context(context.knowledge, context.event, context.now)
+                },
                 published,
                 &mut self.budgets,
             ) {
@@ -102,8 +105,18 @@ impl NotificationBuilder<'_> {
             let Some(mut label) = label else { continue };
             let content = self.reasoned.entailed.as_ref().into();
             let now = Some(self.now);
-            let context = || candidate.eval_context(content, now);
+            let knowledge = &self.reasoned.knowledge;
+            let plain = || candidate.eval_context(knowledge, content, now);
+            let joined = if has_expressions { candidate.joined_records(&plain(), &mut self.budgets) } else { Ok(None) };
+            let context = || match &joined {
+                Ok(Some(joined)) => EvalContext { joined: Availability::Known(joined), ..plain() },
+                _ => plain(),
+            };
             let is_allowed = if has_expressions { self.allows(&candidate, &context()) } else { Ok(true) };
+            let is_allowed = match (is_allowed, &joined) {
+                (Ok(true), Err(reason)) => Err(reason.clone()),
+                (is_allowed, _) => is_allowed,
+            };
             let selecting = subscription.zip(selection).filter(|_| outcome.is_ok());
             let outcome = match (is_allowed, selecting) {
                 (Ok(false), _) => continue,

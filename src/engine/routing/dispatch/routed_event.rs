@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use super::reasoning::ReasonedContent;
+use super::views::Recipient;
 use crate::engine::access::Cleared;
 use crate::engine::matching::MatchOutcome;
 use crate::engine::reasoning::Entailed;
 use crate::engine::routing::entries::SubscriptionEntry;
-use crate::model::{Event, Key, Notification, StreamInput};
+use crate::model::{Event, Key, Label, Notification, StreamInput};
 
 /// An event, with all that routing it on one snapshot has produced.
 pub struct RoutedEvent {
@@ -36,8 +37,10 @@ pub struct RoutedEvent {
 pub struct FollowUps {
     pub(in crate::engine::routing) pattern_inputs: Vec<StreamInput>,
     pub(in crate::engine::routing) composition_inputs: Vec<StreamInput>,
-    /// The event which reports that this one contradicts the knowledge.
-    pub(in crate::engine::routing) inconsistency: Option<Box<RoutedEvent>>,
+    /// The events which report that this one contradicts the knowledge.
+    pub(in crate::engine::routing) inconsistencies: Vec<RoutedEvent>,
+    /// Who would have had this keyed record but for labelled knowledge. Their `removed` gets the label of that.
+    pub(in crate::engine::routing) exclusions: Vec<(Recipient, Label)>,
 }
 
 impl FollowUps {
@@ -46,7 +49,7 @@ impl FollowUps {
     }
 
     pub fn has_inconsistency(&self) -> bool {
-        self.inconsistency.is_some()
+        !self.inconsistencies.is_empty()
     }
 }
 
@@ -90,6 +93,6 @@ impl RoutedEvent {
     /// Frees the parsed content, to save memory while the event waits for its commit.
     pub fn free_graphs(&mut self) {
         self.reasoned = None;
-        self.follow_ups.inconsistency.iter_mut().for_each(|inconsistency| inconsistency.free_graphs());
+        self.follow_ups.inconsistencies.iter_mut().for_each(Self::free_graphs);
     }
 }

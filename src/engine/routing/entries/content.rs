@@ -7,6 +7,7 @@ use serde::de::DeserializeOwned;
 use super::composition::CompiledComposition;
 use super::member::{AnyMember, Member, decode_member};
 use super::reference::{EntryReference, ReferenceRule};
+use crate::engine::knowledge::StoredPatch;
 use crate::engine::reasoning::Document;
 use crate::engine::schema::Vocabulary;
 use crate::model::{
@@ -19,6 +20,8 @@ use crate::model::{
 pub enum EntryContent {
     /// A knowledge document, with the text that it was parsed from. A snapshot does not keep the text.
     Document(Arc<Document>, Content),
+    /// A knowledge document, with the patch that has made it from its last version.
+    Patched(Arc<Document>, StoredPatch),
     Vocabulary(Arc<Vocabulary>),
     Publisher(Member<Publisher>),
     Source(Member<Source>),
@@ -57,6 +60,7 @@ impl EntryContent {
             Self::Consumer(member) => member,
             Self::Subscription(member) => member,
             Self::Document(..)
+            | Self::Patched(..)
             | Self::Vocabulary(_)
             | Self::Query(_)
             | Self::Composition(_)

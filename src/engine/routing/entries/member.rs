@@ -46,6 +46,11 @@ pub trait MemberDetails: Clone + Serialize + DeserializeOwned + Send + Sync + 's
         false
     }
 
+    /// The sources whose current records the member reads.
+    fn joined_sources(&self) -> BTreeSet<Id> {
+        BTreeSet::new()
+    }
+
     /// The vocabularies whose fields the member's SPARQL query names.
     fn vocabularies_in_query(&self) -> BTreeSet<Id> {
         BTreeSet::new()
@@ -105,16 +110,20 @@ pub struct Party {
     pub properties_read: Box<[Id]>,
     /// The data vocabularies whose fields the member names.
     pub fields_read: Box<[Id]>,
+    /// The sources that the member joins.
+    pub sources_read: Box<[Id]>,
 }
 
 impl Party {
+    fn all_read(&self) -> [&[Id]; 3] {
+        [&self.properties_read, &self.fields_read, &self.sources_read]
+    }
+
     /// Interns the party, so that all equal ones share one allocation. It must have no facts and no constraint.
     fn shared(self) -> Arc<Self> {
         static PARTIES: Interner<Party> = Interner::new();
-        let is_like = |one: &Self, other: &Self| {
-            (&one.properties_read, &one.fields_read) == (&other.properties_read, &other.fields_read)
-        };
-        PARTIES.intern_by(hash((&self.properties_read, &self.fields_read)), self.into(), is_like)
+        let is_like = |one: &Self, other: &Self| one.all_read() == other.all_read();
+        PARTIES.intern_by(hash(self.all_read()), self.into(), is_like)
     }
 }
 
@@ -141,7 +150,8 @@ impl<S: MemberDetails> Member<S> {
     /// Parses the member's constraint and its other expressions.
     pub fn compile(id: &Id, profile: Profile, details: S, limits: &Limits) -> Result<Self> {
         let names = profile.names.iter().cloned().collect();
-        let context = ParseContext { vocabulary: details.vocabulary(), names: &names, terms: &profile.terms, limits };
+        let context =
+            ParseContext { vocabulary: details.vocabulary(), names: &names, terms: &profile.terms, joins: &[], limits };
         let constraint = profile.constraint.as_deref().map(|text| Filter::parse(text, context));
         // No expression reads a subscription's own facts, so they are not built for one with an empty profile.
         let facts = (S::KIND != Kind::Subscription || !profile.is_empty())
@@ -157,7 +167,8 @@ impl<S: MemberDetails> Member<S> {
         let fields_read = of_fields.into_iter().chain(details.vocabularies_in_query()).chain(of_terms).collect();
         let is_bare = facts.is_none();
         let properties_read = properties_read.into_iter().collect();
-        let party = Party { facts: facts.unwrap_or_default(), constraint, properties_read, fields_read };
+        let sources_read = details.joined_sources().into_iter().collect();
+        let party = Party { facts: facts.unwrap_or_default(), constraint, properties_read, fields_read, sources_read };
         Ok(Self {
             party: if is_bare { party.shared() } else { party.into() },
             plan: plan.into(),
@@ -209,6 +220,10 @@ pub trait AnyMember: Sync {
 
     /// The field paths that each of its expressions reads, the constraint included.
     fn paths(&self) -> Vec<&FieldPaths>;
+
+    fn uses_taxonomy(&self) -> bool {
+        self.paths().iter().any(|paths| paths.uses_taxonomy())
+    }
 
     /// The other entries that it names.
     fn references(&self) -> Vec<EntryReference>;

@@ -11,6 +11,7 @@
 
 mod composition;
 mod content;
+mod join;
 mod member;
 mod producer_filter;
 mod reference;
@@ -20,6 +21,7 @@ mod subscription;
 
 pub use self::composition::CompiledComposition;
 pub use self::content::{EntryContent, RegistryChange};
+pub use self::join::CompiledJoin;
 pub use self::member::{
     AnyMember, ConsumerEntry, Member, MemberDetails, SourceEntry, SubscriptionEntry, as_any_member,
 };

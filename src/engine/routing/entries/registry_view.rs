@@ -18,4 +18,7 @@ pub trait RegistryView: Catalogue {
 
     /// The vocabulary of a source, if it has one and the author may see both.
     fn source_vocabulary(&self, source: &Id) -> Option<&Id>;
+
+    /// How many fields the key of a source has, which is 0 without a key. `None` unless the author sees that source.
+    fn key_length(&self, source: &Id) -> Option<usize>;
 }

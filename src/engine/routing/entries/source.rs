@@ -138,6 +138,10 @@ impl MemberDetails for Source {
         if self.replaces.is_some() && self.key.is_none() {
             return Err(Error::invalid("it lists keys, and the source has no `key`").in_field("replaces"));
         }
+        if self.is_knowledge && self.key.is_none() {
+            return Err(Error::invalid("only current records can be knowledge, and the source has no `key`")
+                .in_field("knowledge"));
+        }
         let path = |field, text: &Option<String>| {
             text.as_deref().map(parse_field_path).transpose().map_err(|error| error.in_field(field))
         };

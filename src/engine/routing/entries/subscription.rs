@@ -6,6 +6,7 @@ use std::sync::{Arc, LazyLock};
 
 use arcstr::ArcStr;
 
+use super::join::{CompiledJoin, MAX_JOINS, WithJoins};
 use super::member::MemberDetails;
 use super::producer_filter::ProducerFilter;
 use super::reference::{EntryReference, ReferenceRule};
@@ -39,6 +40,7 @@ pub struct OptionalParts {
     pub xpath: Option<Box<XPath>>,
     pub producer: Option<Box<ProducerFilter>>,
     pub pattern: Option<Arc<PatternNfa>>,
+    pub joins: Vec<CompiledJoin>,
     /// The name of the vocabulary in the filter's own text, for the notations that have one.
     pub named_vocabulary: Option<ArcStr>,
 }
@@ -101,10 +103,20 @@ impl MemberDetails for Subscription {
 
     fn plan(&self, context: ParseContext<'_>) -> Result<SubscriptionPlan> {
         let extras = self.extras();
+        if extras.join.len() > MAX_JOINS {
+            return Err(Error::over_limit(format!("a subscription may have {MAX_JOINS} of them")).in_field("join"));
+        }
+        let join_names: Vec<_> = extras.join.keys().map(String::as_str).collect();
+        let with_joins = ParseContext { joins: &join_names, ..context };
+        let joins = extras.join.iter().map(|(name, join)| {
+            CompiledJoin::compile(name, join, with_joins)
+                .map_err(|error| error.in_field(&format!("join.{}", excerpt(name, 60))))
+        });
+        let joins = joins.collect::<Result<_>>()?;
         let parsed_filter = self
             .filter
             .as_deref()
-            .map(|text| SubscriptionFilter::parse(text, context))
+            .map(|text| SubscriptionFilter::parse(text, with_joins))
             .transpose()
             .map_err(|error| error.in_field("filter"))?;
         let mut filter = None;
@@ -119,7 +131,7 @@ impl MemberDetails for Subscription {
             (Some(_), Some(_)) => {
                 return Err(Error::invalid("the filter says what to deliver already").in_field("select"));
             }
-            (Some(items), None) => Some(Selection::parse(items, context).map_err(|error| error.in_field("select"))?),
+            (Some(items), None) => Some(Selection::parse(items, with_joins).map_err(|error| error.in_field("select"))?),
             (None, filter_selection) => filter_selection,
         };
         let pattern =
@@ -160,6 +172,7 @@ impl MemberDetails for Subscription {
             selection: selection.map(Box::new),
             area: area.map(Box::new),
             pattern,
+            joins,
             xpath: xpath.transpose().map_err(|error| error.in_field("xpath"))?,
             producer: producer.transpose().map_err(|error| error.in_field("producer"))?,
             named_vocabulary: named_vocabulary.map(ArcStr::from),
@@ -183,6 +196,10 @@ impl MemberDetails for Subscription {
         of_sources.reduce(|one, other| one.filter(|_| one == other)).flatten()
     }
 
+    fn joined_sources(&self) -> BTreeSet<Id> {
+        self.extras().join.values().map(|join| join.source.clone()).collect()
+    }
+
     fn vocabularies_in_query(&self) -> BTreeSet<Id> {
         self.sparql.iter().flat_map(|text| record_terms::vocabularies_in(text)).collect()
     }
@@ -204,6 +221,7 @@ impl MemberDetails for Subscription {
     fn references(&self) -> Vec<EntryReference> {
         EntryReference::each("consumers", Kind::Consumer, ReferenceRule::SameOwnerOrShared, self.consumers.named())
             .chain(EntryReference::each("sources", Kind::Source, ReferenceRule::Exists, self.sources.iter().flatten()))
+            .chain(EntryReference::each("join", Kind::Source, ReferenceRule::Exists, &self.joined_sources()))
             .chain(EntryReference::each("subscriber", Kind::Subscriber, ReferenceRule::SameOwner, &self.subscriber))
             .collect()
     }
@@ -214,13 +232,19 @@ impl MemberDetails for Subscription {
             .map(|filter| &*filter.paths)
             .chain(plan.selection.iter().flat_map(|selection| selection.paths()))
             .chain(plan.pattern.iter().flat_map(|pattern| pattern.definition.paths()))
+            .chain(plan.joins.iter().flat_map(|join| &join.key).map(|part| &part.paths))
             .collect()
     }
 
     fn validate(&self, plan: &SubscriptionPlan, registry: &dyn RegistryView) -> Result<Vec<String>> {
         let mut warnings =
             plan.query.iter().flat_map(|compiled_query| compiled_query.warnings()).cloned().collect::<Vec<_>>();
-        let catalogue = CatalogueWithDefault(registry, self.default_vocabulary(registry));
+        let with_joins = WithJoins(registry, &plan.joins);
+        let catalogue = CatalogueWithDefault(&with_joins, self.default_vocabulary(registry));
+        for join in &plan.joins {
+            let checked = join.validate(registry, &catalogue);
+            warnings.extend(checked.map_err(|error| error.in_field(&format!("join.{}", join.name)))?);
+        }
         if let Some(filter) = &plan.filter {
             warnings.extend(filter.check(&catalogue).map_err(|error| error.in_field("filter"))?);
         }

@@ -108,7 +108,8 @@ impl MatchExplainer<'_> {
             (None, _) => {}
             (Some(_), None) => findings.add_obstacle(Obstacle::Vocabulary, opaque("filter or vocabulary")),
             (Some(filter), Some(prover)) => {
-                let context = snapshot.eval_context(Some(prover.event).into(), Some(event.received));
+                let context =
+                    snapshot.eval_context(prover.event.knowledge(), Some(prover.event).into(), Some(event.received));
                 let class = filter.explain_record_class(&context, prover);
                 let fits = class.holds || spec.plan.needs_no_record_in(event);
                 let class = self.with_vocabulary_reason(class, event);

@@ -16,6 +16,7 @@ use std::collections::BTreeSet;
 use crate::engine::budget;
 use crate::engine::graph::TermId;
 use crate::engine::graph::vocabulary::{owl, rdfs};
+use crate::engine::knowledge::LabelSet;
 use crate::engine::reasoning::Prover;
 use crate::engine::routing::dispatch::{DispatchTargets, RoutedEvent};
 use crate::engine::routing::entries::{ConsumerEntry, SubscriptionEntry};
@@ -121,18 +122,30 @@ impl<'a> MatchExplainer<'a> {
         let consumers =
             |entry: &SubscriptionEntry| if entry.meta.key == own.key { self.consumers() } else { Vec::new() };
         // The owner's other subscriptions are tried too, as they share a budget with it.
+        let labels = snapshot.knowledge.labels_passed_by(&self.visible.reader);
         let targets = DispatchTargets {
             subscriptions: &snapshot.subscriptions,
             owner: Some(&own.owner),
             consumers: &consumers,
             now: routed.event.received,
             is_past: true,
+            knowledge_labels: Some(&labels),
         };
         routed.clear_routing();
         snapshot.route_within(routed, &targets, self.limits)?;
         let is_its_own = |key: Option<Key>| key.map_or(own.owner.is_peer(), |key| key == own.key);
         routed.notifications.retain(|it| is_its_own(it.subscription.as_ref().map(|(_, key)| *key)));
         Ok(())
+    }
+
+    /// The view in which the reasons are sought: that of a consumer who gets the event or, if none does, the largest.
+    fn labels_for_reasons(&self, routed: &RoutedEvent) -> LabelSet {
+        let snapshot = self.snapshot();
+        let is_sent = |consumer: &ConsumerEntry| routed.notifications.iter().any(|it| it.consumer == consumer.meta.key);
+        let consumers = self.consumers().into_iter().take_while(|_| snapshot.knowledge.has_labels());
+        let views = consumers.map(|it| (is_sent(it), snapshot.labels_of_route(Some(self.subscription), it)));
+        let views = views.map(|(is_sent, labels)| (is_sent, labels.filter(|label| self.visible.reader.passes(label))));
+        views.max_by_key(|(is_sent, labels)| (*is_sent, labels.len())).map(|(_, labels)| labels).unwrap_or_default()
     }
 
     /// Explains one event. `steps` is the remaining budget for finding reasons.
@@ -142,6 +155,11 @@ impl<'a> MatchExplainer<'a> {
             routed.reasoned = Some(snapshot.parse_and_reason(&routed.event, None, self.limits)?);
         }
         self.route(routed)?;
+        let labels = self.labels_for_reasons(routed);
+        if !labels.is_empty() {
+            routed.reasoned =
+                Some(snapshot.reason_under(&snapshot.knowledge.view(&labels), &routed.event, self.limits)?);
+        }
         let routed = &*routed;
         let mut findings = Findings::default();
         let RoutedEvent { event, notifications, follow_ups, .. } = routed;
@@ -152,7 +170,12 @@ impl<'a> MatchExplainer<'a> {
             findings.add_obstacle(Obstacle::Budget, format!("it makes a dead letter: {failure}"));
         }
 
-        let documents: Vec<_> = snapshot.documents.iter().map(|entry| (&entry.meta.id, &*entry.spec)).collect();
+        let documents: Vec<_> = snapshot
+            .documents
+            .iter()
+            .filter(|entry| labels.includes(&entry.meta.label))
+            .map(|entry| (&entry.meta.id, &*entry.spec))
+            .collect();
         let entailed = routed.entailed();
         let query = self.subscription.spec.sparql.as_deref();
         let mut prover = entailed.map(|entailed| Prover::new(entailed, &documents, query, event.received));
@@ -182,6 +205,17 @@ impl<'a> MatchExplainer<'a> {
         }
         if !follow_ups.pattern_inputs.is_empty() {
             findings.supports.push("it becomes a row of the `pattern`; whether that completes a match depends on the rows round it, which POST /v1/query can try".to_owned());
+        }
+        let raised = notifications.iter().map(|it| &it.label).find(|label| {
+            let own = snapshot
+                .join_labels(&event.label, &snapshot.member_label(&self.subscription.meta, &self.subscription.spec));
+            !labels.is_empty() && !snapshot.access.policy.covers(&own, label) && self.visible.reader.passes(label)
+        });
+        if let Some(label) = raised {
+            findings.supports.insert(
+                0,
+                format!("it rests on labelled knowledge, so its notification has the label {}", label.json()),
+            );
         }
         if findings.supports.is_empty() {
             findings.supports.push("nothing that the subscription asks for stands against it".to_owned());

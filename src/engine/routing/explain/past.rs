@@ -25,8 +25,9 @@ impl MatchExplainer<'_> {
             return Err(missing());
         }
         let reasoned = reasoned.map_err(|_| missing())?;
-        let is_released = snapshot.origins(event, ancestors, self.limits).is_some()
-            && snapshot.producers_release_to(reader.name, event, reasoned.entailed.as_ref(), ancestors, self.limits);
+        let labels = snapshot.knowledge.labels_passed_by(&reader);
+        let is_released = snapshot.origins(&reasoned.knowledge, event, ancestors, self.limits).is_some()
+            && snapshot.producers_release_to(reader.name, &labels, event, &reasoned, ancestors, self.limits);
         routed.reasoned = Some(reasoned);
         let mut explanation = match is_own || is_released {
             true => self.explain(&mut routed, &mut { self.limits.query_budget })?,
@@ -68,8 +69,12 @@ impl MatchExplainer<'_> {
                 "the subscription has been changed, paused or resumed, or has expired, since the event came, and is tried as it is now",
             ),
             (
-                documents.iter().any(|it| it.meta.position > position),
+                documents.iter().any(|it| it.meta.position > position && self.visible.reader.passes(&it.meta.label)),
                 "the knowledge has changed since the event came, and is used as it is now",
+            ),
+            (
+                !self.subscription.spec.plan.joins.is_empty(),
+                "the joined records are read as they are now, and not as they were when the event came",
             ),
             (
                 event.expires.is_some_and(has_passed),

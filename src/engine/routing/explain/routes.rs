@@ -1,10 +1,12 @@
 //! Explaining the labels and constraints between an event and each of a subscription's consumers.
 
+use std::sync::Arc;
+
 use super::{Findings, MatchExplainer};
 use crate::engine::access::Lapse;
 use crate::engine::budget::OwnerBudgets;
-use crate::engine::filter::{Availability, Filter};
-use crate::engine::reasoning::Prover;
+use crate::engine::filter::{Availability, Catalogue, Filter};
+use crate::engine::reasoning::{Knowledge, Prover};
 use crate::engine::routing::dispatch::{Origin, RoutedEvent};
 use crate::engine::routing::entries::{AnyMember, ConsumerEntry};
 use crate::engine::routing::routes::{CandidateRoute, FailedCheck, RouteConstraint};
@@ -39,6 +41,9 @@ impl CandidateRoute<'_> {
             let level = snapshot.access.policy.classification(of_event);
             let highest = subscription.spec.extras().up_to.as_deref()?;
             return Some(format!("the event is {level}, and the subscription's `up_to` is {highest}"));
+        }
+        if !snapshot.is_within_up_to(subscription, &snapshot.label_of_joins(&subscription.spec.party.sources_read)) {
+            return Some("a source that the subscription joins is above its `up_to`".to_owned());
         }
         let label = snapshot.join_labels(of_event, &snapshot.member_label(&subscription.meta, &subscription.spec));
         [&subscription.meta, &self.consumer.meta].into_iter().find_map(|entry| {
@@ -104,6 +109,22 @@ fn is_own(member: &dyn AnyMember, filter: &Filter) -> bool {
 }
 
 impl<'a> MatchExplainer<'a> {
+    /// The view that the event was last reasoned over with.
+    fn view_of<'r>(&self, routed: &'r RoutedEvent) -> &'r Arc<Knowledge>
+    where
+        'a: 'r,
+    {
+        routed.reasoned.as_ref().map_or(self.snapshot().knowledge.common(), |reasoned| &reasoned.knowledge)
+    }
+
+    /// Whether the reader may be shown the records that are joined for a consumer. The constraints of their sources hold
+    /// for that consumer, and say nothing of anyone else.
+    fn may_see_joined(&self, consumer: &ConsumerEntry) -> bool {
+        let mut sources = self.subscription.spec.party.sources_read.iter();
+        consumer.meta.owner == *self.visible.reader.name
+            || sources.all(|id| self.snapshot().constraints_of(id).next().is_none())
+    }
+
     /// Checks the route to each consumer. The consumers that get the event come first.
     pub(super) fn check_routes(
         &self,
@@ -111,7 +132,8 @@ impl<'a> MatchExplainer<'a> {
         mut prover: Option<&mut Prover<'_>>,
         findings: &mut Findings,
     ) {
-        let Some(origins) = self.snapshot().origins(&routed.event, &routed.ancestors, self.limits) else {
+        let view = self.view_of(routed);
+        let Some(origins) = self.snapshot().origins(view, &routed.event, &routed.ancestors, self.limits) else {
             return findings.add_obstacle(Obstacle::Source, "the event's source has been deleted");
         };
         let mut consumers = self.consumers();
@@ -142,6 +164,7 @@ impl<'a> MatchExplainer<'a> {
             }
             let is_real = *self.placeholder_consumer != id;
             findings.explanation.consumers.extend(is_real.then_some(ConsumerVerdict { id, notified, reason }));
+            findings.explanation.joined = findings.explanation.joined.take().or(own.explanation.joined);
             findings.obstacles.append(&mut own.obstacles);
             if index < MAX_SHOWN && (sent.is_empty() || sent.contains(&consumer.meta.key)) {
                 findings.supports.append(&mut own.supports);
@@ -165,13 +188,17 @@ impl<'a> MatchExplainer<'a> {
         }
         findings.explanation.warnings.extend(candidate.lapse_warning(&event.label));
         let entailed = routed.entailed();
-        let context = candidate.eval_context(entailed.into(), Some(event.received));
+        let mut context = candidate.eval_context(self.view_of(routed), entailed.into(), Some(event.received));
+        let joined = candidate.joined_records(&context, &mut OwnerBudgets::new(self.limits)).ok().flatten();
+        context.joined = joined.as_ref().map_or(Availability::Pending, Availability::Known);
         let published = origin.published(event, context.event);
         let failed =
             candidate.first_failed_check(&context, published, &mut OwnerBudgets::new(self.limits)).ok().flatten();
         // Values are not shown for a derived event, whose producers' constraints read another event. Nor are they shown
         // if an entry on the route is hidden from the reader.
-        let is_open = event.lineage.is_none() && self.visible.reader.passes(&candidate.label());
+        let is_open =
+            event.lineage.is_none() && self.visible.reader.passes(&candidate.label()) && self.may_see_joined(consumer);
+        findings.explanation.joined = joined.as_ref().filter(|_| is_open).map(|joined| joined.json.clone());
         if let Some(failed) = failed.filter(|it| !is_open || matches!(it, FailedCheck::Producer)) {
             return findings.add_obstacle(Obstacle::Constraint, candidate.describe_failure(&failed, &self.visible));
         }
@@ -198,14 +225,16 @@ impl<'a> MatchExplainer<'a> {
         let snapshot = self.snapshot();
         let event = &routed.event;
         let mut findings = Findings::default();
-        let origins = snapshot.origins(event, &routed.ancestors, self.limits)?;
+        let view = self.visible.knowledge();
+        let reasoned = snapshot.reason_under(&view, event, self.limits).ok()?;
+        let origins = snapshot.origins(&view, event, &routed.ancestors, self.limits)?;
         let mut budgets = OwnerBudgets::new(self.limits);
         for consumer in self.consumers() {
             let reason = origins.iter().find_map(|origin| {
                 let candidate = snapshot.candidate_route(origin.source, Some(self.subscription), consumer);
-                let published = origin.published(event, routed.entailed().into());
+                let published = origin.published(event, reasoned.entailed.as_ref().into());
                 Some(candidate.describe_failure(
-                    &candidate.failed_producer_constraint(published, event.received, &mut budgets)?,
+                    &candidate.failed_producer_constraint(&view, published, event.received, &mut budgets)?,
                     &self.visible,
                 ))
             });

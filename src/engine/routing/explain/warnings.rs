@@ -12,6 +12,7 @@ use crate::engine::filter::Catalogue;
 use crate::engine::graph::vocabulary::iri;
 use crate::engine::graph::{TermFormatter, record_terms};
 use crate::engine::matching::{holds_without_event, with_large_stack};
+use crate::engine::reasoning::Knowledge;
 use crate::engine::routing::entries::{ConsumerEntry, SubscriptionEntry};
 use crate::engine::routing::routes::{CandidateRoute, NoRouteReason};
 use crate::engine::routing::snapshot::VisibleRegistry;
@@ -66,21 +67,24 @@ impl VisibleRegistry<'_> {
     /// Warns of unknown terms in a subscription's SPARQL query, and of a query that the knowledge alone satisfies.
     pub fn query_warnings(&self, subscription: &SubscriptionEntry) -> Vec<String> {
         let Some(query) = subscription.spec.sparql.as_deref() else { return Vec::new() };
-        let view = self.snapshot.knowledge.view();
+        let labels = self.snapshot.labels_of_subscription(subscription).filter(|label| self.reader.passes(label));
+        let knowledge = self.snapshot.knowledge.view(&labels);
+        let view = knowledge.view();
         let limits = limits();
         with_large_stack(|| {
             let Ok(split) = sparql::parse_split(query, &limits) else { return Vec::new() };
             let names = TermFormatter::new(view, Some(query));
             let terms = terms(&split.where_clause);
-            let unknown = terms.iter().filter(|(term, _)| view.find(&iri(term.as_str())).is_none()).take(MAX_TERMS);
+            let unknown =
+                terms.iter().filter(|(term, _)| knowledge.find(&iri(term.as_str())).is_none()).take(MAX_TERMS);
             let mut warnings: Vec<_> = unknown
                 .filter_map(|(term, is_class_or_property)| {
-                    self.unknown_term_warning(term.as_str(), *is_class_or_property, &names)
+                    self.unknown_term_warning(term.as_str(), *is_class_or_property, &knowledge, &names)
                 })
                 .collect();
             let is_satisfied = || holds_without_event(query, view, &Evaluator::at(now()), &limits).unwrap_or(false);
             if !terms.is_empty()
-                && self.snapshot.knowledge.triples() > 0
+                && knowledge.triples() > 0
                 && budget::run(&mut { BUDGET_STEPS }, is_satisfied).unwrap_or(false)
             {
                 warnings.push("the background knowledge already satisfies the query, so it fires only on an event that adds a solution, or whose subject is in one".to_owned());
@@ -95,6 +99,7 @@ impl VisibleRegistry<'_> {
         &self,
         term: &str,
         is_class_or_property: bool,
+        knowledge: &Knowledge,
         names: &TermFormatter<'_>,
     ) -> Option<String> {
         let shown = names.iri(term);
@@ -113,7 +118,7 @@ impl VisibleRegistry<'_> {
         if term.starts_with("urn:infod:") {
             return None;
         }
-        match self.snapshot.knowledge.lexicon().nearest(term) {
+        match knowledge.lexicon().nearest(term) {
             Some(known) if is_class_or_property || known.eq_ignore_ascii_case(term) => {
                 Some(format!("no ontology knows {shown}; did you mean {}?", names.iri(known)))
             }
@@ -137,7 +142,9 @@ impl VisibleRegistry<'_> {
         let all = snapshot.sources.iter().map(|entry| &**entry).take_while(|_| named.is_none());
         let sources = named.iter().flatten().copied().chain(all).take_while(|_| !consumers.is_empty());
         let candidates = sources.flat_map(|source| {
-            consumers.iter().map(move |it| snapshot.candidate_route(source, Some(subscription), it))
+            consumers
+                .iter()
+                .map(move |it| snapshot.candidate_route(source, Some(subscription), it).observed_by(&self.reader))
         });
         let mut budgets = OwnerBudgets::new(&limits);
         let mut first = None;

@@ -10,6 +10,7 @@ mod area_tree;
 mod compositions;
 mod entry_table;
 mod field_names;
+mod listeners;
 mod subscriptions;
 mod term_labels;
 mod topic_tree;

@@ -14,6 +14,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::entry_table::EntryTable;
 use super::field_names::FieldNames;
+use super::listeners::Listeners;
 use super::topic_tree::{TopicTree, scope_of};
 use super::zones::{Zone, Zones};
 use crate::engine::filter::Filter;
@@ -41,6 +42,8 @@ const MAX_INDEXED_SOURCES: usize = 16;
 #[derive(Clone)]
 pub struct Subscriptions {
     pub table: EntryTable<Member<Subscription>>,
+    /// The position of the last change to any subscription.
+    pub(in crate::engine::routing) position: Position,
     /// The subscriptions that have a query or a filter.
     pub(in crate::engine::routing) index: QueryIndex,
     /// The subscriptions that have neither a query nor a filter, by scope.
@@ -50,6 +53,7 @@ pub struct Subscriptions {
     topics: TopicTree,
     zones: Zones,
     pub(in crate::engine::routing) field_names: FieldNames,
+    pub(in crate::engine::routing) listeners: Listeners,
     /// The subscriptions that no index narrows down. See [`why_scanned`].
     scanned: SmallOrdMap<Key, ()>,
     /// How many subscriptions have a pattern.
@@ -86,12 +90,14 @@ impl Default for Subscriptions {
     fn default() -> Self {
         Self {
             table: EntryTable::new(Kind::Subscription),
+            position: Position::default(),
             index: QueryIndex::default(),
             unfiltered: HashTrie::default(),
             by_attributes: SmallOrdMap::default(),
             topics: TopicTree::default(),
             zones: Zones::default(),
             field_names: FieldNames::default(),
+            listeners: Listeners::default(),
             scanned: SmallOrdMap::default(),
             pattern_count: 0,
             wanting_repeats: SmallOrdMap::default(),
@@ -195,6 +201,7 @@ impl Subscriptions {
         }
         indexed_paths(spec).iter().for_each(|path| self.topics.insert(path));
         self.field_names.insert(&entry);
+        self.listeners.count(spec, 1);
         if let Some(zone) = Zone::of(spec) {
             self.zones.insert(zone);
         }
@@ -239,6 +246,7 @@ impl Subscriptions {
         }
         indexed_paths(spec).iter().for_each(|path| self.topics.remove(path));
         self.field_names.remove(&entry);
+        self.listeners.count(spec, -1);
         if let Some(zone) = Zone::of(spec) {
             self.zones.remove(&zone);
         }

@@ -2,14 +2,16 @@
 //! uses.
 
 use std::collections::BTreeSet;
+use std::sync::OnceLock;
 
 use hashbrown::HashMap;
 use oxigraph::model::Term;
 
 use crate::engine::access::Policy;
 use crate::engine::graph::vocabulary::{iri, rdf, show};
-use crate::engine::graph::{HashedTerm, Scope, TermId, View};
-use crate::engine::reasoning::{Entailed, Knowledge, Support, SupportFinder};
+use crate::engine::graph::{HashedTerm, Scope, TermId, Triple, View};
+use crate::engine::knowledge::KnowledgeBase;
+use crate::engine::reasoning::{Difference, Entailed, Knowledge, Support, SupportFinder};
 use crate::engine::schema::RecordTermMap;
 use crate::model::{Choices, Error, Label, Marking, Result, nearest};
 
@@ -20,7 +22,11 @@ pub struct TermLabels {
     /// The same labels, as a record without a graph finds them. `None` if only the graph can tell which apply, because
     /// `rdf:type` or `rdf:value` has a label.
     of_records: Option<RecordTermMap<Label>>,
+    /// Tells the facts through which an event can come to use a labelled term. It is made on first use.
+    is_in_support: OnceLock<Option<FactTest>>,
 }
+
+type FactTest = Box<dyn Fn(Triple) -> bool + Send + Sync>;
 
 /// The local names, after `urn:infod:`, of the properties that label a term.
 const LABEL_PROPERTIES: [&str; 4] = ["classification", "releasableTo", "compartment", "role"];
@@ -52,6 +58,33 @@ fn stated_markings(view: View<'_>) -> Vec<(TermId, Marking)> {
     levels.chain(others).collect()
 }
 
+fn label_properties(view: View<'_>) -> [Option<TermId>; 4] {
+    LABEL_PROPERTIES.map(|name| view.find(&iri(&format!("urn:infod:{name}"))))
+}
+
+fn validate_markings(view: View<'_>, policy: &Policy) -> Result<()> {
+    for predicate in view.predicates().map(|id| view.term(id)) {
+        let Term::NamedNode(iri) = predicate else { continue };
+        let name = iri
+            .as_str()
+            .strip_prefix("urn:infod:")
+            .filter(|name| !name.contains(':') && !LABEL_PROPERTIES.contains(name));
+        if let Some(meant) = name.and_then(|name| nearest(name, LABEL_PROPERTIES)) {
+            return Err(Error::invalid(format!("{iri} labels nothing; did you mean <urn:infod:{meant}>?")));
+        }
+    }
+    stated_markings(view).into_iter().try_for_each(|(term, marking)| {
+        let blame = |error: Error| error.within(format_args!("the label of {}", show(view.term(term))));
+        policy.parse_label(&marking).map(drop).map_err(blame)
+    })
+}
+
+/// The triples that have a term as their class or their property.
+fn uses(view: View<'_>, term: TermId) -> impl Iterator<Item = Triple> {
+    let queries = [[None, Some(rdf::TYPE), Some(term)], [None, Some(term), None]];
+    queries.into_iter().flat_map(move |query| view.matching(query, Scope::Both))
+}
+
 impl TermLabels {
     /// Collects the labels from the knowledge. A stored label that the policy cannot parse is kept as it is, and so
     /// fails closed.
@@ -68,40 +101,50 @@ impl TermLabels {
             labels.iter().for_each(|(term, label)| of_records.insert(knowledge.view().term(*term), label.clone()));
             of_records
         });
-        Self { by_id: labels, of_records }
+        Self { by_id: labels, of_records, is_in_support: OnceLock::new() }
     }
 
-    /// Refuses knowledge that has a misspelt label property, an invalid label, or a use of a labelled term. Every
-    /// caller may read the knowledge, so it must hold nothing that would be hidden in an event.
-    pub fn validate(&self, knowledge: &Knowledge, policy: &Policy) -> Result<()> {
-        let view = knowledge.view();
-        for predicate in view.top_predicates().map(|id| view.term(id)) {
-            let Term::NamedNode(iri) = predicate else { continue };
-            let name = iri
-                .as_str()
-                .strip_prefix("urn:infod:")
-                .filter(|name| !name.contains(':') && !LABEL_PROPERTIES.contains(name));
-            if let Some(meant) = name.and_then(|name| nearest(name, LABEL_PROPERTIES)) {
-                return Err(Error::invalid(format!("{iri} labels nothing; did you mean <urn:infod:{meant}>?")));
+    /// Refuses knowledge that has a misspelt label property, an invalid label, or a use of a labelled term that someone
+    /// could read without passing that label. An error has the labels of the knowledge that it quotes.
+    pub fn validate(&self, base: &KnowledgeBase, policy: &Policy) -> Result<()> {
+        if let Err(error) = validate_markings(base.whole().view(), policy) {
+            validate_markings(base.common().view(), policy)?;
+            return Err(Error { label: base.labels().joined(policy), ..error });
+        }
+        let mut used: Vec<_> =
+            self.iter().filter(|(term, _)| uses(base.whole().view(), **term).next().is_some()).collect();
+        used.sort_by_key(|(term, _)| **term);
+        for (term, label) in used {
+            for requirement in label.requirements() {
+                // This is the most that someone can know who fails the requirement.
+                let open = base.labels().filter(|label| !policy.covers(label, &requirement));
+                let knowledge = base.view(&open);
+                let view = knowledge.view();
+                let Some(triple) = uses(view, *term).min() else { continue };
+                let error = Error::invalid(format!(
+                    "{} is labelled, so knowledge without its label may not state or entail {}; give the document that label, or publish that as an event",
+                    show(view.term(*term)),
+                    triple.map(|id| show(view.term(id))).join(" ")
+                ));
+                let is_common = base.common().view().contains(triple);
+                return Err(if is_common { error } else { Error { label: open.joined(policy), ..error } });
             }
         }
-        for (term, marking) in stated_markings(view) {
-            let blame = |error: Error| error.within(format_args!("the label of {}", show(view.term(term))));
-            policy.parse_label(&marking).map_err(blame)?;
+        Ok(())
+    }
+
+    /// Whether a change of `knowledge`, from which these labels were made, may change the label of some event.
+    pub fn are_affected_by(&self, difference: &Difference, knowledge: &Knowledge) -> bool {
+        let view = knowledge.view();
+        let properties = label_properties(view);
+        if difference.triples().any(|[_, predicate, _]| properties.contains(&Some(*predicate))) {
+            return true;
         }
-        let uses = self.by_id.keys().flat_map(|term| {
-            let found = [[None, Some(rdf::TYPE), Some(*term)], [None, Some(*term), None]];
-            found
-                .into_iter()
-                .flat_map(move |query| view.matching(query, Scope::Both))
-                .map(move |triple| (*term, triple))
-        });
-        let Some((term, triple)) = uses.min() else { return Ok(()) };
-        Err(Error::invalid(format!(
-            "{} is labelled, and every token may read the knowledge, so it may not state or entail {}; publish that as an event",
-            show(view.term(term)),
-            triple.map(|id| show(view.term(id))).join(" ")
-        )))
+        let is_in_support = |triple: &Triple| {
+            let test = || Some(Box::new(self.support(knowledge, |_| true)?.into_fact_test()) as FactTest);
+            self.is_in_support.get_or_init(test).as_ref().is_some_and(|test| test(*triple))
+        };
+        !self.is_empty() && (difference.has_rules() || difference.triples().any(is_in_support))
     }
 
     pub fn is_empty(&self) -> bool {
@@ -111,6 +154,14 @@ impl TermLabels {
     /// Each labelled term with its label, in no particular order.
     pub fn iter(&self) -> impl Iterator<Item = (&TermId, &Label)> {
         self.by_id.iter()
+    }
+
+    /// Whether a view of the knowledge says that a term has a label.
+    pub fn is_marked_in(term: &HashedTerm, knowledge: &Knowledge) -> bool {
+        let view = knowledge.view();
+        let is_marked =
+            |term| label_properties(view).into_iter().flatten().any(|it| view.objects(term, it).next().is_some());
+        view.find(term).is_some_and(is_marked)
     }
 
     pub fn get(&self, term: &HashedTerm, knowledge: &Knowledge) -> Option<&Label> {

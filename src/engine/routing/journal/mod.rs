@@ -89,6 +89,8 @@ pub struct Journal {
     pub superseded: Vec<(Key, Position)>,
     pub inputs: Vec<JournalInput>,
     pub ended_records: Vec<EndedRecord>,
+    /// The source, the key and the event of each record that has stopped being current.
+    pub ended_keys: Vec<(Key, String, Position)>,
     bytes: usize,
 }
 
@@ -107,6 +109,7 @@ impl Journal {
             superseded: Vec::new(),
             inputs: Vec::new(),
             ended_records: Vec::new(),
+            ended_keys: Vec::new(),
             bytes: 0,
         }
     }
@@ -159,13 +162,13 @@ impl Journal {
     ) {
         let inputs = follow_ups.pattern_inputs.into_iter().chain(follow_ups.composition_inputs);
         self.inputs.extend(inputs.map(|input| JournalInput { time: input.time.unwrap_or(time), event, input }));
-        if let Some(inconsistency) = follow_ups.inconsistency {
-            self.append_routed(*inconsistency);
-        }
+        follow_ups.inconsistencies.into_iter().for_each(|report| self.append_routed(report));
     }
 
-    /// Notes that the keyed record of the event at this position is no longer current.
-    pub(in crate::engine::routing) fn end_record(&mut self, event: Position) {
+    /// Notes that a keyed record is no longer current.
+    pub(in crate::engine::routing) fn end_record(&mut self, record: &CurrentRecord) {
+        let event = record.event;
+        self.ended_keys.push((record.source, record.key.clone(), event));
         self.records.delete(event);
         let last = self.events.last().map(|(position, last)| (last.time, *position));
         let (time, last_event) = last.unwrap_or((Timestamp::MAX, self.position));

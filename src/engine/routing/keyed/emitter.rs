@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::engine::access::Cleared;
 use crate::engine::budget::OwnerBudgets;
-use crate::engine::routing::dispatch::NotificationBuilder;
+use crate::engine::routing::dispatch::{Deliveries, NotificationBuilder, Recipient};
 use crate::engine::routing::entries::SubscriptionEntry;
 use crate::engine::routing::journal::{Journal, SentRecord};
 use crate::engine::routing::routes::{CandidateRoute, RouteKey};
@@ -35,6 +35,17 @@ pub(super) fn route_of(source: Key, notification: &Notification) -> RouteKey {
         subscription: notification.subscription.as_ref().map_or(RouteKey::LINK_SUBSCRIPTION, |(_, key)| *key),
         consumer: notification.consumer,
     }
+}
+
+/// The label of the news that a record with this label no longer takes a route.
+pub(super) fn label_of_absence(
+    label: &Label,
+    route: RouteKey,
+    exclusions: &[(Recipient, Label)],
+    snapshot: &Snapshot,
+) -> Label {
+    let found = exclusions.iter().find(|(recipient, _)| *recipient == (route.subscription, route.consumer));
+    found.map_or_else(|| label.clone(), |(_, of_knowledge)| snapshot.join_labels(label, of_knowledge))
 }
 
 impl<'a> ChangeEmitter<'a> {
@@ -116,30 +127,33 @@ impl<'a> ChangeEmitter<'a> {
     pub fn as_if_matched(&mut self, event: &Event, routes: &BTreeSet<RouteKey>) -> Vec<Cleared<Notification>> {
         let snapshot = self.snapshot;
         let limits = self.budgets.limits;
-        let mut notifications = Vec::new();
         let candidates: Vec<_> = routes.iter().filter_map(|route| self.open_route(*route)).collect();
         if candidates.is_empty() {
-            return notifications;
+            return Vec::new();
         }
-        if let (Ok(reasoned), Some(origins)) =
-            (snapshot.parse_and_reason(event, None, limits), snapshot.origins(event, &[], limits))
-        {
-            let mut dispatch = NotificationBuilder {
-                snapshot,
-                origins: &origins,
-                event,
-                reasoned: &reasoned,
-                now: event.received,
-                is_filtered: false,
-                links: Vec::new(),
-                budgets: OwnerBudgets::new(limits),
-                notifications: &mut notifications,
-                inputs: &mut Vec::new(),
-            };
-            candidates
-                .iter()
-                .for_each(|candidate| dispatch.send(candidate.subscription, vec![candidate.consumer], &Ok(None)));
-        }
+        let Ok(common) = snapshot.parse_and_reason(event, None, limits) else { return Vec::new() };
+        let Deliveries { mut notifications, .. } =
+            snapshot.dispatch_by_views(event, &common, None, limits, |reasoned| {
+                let mut deliveries = Deliveries::default();
+                if let Some(reasoned) = reasoned
+                    && let Some(origins) = snapshot.origins(&reasoned.knowledge, event, &[], limits)
+                {
+                    let mut builder = NotificationBuilder {
+                        snapshot,
+                        origins: &origins,
+                        event,
+                        reasoned,
+                        now: event.received,
+                        is_filtered: false,
+                        links: Vec::new(),
+                        budgets: OwnerBudgets::new(limits),
+                        notifications: &mut deliveries.notifications,
+                        inputs: &mut deliveries.inputs,
+                    };
+                    candidates.iter().for_each(|it| builder.send(it.subscription, vec![it.consumer], &Ok(None)));
+                }
+                deliveries
+            });
         notifications.retain(|it| it.failure.is_none());
         notifications
     }

@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use hashbrown::HashSet;
 
-use super::emitter::{ChangeEmitter, LoggedRecord, route_of};
+use super::emitter::{ChangeEmitter, LoggedRecord, label_of_absence, route_of};
 use super::order::{SnapshotAge, latest};
 use super::repeats::Repeat;
 use super::state::{IncomingRecord, KeyState};
@@ -188,7 +188,8 @@ impl KeyLedger {
         journal: &mut Journal,
         limits: &Limits,
     ) -> bool {
-        let RoutedEvent { event, mut notifications, follow_ups, is_time_stated, digest, .. } = routed;
+        let RoutedEvent { event, mut notifications, mut follow_ups, is_time_stated, digest, .. } = routed;
+        let exclusions = std::mem::take(&mut follow_ups.exclusions);
         let Event { time, received, expires, priority, .. } = event;
         let (key, version) = key_and_version(&event);
         let digest = version.map_or(digest, |version| version.to_string());
@@ -262,7 +263,7 @@ impl KeyLedger {
                 emitter.replace(sent, new_label);
                 true
             }
-            None => emitter.withdraw(sent, position, &label),
+            None => emitter.withdraw(sent, position, &label_of_absence(&label, sent.route, &exclusions, snapshot)),
         };
         for other in replaced {
             let state = self.states.entry(other.clone()).or_default();

@@ -30,5 +30,5 @@ pub use self::catch_up::{CatchUp, RouteChange};
 pub use self::ledger::{KeyLedger, KeysToLoad};
 pub use self::order::{SnapshotAge, is_in_future};
 pub use self::reconciler::{Reconciler, RecordState};
-pub use self::scope::{KeyLookups, RecordScope, loose_key};
+pub use self::scope::{KeyLookups, RecordScope};
 pub use self::state::IncomingRecord;

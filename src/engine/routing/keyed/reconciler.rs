@@ -3,7 +3,7 @@
 use hashbrown::{HashMap, HashSet};
 
 use super::catch_up::{CatchUp, RouteChange};
-use super::emitter::{ChangeEmitter, LoggedRecord, route_of};
+use super::emitter::{ChangeEmitter, LoggedRecord, label_of_absence, route_of};
 use crate::engine::routing::dispatch::{DispatchTargets, RoutedEvent};
 use crate::engine::routing::entries::SubscriptionEntry;
 use crate::engine::routing::indexes::Subscriptions;
@@ -77,9 +77,10 @@ impl<'a> Reconciler<'a> {
             consumers: &consumers,
             now: now(),
             is_past: false,
+            knowledge_labels: None,
         };
         snapshot.dispatch_stored(&mut routed, &targets, limits);
-        let RoutedEvent { event, mut notifications, .. } = routed;
+        let RoutedEvent { event, mut notifications, follow_ups, .. } = routed;
         // A link that carries all records is notified whichever routes are tried, and what it was sent has not been read.
         notifications.retain(|notification| catch_up.includes(&route_of(source, notification)));
 
@@ -118,7 +119,8 @@ impl<'a> Reconciler<'a> {
                 emitter.send(notification, previous, change, route, record);
             }
         }
-        sent_records.into_values().map(|sent| Withdrawal { sent, label: Some(event.label.clone()) }).collect()
+        let label_for = |route| Some(label_of_absence(&event.label, route, &follow_ups.exclusions, snapshot));
+        sent_records.into_values().map(|sent| Withdrawal { label: label_for(sent.route), sent }).collect()
     }
 
     /// Tells a route that it no longer has a record.

@@ -29,7 +29,7 @@ impl Snapshot {
     /// Whether a pattern, here or at a peer, may read a source's records. If not, a known repeat need not be routed for
     /// any pattern.
     pub fn has_pattern_on(&self, source: &SourceEntry) -> bool {
-        let fits = |wanted| self.knowledge.may_bridge(source.spec.vocabulary.as_ref(), wanted);
+        let fits = |wanted| self.knowledge.whole().may_bridge(source.spec.vocabulary.as_ref(), wanted);
         self.wanting_repeats_of(&source.meta.id).any(|entry| entry.spec.vocabulary.as_ref().is_none_or(fits))
     }
 

@@ -4,17 +4,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use hashbrown::HashSet;
-
 use crate::engine::routing::entries::{AnyMember, SourceEntry, SubscriptionEntry};
 use crate::engine::routing::snapshot::Snapshot;
 use crate::engine::scalar::Scalar;
-use crate::model::{Id, Key};
+use crate::model::{Event, Key, Kind, Position};
 
 /// The records of a filter with more values are read like any others.
 const MAX_LOOKUPS: usize = 256;
 
-/// For some sources, the [loose keys](loose_key) of the only records that are wanted.
+/// For some sources, the [loose keys](crate::engine::knowledge::loose_key) of the only records that are wanted.
 pub type KeyLookups = BTreeMap<Key, BTreeSet<String>>;
 
 /// Some of the current records. The default is all of them.
@@ -25,23 +23,14 @@ pub struct RecordScope {
     pub lookups: KeyLookups,
 }
 
-/// The form of a record's key that is the same for all keys which a filter finds equal, such as `7` and `007`.
-pub fn loose_key(key: &str) -> String {
-    Scalar::text(key).equality_text()
-}
-
-fn uses_taxonomy(member: &dyn AnyMember) -> bool {
-    member.paths().iter().any(|paths| paths.uses_taxonomy())
-}
-
 impl Snapshot {
     pub(in crate::engine::routing) fn keyed_sources(&self) -> impl Iterator<Item = &SourceEntry> {
         self.sources.iter().map(|entry| &**entry).filter(|entry| entry.spec.key.is_some())
     }
 
-    /// Whether a record of the source may say more than its own fields do.
+    /// Whether a filter may read more in a record of the source than its own fields.
     fn may_infer_about(&self, source: &SourceEntry) -> bool {
-        source.spec.mirrors.is_some() || self.knowledge.may_fire_on_records(source.spec.vocabulary.as_ref())
+        source.spec.mirrors.is_some() || self.knowledge.whole().may_rewrite_records(source.spec.vocabulary.as_ref())
     }
 
     /// The loose keys of the only records of a source that a subscription can match, if its filter names them.
@@ -70,56 +59,40 @@ impl Snapshot {
         RecordScope { whole_sources: is_narrowed.then_some(whole_sources), lookups }
     }
 
+    /// Whether a change of the knowledge may change where the records of a keyed source go.
+    fn is_routed_by_knowledge(&self, source: &SourceEntry) -> bool {
+        let id = &source.meta.id;
+        let by_any_party = || {
+            let kinds = [Kind::Publisher, Kind::Subscriber, Kind::Consumer];
+            self.knowledge_readers.iter().any(|(kind, _)| kinds.contains(kind))
+        };
+        self.subscriptions.listeners.reading_knowledge.include(id)
+            || (self.has_listeners(source)
+                && (source.spec.uses_taxonomy() || self.may_infer_about(source) || by_any_party()))
+    }
+
+    fn has_listeners(&self, source: &SourceEntry) -> bool {
+        self.subscriptions.listeners.all.include(&source.meta.id) || !self.peers.is_empty()
+    }
+
+    /// Whether an event is a keyed record that must be routed again, because facts have changed after `since`. The catch-up
+    /// of that change may have passed its key already.
+    pub(in crate::engine::routing) fn has_outdated_record(&self, event: &Event, since: Position) -> bool {
+        event.subject.is_some()
+            && self.knowledge_positions.facts > since
+            && self.sources.get(&event.source).is_some_and(|source| self.is_routed_by_knowledge(source))
+    }
+
     /// The keyed sources whose records may go elsewhere under this snapshot's knowledge than under that of `before`.
     pub(in crate::engine::routing) fn sources_affected_by_knowledge(
         &self,
         before: &Self,
         term_labels_changed: bool,
     ) -> BTreeSet<Key> {
-        if self.keyed_sources().next().is_none() {
-            return BTreeSet::new();
-        }
-        let mut listeners = Listeners::default();
-        let mut knowledge_readers = Listeners::default();
-        for subscription in self.subscriptions.table.iter() {
-            let spec = &subscription.spec;
-            listeners.add(subscription);
-            if spec.sparql.is_some() || spec.plan.producer.is_some() || uses_taxonomy(spec) {
-                knowledge_readers.add(subscription);
-            }
-        }
-        let affects_any_route = term_labels_changed
-            || self.publishers.iter().any(|entry| uses_taxonomy(&entry.spec))
-            || self.subscribers.iter().any(|entry| uses_taxonomy(&entry.spec))
-            || self.consumers.iter().any(|entry| uses_taxonomy(&entry.spec));
         let is_affected = |source: &&SourceEntry| {
-            let has_routes = listeners.include(source) || !self.peers.is_empty();
-            let is_read_anew = || {
-                affects_any_route
-                    || uses_taxonomy(&source.spec)
-                    || self.may_infer_about(source)
-                    || before.may_infer_about(source)
-            };
-            knowledge_readers.include(source) || (has_routes && is_read_anew())
+            self.is_routed_by_knowledge(source)
+                || (self.has_listeners(source) && (term_labels_changed || before.may_infer_about(source)))
         };
         self.keyed_sources().filter(is_affected).map(|source| source.meta.key).collect()
-    }
-}
-
-/// The sources that some subscriptions listen to.
-#[derive(Default)]
-struct Listeners<'a> {
-    to_all: bool,
-    named: HashSet<&'a Id>,
-}
-
-impl<'a> Listeners<'a> {
-    fn add(&mut self, subscription: &'a SubscriptionEntry) {
-        self.to_all |= subscription.spec.sources.is_none();
-        self.named.extend(subscription.spec.sources.iter().flatten());
-    }
-
-    fn include(&self, source: &SourceEntry) -> bool {
-        self.to_all || self.named.contains(&source.meta.id)
     }
 }

@@ -170,7 +170,7 @@ impl KeyState {
         let key = record.key.clone();
         let digest = record.digest.clone();
         if let Some(earlier) = self.current.take() {
-            journal.end_record(earlier.event);
+            journal.end_record(&earlier);
         }
         if record.is_expired() {
             return self.set_tombstone(
@@ -188,7 +188,7 @@ impl KeyState {
     pub fn remove_current(&mut self, journal: &mut Journal) -> Option<CurrentRecord> {
         let current = self.current.take()?;
         let last_seen = now();
-        journal.end_record(current.event);
+        journal.end_record(&current);
         if current.expires.is_some_and(|end| end <= last_seen) {
             let CurrentRecord { source, key, digest, .. } = current.clone();
             self.set_tombstone(

@@ -4,10 +4,10 @@
 //! only records a [`ReviewCause`], and each queue is reviewed for it before that queue is next read.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use crate::engine::budget::OwnerBudgets;
-use crate::engine::filter::Availability;
-use crate::engine::reasoning::Entailed;
+use crate::engine::routing::dispatch::ReasonedContent;
 use crate::engine::routing::entries::{RegistryChange, SourceEntry};
 use crate::engine::routing::snapshot::Snapshot;
 use crate::model::{Event, EventKind, Id, Key, Kind, Label, Limits, Timestamp};
@@ -62,6 +62,10 @@ impl Snapshot {
     /// knowledge calls for [`ReviewCause::Terms`].
     pub fn reviews_due(&self, before: &Self, changes: &[RegistryChange]) -> BTreeSet<ReviewCause> {
         let mut due = BTreeSet::new();
+        let is_constrained = |source: &Arc<SourceEntry>| self.constraint_texts(source).next().is_some();
+        if !Arc::ptr_eq(&self.knowledge, &before.knowledge) && self.sources.iter().any(is_constrained) {
+            due.insert(ReviewCause::Parties(None));
+        }
         for RegistryChange { kind, meta, .. } in changes {
             let sources = match kind {
                 Kind::Source => vec![&meta.id],
@@ -74,7 +78,7 @@ impl Snapshot {
                 }
             }
             match kind {
-                Kind::Knowledge => _ = due.insert(ReviewCause::Parties(None)),
+                Kind::Knowledge => {}
                 _ if meta.is_first_version() => {}
                 Kind::Consumer => _ = due.insert(ReviewCause::Parties(Some(meta.key))),
                 Kind::Publisher | Kind::Source | Kind::Subscriber | Kind::Subscription | Kind::Principal => {
@@ -95,21 +99,17 @@ impl Snapshot {
     pub fn review<'c>(&self, event: Option<&Event>, cases: impl Iterator<Item = &'c mut ReviewCase>, limits: &Limits) {
         let policy = &self.access.policy;
         let reasoned = event.and_then(|event| self.parse_and_reason(event, None, limits).ok());
-        let entailed = reasoned.as_ref().map(|reasoned| reasoned.entailed.as_ref());
-        let label = match entailed {
-            Some(Some(entailed)) => self.term_labels.raise(Label::default(), entailed, policy),
-            Some(None) => Label::default(),
-            None => self.term_labels.highest(policy),
-        };
+        let label = reasoned
+            .as_ref()
+            .map_or_else(|| self.term_labels.highest(policy), |it| self.with_term_labels(Label::default(), it));
         let came_through =
             |source: &&Id| event.is_none_or(|it| it.kind == EventKind::Published && it.source == **source);
         for ReviewCase { constraints, verdict, .. } in cases {
             verdict.term_label = self.join_labels(&verdict.term_label, &label);
             verdict.is_barred |= constraints.as_ref().is_some_and(|constraints| {
                 let mut sources = constraints.sources.iter().filter(came_through);
-                sources.any(|source| {
-                    self.is_barred_by_producer(source, constraints, entailed.map(Availability::from), limits)
-                })
+                sources
+                    .any(|source| self.is_barred_by_producer(source, constraints, event.zip(reasoned.as_ref()), limits))
             });
         }
     }
@@ -118,7 +118,7 @@ impl Snapshot {
         &self,
         source: &Id,
         constraints: &ConstraintCheck,
-        published: Option<Availability<&Entailed>>,
+        published: Option<(&Event, &ReasonedContent)>,
         limits: &Limits,
     ) -> bool {
         // Deleting the source must not release what its constraint has barred.
@@ -127,6 +127,14 @@ impl Snapshot {
         };
         let subscription = constraints.subscription.and_then(|key| self.subscriptions.table.by_key(key));
         let candidate = self.candidate_route(source, subscription.map(|entry| &**entry), consumer);
-        candidate.failed_producer_constraint(published, constraints.received, &mut OwnerBudgets::new(limits)).is_some()
+        let view = candidate.knowledge();
+        let own = published
+            .filter(|(_, common)| !Arc::ptr_eq(&common.knowledge, &view))
+            .map(|(event, _)| self.reason_under(&view, event, limits));
+        let reasoned = own.as_ref().map_or(published.map(|(_, common)| common), |own| own.as_ref().ok());
+        let published = reasoned.map(|reasoned| reasoned.entailed.as_ref().into());
+        candidate
+            .failed_producer_constraint(&view, published, constraints.received, &mut OwnerBudgets::new(limits))
+            .is_some()
     }
 }

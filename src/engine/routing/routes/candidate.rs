@@ -1,9 +1,11 @@
 //! Building candidate routes, and finding the sources and consumers that a subscription connects.
 
+use std::sync::Arc;
+
 use super::route_key::RouteKey;
-use crate::engine::access::is_open_to;
+use crate::engine::access::{Reader, is_open_to};
 use crate::engine::filter::{Availability, EvalContext};
-use crate::engine::reasoning::Entailed;
+use crate::engine::reasoning::{Entailed, Knowledge};
 use crate::engine::routing::entries::{
     AnyMember, ConsumerEntry, Member, SourceEntry, SubscriptionEntry, as_any_member,
 };
@@ -24,6 +26,15 @@ pub struct CandidateRoute<'a> {
     pub consumer: &'a ConsumerEntry,
     /// Whether the subscription's filter counts among the constraints.
     pub is_filtered: bool,
+    pub observer: Observer<'a>,
+}
+
+/// Who is to be told of a route. Only the knowledge that they may know counts for it.
+#[derive(Clone, Copy)]
+pub enum Observer<'a> {
+    Recipients,
+    Reader(&'a Reader<'a>),
+    Anyone,
 }
 
 impl Snapshot {
@@ -43,6 +54,7 @@ impl Snapshot {
             subscription,
             consumer,
             is_filtered: true,
+            observer: Observer::Recipients,
         }
     }
 
@@ -58,20 +70,6 @@ impl Snapshot {
         let subscription = self.subscriptions.table.by_key(key.subscription)?;
         (subscription.spec.listens_to(&source.meta.id) && self.delivers_to(subscription, consumer))
             .then(|| self.candidate_route(source, Some(subscription), consumer))
-    }
-
-    /// The consumers that a subscription delivers to.
-    pub fn consumers_of(&self, subscription: &SubscriptionEntry) -> Vec<&ConsumerEntry> {
-        let sender = self.access.entry_reader(&subscription.meta);
-        match &subscription.spec.consumers {
-            Recipients::All => self.consumers_open_to(&sender),
-            Recipients::Named(ids) => ids
-                .iter()
-                .filter_map(|id| self.consumers.get(id))
-                .map(|entry| &**entry)
-                .filter(|entry| is_open_to(entry, &sender))
-                .collect(),
-        }
     }
 
     /// The sources that a subscription listens to, in the order of their ids.
@@ -120,14 +118,19 @@ impl<'a> CandidateRoute<'a> {
     }
 
     /// The context in which the route's constraints are evaluated.
-    pub fn eval_context(&self, event: Availability<&'a Entailed>, now: Option<Timestamp>) -> EvalContext<'a> {
+    pub fn eval_context(
+        &self,
+        knowledge: &'a Arc<Knowledge>,
+        event: Availability<&'a Entailed>,
+        now: Option<Timestamp>,
+    ) -> EvalContext<'a> {
         let parties = [
             self.publisher.map(|entry| &entry.spec.party.facts),
             Some(&self.source.spec.party.facts),
             self.subscriber.map(|entry| &entry.spec.party.facts),
             Some(&self.consumer.spec.party.facts),
         ];
-        EvalContext { parties: parties.map(Availability::from), ..self.snapshot.eval_context(event, now) }
+        EvalContext { parties: parties.map(Availability::from), ..self.snapshot.eval_context(knowledge, event, now) }
     }
 
     /// Whether an entry is this route's source or publisher.

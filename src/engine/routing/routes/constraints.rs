@@ -3,10 +3,12 @@
 //! Any entry on a route may have a `constraint` on the event and on the other parties, and all must hold. Each is
 //! evaluated on its author's budget, and without the parties that its author may not see.
 
+use std::sync::Arc;
+
 use super::candidate::CandidateRoute;
 use crate::engine::budget::OwnerBudgets;
 use crate::engine::filter::{Availability, EvalContext, Filter};
-use crate::engine::reasoning::Entailed;
+use crate::engine::reasoning::{Entailed, Knowledge};
 use crate::engine::routing::entries::{AnyMember, Member, MemberDetails};
 use crate::model::{Entry, EntryMetadata, Timestamp};
 
@@ -57,7 +59,8 @@ impl<'a> CandidateRoute<'a> {
 
     /// Whether [`Self::first_failed_check`] has anything to check.
     pub fn has_checks(&self) -> bool {
-        self.subscription.is_some_and(|entry| entry.spec.plan.producer.is_some()) || self.constraints().next().is_some()
+        self.subscription.is_some_and(|entry| entry.spec.plan.producer.is_some() || !entry.spec.plan.joins.is_empty())
+            || self.constraints().next().is_some()
     }
 
     /// The filter of the route's subscription, if there is one.
@@ -93,9 +96,9 @@ impl<'a> CandidateRoute<'a> {
         published: Option<Availability<&Entailed>>,
         budgets: &mut OwnerBudgets<'_>,
     ) -> Result<Option<FailedCheck<'a>>, String> {
-        let of_producer = self
-            .subscription
-            .and_then(|entry| Some(entry.spec.plan.producer.as_ref()?.holds(self, &entry.meta.owner, budgets)));
+        let of_producer = self.subscription.and_then(|entry| {
+            Some(entry.spec.plan.producer.as_ref()?.holds(self, context.knowledge, &entry.meta.owner, budgets))
+        });
         if of_producer == Some(Ok(false)) {
             return Ok(Some(FailedCheck::Producer));
         }
@@ -117,11 +120,12 @@ impl<'a> CandidateRoute<'a> {
     /// overruns its budget counts as failed.
     pub fn failed_producer_constraint(
         &self,
+        knowledge: &'a Arc<Knowledge>,
         published: Option<Availability<&Entailed>>,
         now: Timestamp,
         budgets: &mut OwnerBudgets<'_>,
     ) -> Option<FailedCheck<'a>> {
-        let context = self.eval_context(published.unwrap_or(Availability::Absent), Some(now));
+        let context = self.eval_context(knowledge, published.unwrap_or(Availability::Absent), Some(now));
         let mut own = self.constraints().filter(|constraint| self.is_producer(constraint.author));
         let failed = own.find(|constraint| self.holds(*constraint, &context, published, budgets) != Ok(true));
         failed.map(FailedCheck::Constraint)
@@ -140,8 +144,8 @@ impl<'a> CandidateRoute<'a> {
         let source = &self.source.spec;
         // A source with neither a vocabulary nor a key may publish RDF, which can state any record.
         let accepts_any_record = source.vocabulary.is_none() && source.key.is_none();
-        let fits =
-            |wanted| accepts_any_record || self.snapshot.knowledge.may_bridge(source.vocabulary.as_ref(), wanted);
+        let knowledge = self.knowledge();
+        let fits = |wanted| accepts_any_record || knowledge.may_bridge(source.vocabulary.as_ref(), wanted);
         if !subscription.vocabulary.as_ref().is_none_or(fits) {
             return Some(NoRouteReason::Vocabulary);
         }
@@ -149,7 +153,7 @@ impl<'a> CandidateRoute<'a> {
             return Some(NoRouteReason::Label);
         }
         let failed = self.first_failed_check(
-            &self.eval_context(Availability::Pending, None),
+            &self.eval_context(&knowledge, Availability::Pending, None),
             Some(Availability::Pending),
             budgets,
         );

@@ -10,6 +10,7 @@ use crate::engine::formats::markup::{attribute, element_with};
 use crate::engine::formats::records::Record;
 use crate::engine::formats::soap::INFOD;
 use crate::engine::matching::{Eligibility, EventScope, IndexEntry, QueryIndex};
+use crate::engine::reasoning::Knowledge;
 use crate::engine::routing::entries::{AnyMember, ProducerFilter};
 use crate::engine::routing::snapshot::Snapshot;
 use crate::engine::schema::{Vocabulary, lift, record_as_xml};
@@ -51,6 +52,7 @@ impl ProducerFilter {
     pub(in crate::engine::routing) fn holds(
         &self,
         candidate: &CandidateRoute<'_>,
+        knowledge: &Arc<Knowledge>,
         owner: &Owner,
         budgets: &mut OwnerBudgets<'_>,
     ) -> Result<bool, String> {
@@ -77,7 +79,7 @@ impl ProducerFilter {
 
         for (record, vocabulary) in parties.iter().flat_map(|party| unlabelled_records(snapshot, party.member)) {
             let graph = lift(&record, Some(vocabulary), limits.event_triples).map_err(|error| error.detail)?;
-            let entailed = snapshot.knowledge.entail(&graph, now(), limits).map_err(|error| error.detail)?;
+            let entailed = knowledge.entail(&graph, now(), limits).map_err(|error| error.detail)?;
             let eligibility = Eligibility { scopes: &[EventScope::ALL], admit: &|_| Some(owner) };
             if let Some((_, outcome)) = index.matches(&entailed, now(), limits, eligibility).pop() {
                 return outcome.map(|_| true);

@@ -1,10 +1,14 @@
 //! What labels allow on a route: which events may take it, who may know of it, and which parties an expression may
 //! read.
 
-use super::candidate::CandidateRoute;
-use crate::engine::access::{Cleared, clear_route};
+use std::sync::Arc;
+
+use super::candidate::{CandidateRoute, Observer};
+use crate::engine::access::{Cleared, Reader, clear_route};
 use crate::engine::filter::{Availability, EvalContext, PathRoot, Selection};
-use crate::engine::routing::entries::{AnyMember, SubscriptionEntry};
+use crate::engine::knowledge::LabelSet;
+use crate::engine::reasoning::Knowledge;
+use crate::engine::routing::entries::AnyMember;
 use crate::engine::routing::snapshot::Snapshot;
 use crate::model::{EntryMetadata, Label, Notification, Owner};
 
@@ -21,14 +25,6 @@ impl Snapshot {
             .filter_map(|id| self.vocabulary(id))
             .any(|vocabulary| vocabulary.spec.attested)
     }
-
-    /// Whether a label's classification is at most the subscription's `up_to`.
-    pub(in crate::engine::routing) fn is_within_up_to(&self, subscription: &SubscriptionEntry, label: &Label) -> bool {
-        let policy = &self.access.policy;
-        subscription.spec.extras().up_to.as_deref().is_none_or(|highest| {
-            policy.rank_of_classification(label.classification.as_deref()) <= policy.rank_of_clearance(Some(highest))
-        })
-    }
 }
 
 impl<'a> CandidateRoute<'a> {
@@ -37,6 +33,34 @@ impl<'a> CandidateRoute<'a> {
         let publisher = self.publisher.map(|entry| &entry.meta);
         let subscriber = self.subscriber.map(|entry| &entry.meta);
         [publisher, Some(&self.source.meta), subscriber, Some(&self.consumer.meta)]
+    }
+
+    /// The labels of the knowledge by which the route is served, as far as its observer passes them too.
+    pub fn knowledge_labels(&self) -> LabelSet {
+        let own = self.snapshot.labels_of_route(self.subscription, self.consumer);
+        match self.observer {
+            Observer::Recipients => own,
+            Observer::Reader(reader) => own.filter(|label| reader.passes(label)),
+            Observer::Anyone => LabelSet::default(),
+        }
+    }
+
+    pub fn knowledge(&self) -> Arc<Knowledge> {
+        self.snapshot.knowledge.view(&self.knowledge_labels())
+    }
+
+    /// The route as a gateway would have it that has only the knowledge which `observer` may know.
+    pub fn observed_by(self, observer: &'a Reader<'a>) -> Self {
+        Self { observer: Observer::Reader(observer), ..self }
+    }
+
+    /// The label of the route's knowledge if something that `work_out` finds of the route depends on it, and otherwise none.
+    pub fn label_needed_for<T: PartialEq>(&self, mut work_out: impl FnMut(&Self) -> T) -> Label {
+        let labels = self.knowledge_labels();
+        match labels.is_empty() || work_out(self) == work_out(&Self { observer: Observer::Anyone, ..*self }) {
+            true => Label::default(),
+            false => labels.joined(&self.snapshot.access.policy),
+        }
     }
 
     /// Whether the source's owner may publish at present. If not, what they have already published still takes the
@@ -61,6 +85,14 @@ impl<'a> CandidateRoute<'a> {
     pub(in crate::engine::routing) fn unchecked_label(&self, of_event: &Label) -> Option<Label> {
         Some(match self.subscription {
             Some(entry) if !self.snapshot.is_within_up_to(entry, of_event) => return None,
+            Some(entry)
+                if !entry.spec.plan.joins.is_empty()
+                    && !self
+                        .snapshot
+                        .is_within_up_to(entry, &self.snapshot.label_of_joins(&entry.spec.party.sources_read)) =>
+            {
+                return None;
+            }
             Some(entry) => self.snapshot.join_labels(of_event, &self.snapshot.member_label(&entry.meta, &entry.spec)),
             None => of_event.clone(),
         })

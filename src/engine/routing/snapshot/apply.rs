@@ -1,13 +1,11 @@
 //! Applying a change to a snapshot, with the upkeep of its indexes and its knowledge.
 
-use std::sync::Arc;
-
 use super::Snapshot;
-use crate::engine::reasoning::{Document, Knowledge};
-use crate::engine::routing::entries::{EntryContent, Member, RegistryChange};
-use crate::engine::routing::indexes::TermLabels;
+
+use crate::engine::routing::entries::{AnyMember, EntryContent, Member, RegistryChange};
+
 use crate::model::collections::PersistentMap;
-use crate::model::{Consumer, Entry, EntryMetadata, Id, Key, Kind, Label, Limits, Owner, Result};
+use crate::model::{Consumer, Entry, EntryMetadata, Id, Key, Kind, Label, Owner};
 
 /// A consumer's key in `consumers_by_owner`.
 fn owner_index_key(consumer: &Entry<Member<Consumer>>) -> (Option<Owner>, Key) {
@@ -17,11 +15,10 @@ fn owner_index_key(consumer: &Entry<Member<Consumer>>) -> (Option<Owner>, Key) {
 impl Snapshot {
     /// Creates, replaces or deletes one entry.
     ///
-    /// It does not reason. For a change to a knowledge document, the caller also passes the result of
-    /// [`Self::knowledge_after_edits`] to [`Self::set_knowledge`].
+    /// It does not reason. After a change that may bear on the knowledge, the caller runs [`Self::update_knowledge`].
     pub fn apply(&mut self, RegistryChange { kind, meta, content }: RegistryChange) {
         self.position = meta.position;
-        if kind != Kind::Subscription {
+        if !matches!(kind, Kind::Subscription | Kind::Knowledge) {
             self.position_apart_from_subscriptions = meta.position;
         }
         let retain_label = |labels: &mut PersistentMap<Id, Label>| match meta.label.is_empty() {
@@ -34,12 +31,16 @@ impl Snapshot {
                 retain_label(&mut self.vocabulary_labels);
             }
             Kind::Source => retain_label(&mut self.source_labels),
+            Kind::Knowledge if !matches!(content, Some(EntryContent::Patched(..))) => {
+                self.knowledge_positions.rewritten = meta.position
+            }
             Kind::Composition => self.compositions.position = meta.position,
+            Kind::Subscription => self.subscriptions.position = meta.position,
             Kind::Principal | Kind::Calls => self.access.position = meta.position,
             _ => {}
         }
         self.remove(kind, &meta);
-        let Some(content) = content else { return };
+        let Some(content) = content else { return self.note_views_of(kind, meta.key) };
         if matches!(&content, EntryContent::Consumer(it) if it.is_transient)
             || matches!(&content, EntryContent::Source(it) if it.registration.is_some())
         {
@@ -52,13 +53,21 @@ impl Snapshot {
             self.referrers
                 .update(&(reference.kind, reference.id), |referrers| referrers.insert((kind, meta.id.clone()), ()));
         }
+        let has_producer = matches!(&content, EntryContent::Subscription(it) if it.plan.producer.is_some());
+        if has_producer || content.as_member().is_some_and(AnyMember::uses_taxonomy) {
+            self.knowledge_readers.insert((kind, meta.id.clone()));
+        }
+        let key = meta.key;
         let meta = EntryMetadata { stored_claims: meta.stored_claims.shared(), ..meta };
         match content {
-            EntryContent::Document(spec, _) => _ = self.documents.insert(Entry { meta, spec }),
+            EntryContent::Document(spec, _) | EntryContent::Patched(spec, _) => {
+                _ = self.documents.insert(Entry { meta, spec })
+            }
             EntryContent::Vocabulary(spec) => _ = self.vocabularies.insert(Entry { meta, spec }),
             EntryContent::Publisher(spec) => _ = self.publishers.insert(Entry { meta, spec }),
             EntryContent::Source(spec) => {
                 self.input_sources.extend(spec.input.is_some().then_some(meta.key));
+                self.knowledge_sources.extend(spec.is_knowledge.then_some(meta.key));
                 self.sources.insert(Entry { meta, spec });
             }
             EntryContent::Subscriber(spec) => _ = self.subscribers.insert(Entry { meta, spec }),
@@ -88,11 +97,13 @@ impl Snapshot {
             }
             EntryContent::Calls(spec) => _ = self.access.calls.insert(meta.owner.clone(), Entry { meta, spec }.into()),
         }
+        self.note_views_of(kind, key);
     }
 
     /// Takes an entry out of its table and out of every index.
     fn remove(&mut self, kind: Kind, EntryMetadata { id, owner, key, .. }: &EntryMetadata) {
         self.created_over_soap.remove(&(kind, id.clone()));
+        self.knowledge_readers.remove(&(kind, id.clone()));
         for reference in self.entry_content(kind, id).iter().flat_map(EntryContent::references) {
             self.referrers.update_or_remove(&(reference.kind, reference.id), |referrers| {
                 referrers.remove(&(kind, id.clone()));
@@ -106,6 +117,7 @@ impl Snapshot {
             Kind::Source => {
                 self.sources.remove(id);
                 self.input_sources.remove(key);
+                self.knowledge_sources.remove(key);
             }
             Kind::Subscriber => _ = self.subscribers.remove(id),
             Kind::Consumer => {
@@ -129,28 +141,5 @@ impl Snapshot {
             Kind::Password => _ = self.access.passwords.remove(owner),
             Kind::Calls => _ = self.access.calls.remove(owner),
         }
-    }
-
-    /// Replaces the knowledge, and the term labels that come from it.
-    pub fn set_knowledge(&mut self, knowledge: Arc<Knowledge>) {
-        if !Arc::ptr_eq(&knowledge, &self.knowledge) {
-            self.term_labels = TermLabels::of(&knowledge, &self.access.policy).into();
-            self.knowledge = knowledge;
-        }
-    }
-
-    /// The knowledge as it will be after some documents are written or, with `None`, deleted.
-    ///
-    /// New documents cost only the reasoning that follows from them. Replacing or deleting one costs a full rebuild.
-    pub fn knowledge_after_edits(&self, edits: &[(&Id, Option<&Document>)], limits: &Limits) -> Result<Arc<Knowledge>> {
-        let written = edits.iter().filter_map(|(_, document)| *document);
-        if edits.is_empty() {
-            return Ok(Arc::clone(&self.knowledge));
-        }
-        if edits.iter().all(|(id, _)| self.documents.get(id).is_none()) {
-            return Knowledge::clone(&self.knowledge).extended(written, limits).map(Arc::new);
-        }
-        let kept = self.documents.iter().filter(|entry| edits.iter().all(|(id, _)| **id != entry.meta.id));
-        Knowledge::default().extended(kept.map(|entry| &*entry.spec).chain(written), limits).map(Arc::new)
     }
 }

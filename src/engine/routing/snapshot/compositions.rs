@@ -21,6 +21,6 @@ impl Snapshot {
         limits: &Limits,
     ) -> Result<CompositionKnowledge> {
         let others = self.compositions.table.iter().filter(|other| other.meta.owner == *owner && other.meta.id != *id);
-        plan.build_knowledge(&self.knowledge, others.map(|other| &*other.spec.plan), limits)
+        plan.build_knowledge(self.knowledge.common(), others.map(|other| &*other.spec.plan), limits)
     }
 }

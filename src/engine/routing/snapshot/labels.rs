@@ -3,10 +3,11 @@
 use hashbrown::HashMap;
 
 use super::Snapshot;
+use crate::engine::graph::Triple;
 use crate::engine::graph::vocabulary::show;
 use crate::engine::reasoning::TermDigests;
 use crate::engine::routing::entries::EntryContent;
-use crate::engine::routing::entries::{AnyMember, CompiledComposition, SourceEntry};
+use crate::engine::routing::entries::{AnyMember, CompiledComposition, SourceEntry, SubscriptionEntry};
 use crate::model::{Entry, EntryMetadata, Id, Kind, Label};
 
 impl Snapshot {
@@ -54,11 +55,31 @@ impl Snapshot {
         })
     }
 
+    /// Whether a label's classification is at most the subscription's `up_to`.
+    pub(in crate::engine::routing) fn is_within_up_to(&self, subscription: &SubscriptionEntry, label: &Label) -> bool {
+        let policy = &self.access.policy;
+        subscription.spec.extras().up_to.as_deref().is_none_or(|highest| {
+            policy.rank_of_classification(label.classification.as_deref()) <= policy.rank_of_clearance(Some(highest))
+        })
+    }
+
+    /// The label of the records of some sources that are joined.
+    pub(in crate::engine::routing) fn label_of_joins(&self, sources: &[Id]) -> Label {
+        self.label_of_sources(
+            sources.iter().map(|id| (id, self.sources.get(id).map_or(&None, |it| &it.spec.vocabulary))),
+        )
+    }
+
     /// A member's effective label. An expression reveals the names of the fields that it reads, so the member inherits
-    /// the labels of their vocabularies.
+    /// the labels of their vocabularies, and those of the sources that it joins.
     pub fn member_label(&self, meta: &EntryMetadata, member: &dyn AnyMember) -> Label {
         let party = member.party();
-        self.join_vocabulary_labels(&meta.label, party.properties_read.iter().chain(&party.fields_read))
+        let label = self.join_vocabulary_labels(&meta.label, party.properties_read.iter().chain(&party.fields_read));
+        if party.sources_read.is_empty() {
+            label
+        } else {
+            self.join_labels(&label, &self.label_of_joins(&party.sources_read))
+        }
     }
 
     /// A composition's effective label. Like a member, it inherits the labels of the vocabularies that it reads.
@@ -79,15 +100,23 @@ impl Snapshot {
 
     /// Checks whether an event could get a lower label from its terms under `other` than under this snapshot. If so, it
     /// says in words what `other` lacks. Only the labels that `is_relevant` accepts are compared.
-    pub fn term_label_lost_in(&self, other: &Self, is_relevant: impl Fn(&Label) -> bool) -> Option<String> {
-        let support = self.term_labels.support(&self.knowledge, &is_relevant)?;
-        let mut own = TermDigests::new(self.knowledge.view());
-        let mut others = TermDigests::new(other.knowledge.view());
+    /// `lost` are the triples that it lacks, if they are known.
+    pub fn term_label_lost_in(
+        &self,
+        other: &Self,
+        lost: Option<&[Triple]>,
+        is_relevant: impl Fn(&Label) -> bool,
+    ) -> Option<String> {
+        let support = self.term_labels.support(self.knowledge.whole(), &is_relevant)?;
+        let mut own = TermDigests::new(self.knowledge.whole().view());
+        let mut others = TermDigests::new(other.knowledge.whole().view());
         let kept: HashMap<_, _> = other.term_labels.iter().map(|(term, label)| (others.get(*term), label)).collect();
         let lowered = self.term_labels.iter().filter(|(term, label)| {
             is_relevant(label) && kept.get(&own.get(**term)).is_none_or(|now| !self.access.policy.covers(now, label))
         });
-        let lowered = lowered.map(|(term, _)| show(self.knowledge.view().term(*term))).min();
-        lowered.map(|term| format!("the label of {term}")).or_else(|| support.first_missing_in(&other.knowledge))
+        let lowered = lowered.map(|(term, _)| show(self.knowledge.whole().view().term(*term))).min();
+        lowered
+            .map(|term| format!("the label of {term}"))
+            .or_else(|| support.first_missing_in(other.knowledge.whole(), lost))
     }
 }

@@ -12,29 +12,36 @@
 mod apply;
 mod compositions;
 mod connections;
+mod knowledge;
 mod labels;
 mod member_kind;
 mod peers;
 mod temporary;
+mod views;
 mod visible;
 
 use std::sync::Arc;
 
-use imbl::OrdSet;
+use imbl::{OrdMap, OrdSet};
 
+pub use self::knowledge::{KnowledgeChange, KnowledgePositions};
 pub use self::member_kind::MemberKind;
+use self::views::ViewsInUse;
 pub use self::visible::VisibleRegistry;
 use crate::engine::access::{Authority, Policy, Reader, is_open_to};
 use crate::engine::filter::{Availability, EvalContext};
 use crate::engine::formats::records::Row;
+use crate::engine::knowledge::{KnowledgeBase, Table};
 use crate::engine::reasoning::{Document, Entailed, Knowledge};
-use crate::engine::routing::entries::{AnyMember, EntryContent, Member, MemberDetails, SourcePlan, as_any_member};
+use crate::engine::routing::entries::{
+    AnyMember, ConsumerEntry, EntryContent, Member, MemberDetails, SourcePlan, SubscriptionEntry, as_any_member,
+};
 use crate::engine::routing::indexes::{AreaTree, Compositions, EntryTable, Subscriptions, TermLabels};
 use crate::engine::schema::Vocabulary;
 use crate::model::collections::{PersistentMap, SmallOrdMap};
 use crate::model::{
     Connection, Consumer, DeclarationSet, Entry, EntryMetadata, Id, Key, Kind, Label, Limits, Owner, Peer, Position,
-    Profile, Publisher, RegistryVersion, Result, Source, StandingQuery, Subscriber, Timestamp,
+    Profile, Publisher, Recipients, RegistryVersion, Result, Source, StandingQuery, Subscriber, Timestamp,
 };
 
 /// The whole registry at one position of the log, compiled and indexed.
@@ -46,10 +53,18 @@ pub struct Snapshot {
     pub stamp: i64,
     /// The position of the last change to any vocabulary.
     pub vocabulary_position: Position,
-    /// The position of the last change to anything but a subscription.
+    /// The position of the last change to any entry but a subscription or a knowledge document.
     pub(in crate::engine::routing) position_apart_from_subscriptions: Position,
     pub access: Authority,
-    pub knowledge: Arc<Knowledge>,
+    pub knowledge: Arc<KnowledgeBase>,
+    pub knowledge_positions: KnowledgePositions,
+    /// The current records of the sources that are knowledge, or that a subscription joins.
+    pub tables: OrdMap<Key, Arc<Table>>,
+    /// The sources whose records are knowledge.
+    knowledge_sources: OrdSet<Key>,
+    /// The members that call a taxonomy function, or have a `producer` condition.
+    pub(in crate::engine::routing) knowledge_readers: OrdSet<(Kind, Id)>,
+    views_in_use: ViewsInUse,
     pub term_labels: Arc<TermLabels>,
     pub documents: EntryTable<Arc<Document>>,
     pub vocabularies: EntryTable<Arc<Vocabulary>>,
@@ -100,8 +115,13 @@ impl Snapshot {
             stamp: 0,
             vocabulary_position: Position::default(),
             position_apart_from_subscriptions: Position::default(),
+            knowledge: KnowledgeBase::empty(Arc::clone(&policy)).into(),
+            knowledge_positions: KnowledgePositions::default(),
+            tables: OrdMap::new(),
+            knowledge_sources: OrdSet::new(),
+            knowledge_readers: OrdSet::new(),
+            views_in_use: ViewsInUse::default(),
             access: Authority { policy, ..Authority::default() },
-            knowledge: Arc::default(),
             term_labels: Arc::default(),
             source_labels: PersistentMap::default(),
             vocabulary_labels: PersistentMap::default(),
@@ -245,10 +265,25 @@ impl Snapshot {
     /// The context in which a filter is evaluated on an event, with no party filled in.
     pub(in crate::engine::routing) fn eval_context<'a>(
         &'a self,
+        knowledge: &'a Arc<Knowledge>,
         event: Availability<&'a Entailed>,
         now: Option<Timestamp>,
     ) -> EvalContext<'a> {
-        EvalContext { catalogue: Some(self), ..EvalContext::new(&self.knowledge, event, now) }
+        EvalContext { catalogue: Some(self), ..EvalContext::new(knowledge, event, now) }
+    }
+
+    /// The consumers that a subscription delivers to.
+    pub fn consumers_of(&self, subscription: &SubscriptionEntry) -> Vec<&ConsumerEntry> {
+        let sender = self.access.entry_reader(&subscription.meta);
+        match &subscription.spec.consumers {
+            Recipients::All => self.consumers_open_to(&sender),
+            Recipients::Named(ids) => ids
+                .iter()
+                .filter_map(|id| self.consumers.get(id))
+                .map(|entry| &**entry)
+                .filter(|entry| is_open_to(entry, &sender))
+                .collect(),
+        }
     }
 
     fn consumers_indexed_under(&self, owner: Option<Owner>) -> impl Iterator<Item = &Entry<Member<Consumer>>> {

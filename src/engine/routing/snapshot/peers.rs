@@ -33,16 +33,19 @@ impl Snapshot {
         interests.chain(self.declarations_of(node).0.keys().copied()).collect()
     }
 
-    /// A fingerprint that is equal at two gateways which have the same knowledge documents.
+    /// A fingerprint that is equal at two gateways which have the same knowledge documents without a label.
     pub fn knowledge_fingerprint(&self) -> Fingerprint {
-        Fingerprint::of_json(&self.documents.iter().map(|it| (&it.meta.id, it.spec.fingerprint)).collect::<Vec<_>>())
+        let unlabelled = self.documents.iter().filter(|it| it.meta.label.is_empty());
+        Fingerprint::of_json(&unlabelled.map(|it| (&it.meta.id, it.spec.fingerprint)).collect::<Vec<_>>())
     }
 
-    /// The declarations that tell a peer of the knowledge documents, and of the data vocabularies that its link may
-    /// see.
+    /// The declarations that tell a peer of the knowledge documents and the data vocabularies that its link may see.
     pub fn catalogue<'a>(&'a self, link: &'a Reader<'a>) -> impl Iterator<Item = DeclarationBody> {
-        let documents =
-            self.documents.iter().map(|it| DeclarationBody::Knowledge(it.meta.id.clone(), it.spec.fingerprint));
+        let documents = self
+            .documents
+            .iter()
+            .filter(|it| link.passes(&it.meta.label))
+            .map(|it| DeclarationBody::Knowledge(it.meta.id.clone(), it.spec.fingerprint));
         let visible = self
             .vocabularies
             .iter()

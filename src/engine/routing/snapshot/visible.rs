@@ -1,5 +1,7 @@
 //! The registry as one reader may see it.
 
+use std::sync::Arc;
+
 use super::Snapshot;
 use crate::engine::access::Reader;
 use crate::engine::filter::Catalogue;
@@ -55,7 +57,7 @@ impl<'a> VisibleRegistry<'a> {
     }
 }
 
-/// This catalogue hides nothing. It is for evaluating filters, which were validated against what their authors may see.
+/// This catalogue hides no vocabulary. It is for evaluating filters, which were validated against what their authors may see.
 impl Catalogue for Snapshot {
     fn vocabulary(&self, id: &Id) -> Option<&Vocabulary> {
         Snapshot::vocabulary(self, id)
@@ -65,8 +67,8 @@ impl Catalogue for Snapshot {
         self.vocabularies.iter().map(|entry| &*entry.spec).filter(|vocabulary| vocabulary.spec.kind == kind).collect()
     }
 
-    fn knowledge(&self) -> &Knowledge {
-        &self.knowledge
+    fn knowledge(&self) -> Arc<Knowledge> {
+        Arc::clone(self.knowledge.common())
     }
 }
 
@@ -81,8 +83,8 @@ impl Catalogue for VisibleRegistry<'_> {
         visible.map(|entry| &*entry.spec).filter(|vocabulary| vocabulary.spec.kind == kind).collect()
     }
 
-    fn knowledge(&self) -> &Knowledge {
-        &self.snapshot.knowledge
+    fn knowledge(&self) -> Arc<Knowledge> {
+        self.snapshot.knowledge.view_of(&self.reader)
     }
 }
 
@@ -93,6 +95,11 @@ impl RegistryView for VisibleRegistry<'_> {
 
     fn vocabulary_of_kind(&self, id: &Id, kind: VocabularyKind) -> Result<&Vocabulary> {
         VisibleRegistry::vocabulary_of_kind(self, id, kind)
+    }
+
+    fn key_length(&self, source: &Id) -> Option<usize> {
+        let entry = self.snapshot.sources.get(source).filter(|_| self.is_visible(Kind::Source, source))?;
+        Some(entry.spec.plan.key.as_ref().map_or(0, Vec::len))
     }
 
     fn source_vocabulary(&self, source: &Id) -> Option<&Id> {

@@ -73,6 +73,7 @@ impl HistoryMatcher {
             consumers: &|entry| snapshot.consumers_of(entry),
             now,
             is_past: true,
+            knowledge_labels: None,
         };
         snapshot.dispatch_stored(routed, &targets, &self.limits)
     }
@@ -150,14 +151,15 @@ impl HistoryMatcher {
         if !self.route(&mut routed, now()) && !routed.notifications.is_empty() {
             return Ok(HistoryOutcome::Unreadable);
         }
-        let RoutedEvent { event, mut notifications, mut follow_ups, reasoned, .. } = routed;
+        let RoutedEvent { event, mut notifications, mut follow_ups, .. } = routed;
         let found = match (notifications.pop(), follow_ups.pattern_inputs.pop().zip(matcher)) {
             (Some(it), _) => match &it.failure {
                 Some(reason) => Err(Error::over_limit(format!("on the event `{}`, {reason}", event.id))),
                 None => Ok(self.queued(position, event, it.label.clone(), Some(&it.data)).into_iter().collect()),
             },
-            (_, Some((input, matcher))) => {
-                let entailed = reasoned.and_then(|reasoned| reasoned.entailed);
+            (_, Some((mut input, matcher))) => {
+                let entailed =
+                    self.snapshot.read_for_pattern(matcher, &self.subscription, &mut input, &event, &self.limits)?;
                 let row =
                     entailed.and_then(|entailed| matcher.read_row(position, &input, &event, &entailed, &self.limits));
                 self.search(matcher, |matcher, search| {
@@ -196,7 +198,7 @@ impl HistoryMatcher {
         let snapshot = &*self.snapshot;
         let limits = &self.limits;
         let mut input_states = InputStates::new();
-        let mut search = snapshot.search_context(limits, &mut input_states);
+        let mut search = snapshot.search_context(Some(&self.subscription), limits, &mut input_states);
         work(matcher, &mut search);
         if !matcher.overruns.is_empty() || matcher.bytes() > limits.window_bytes {
             return Err(Error::over_limit("it overran its budget (--subscription-budget) or its memory (--max-window-bytes); shorten `within`, or add a `filter`").in_field("pattern"));
@@ -233,10 +235,10 @@ impl HistoryMatcher {
             let label = snapshot.stored_event_label(event, &self.limits);
             return Ok(self.queued(position, routed.event, label, None));
         }
+        let view = snapshot.knowledge.view(&snapshot.labels_of(&self.subscription.meta));
         let reasoned =
-            event.audience.is_direct().then(|| snapshot.parse_and_reason(event, None, &self.limits).ok()).flatten();
-        let addressees =
-            snapshot.addressees(event, reasoned.as_ref().and_then(|it| it.entailed.as_ref()), now(), &self.limits);
+            event.audience.is_direct().then(|| snapshot.reason_under(&view, event, &self.limits).ok()).flatten();
+        let addressees = reasoned.and_then(|reasoned| snapshot.addressees(event, &reasoned, now(), &self.limits));
         if addressees.into_iter().flatten().any(|it| self.subscription.spec.consumers.named().contains(&it.meta.id)) {
             event.audience = Audience::All;
         }

@@ -7,8 +7,8 @@ use super::definition::StreamDefinition;
 use super::pattern::{recognise, run_search};
 use super::step::{StoredInput, StreamContext, StreamFault, StreamOutput};
 use crate::engine::patterns::{InputState, InputStates, LabelRank, PatternMatcher, SearchContext, Watermark, Window};
-use crate::engine::reasoning::Knowledge;
-use crate::engine::routing::snapshot::Snapshot;
+
+use crate::engine::routing::snapshot::{KnowledgePositions, Snapshot};
 use crate::model::{Limits, Owner, Status, Timestamp};
 
 /// How long a window may keep an event past its end, so that events leave in groups.
@@ -26,8 +26,8 @@ enum ProcessorState {
 /// Runs one composition or pattern over its inputs, in order.
 pub struct StreamProcessor {
     definition: StreamDefinition,
-    /// The shared knowledge under which the inputs were read and labelled.
-    knowledge: Arc<Knowledge>,
+    /// The version of the knowledge under which the last inputs were read and labelled.
+    knowledge: KnowledgePositions,
     state: ProcessorState,
 }
 
@@ -52,7 +52,7 @@ impl StreamProcessor {
                 ProcessorState::Pattern(PatternMatcher::new(entry.spec.plan.pattern.clone()?, snapshot))
             }
         };
-        Some(Self { definition, knowledge: Arc::clone(&snapshot.knowledge), state })
+        Some(Self { definition, knowledge: snapshot.knowledge_positions, state })
     }
 
     pub fn owner(&self) -> &Owner {
@@ -61,13 +61,22 @@ impl StreamProcessor {
 
     /// Switches to a definition and a snapshot, and returns whether the state is still valid under them. If not, the
     /// caller must rebuild the processor from its inputs.
+    ///
+    /// A change of single facts leaves a window's events with what they entailed as they arrived.
     pub fn adopt_definition(&mut self, definition: StreamDefinition, snapshot: &Snapshot) -> bool {
-        // A pattern keeps its rows' values, but new knowledge may have raised their labels.
-        let needs_no_reasoning = matches!(self.state, ProcessorState::Pattern(_)) && snapshot.term_labels.is_empty();
-        let is_state_valid = self.definition.is_compiled_as(&definition)
-            && (needs_no_reasoning || Arc::ptr_eq(&self.knowledge, &snapshot.knowledge));
+        let new = snapshot.knowledge_positions;
+        let old = std::mem::replace(&mut self.knowledge, new);
+        let is_read_alike = match &mut self.state {
+            // A pattern keeps its rows' values, but new knowledge may have raised their labels.
+            ProcessorState::Pattern(_) => snapshot.term_labels.is_empty() || old.reasoning == new.reasoning,
+            _ if old.facts == new.facts => true,
+            ProcessorState::Window(Ok(window)) if (old.reasoning, old.rewritten) == (new.reasoning, new.rewritten) => {
+                window.move_onto(snapshot.knowledge.common())
+            }
+            _ => false,
+        };
+        let is_state_valid = is_read_alike && self.definition.is_compiled_as(&definition);
         self.definition = definition;
-        self.knowledge = Arc::clone(&snapshot.knowledge);
         is_state_valid
     }
 
@@ -97,7 +106,7 @@ impl StreamProcessor {
             }
             ProcessorState::Pattern(matcher) => {
                 let (consumer, label) =
-                    matcher.evict(&mut context.snapshot.search_context(context.limits, input_states))?;
+                    matcher.evict(&mut context.snapshot.search_context(None, context.limits, input_states))?;
                 Some(StreamFault { consumer: Some(consumer), ..StreamFault::new(key, PATTERN_OVERFLOW, &label) })
             }
         }

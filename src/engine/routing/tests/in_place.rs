@@ -6,7 +6,7 @@ use super::oracles::Generator;
 use super::*;
 use crate::engine::graph::Scope;
 use crate::engine::reasoning::Entailed;
-use crate::engine::testing::{QUERY_PREFIXES, knowledge, seeds};
+use crate::engine::testing::{QUERY_PREFIXES, seeds};
 use crate::model::Composition;
 
 const PREFIXES: &str = "PREFIX f: <urn:infod:field:> PREFIX v: <urn:infod:vocabulary:v#>
@@ -117,7 +117,7 @@ impl Registry {
         let document =
             |text: &str| if text.starts_with("CONSTRUCT") { in_full(text) } else { [PREFIXES, text].concat() };
         let documents: Vec<_> = texts.iter().flat_map(|text| text.split('|')).map(document).collect();
-        registry.snapshot.set_knowledge(knowledge(&documents.iter().map(String::as_str).collect::<Vec<_>>()));
+        registry.know(&documents.iter().map(String::as_str).collect::<Vec<_>>());
         registry
     }
 
@@ -147,7 +147,7 @@ fn outcome(snapshot: &Snapshot, routed: &mut RoutedEvent) -> String {
     let label = snapshot.event_label(&routed.event, routed.reasoned.as_ref());
     snapshot.route(routed, &Limits::DEFAULT).unwrap();
     let sent: Vec<_> = routed.notifications.iter().map(|it| (&it.subscription, &it.data, &it.failure)).collect();
-    let follow_ups = (routed.follow_ups.inconsistency.is_some(), routed.follow_ups.composition_inputs.len());
+    let follow_ups = (routed.follow_ups.has_inconsistency(), routed.follow_ups.composition_inputs.len());
     format!("{:?} {:?} {follow_ups:?} {sent:?}", label.classification, BTreeSet::from_iter(&label.compartments))
 }
 
@@ -187,7 +187,7 @@ fn a_record_is_routed_and_labelled_in_place_as_it_is_on_its_graph() {
             let event_triples = if generator.random.u8(..8) == 0 { generator.random.usize(..40) } else { 1000 };
             let limits = Limits { event_triples, ..Limits::DEFAULT };
             let lazily = snapshot.parse_and_reason(&event, None, &limits);
-            let at_once = snapshot.parse_and_reason_with(&snapshot.knowledge, &event, None, &limits);
+            let at_once = snapshot.parse_and_reason_with(snapshot.knowledge.common(), &event, None, &limits);
             let case = format!("seed {seed}: {record} with {texts:#?}");
             assert_eq!(
                 lazily.as_ref().err().map(|it| &it.detail),

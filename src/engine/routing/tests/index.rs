@@ -93,7 +93,7 @@ fn the_index_finds_every_filter_on_a_prefix_a_suffix_or_a_letter_case_that_holds
             let record = json!({"s": s, "t": t, "o": {"s": inner}, "n": [random.u8(..4), random.u8(..4)]});
             let event = registry.event(Content::json(&record));
             let reasoned = registry.snapshot.parse_and_reason(&event, None, &Limits::DEFAULT).unwrap();
-            let context = registry.snapshot.eval_context(reasoned.entailed.as_ref().into(), None);
+            let context = registry.snapshot.eval_context(&reasoned.knowledge, reasoned.entailed.as_ref().into(), None);
             let found = registry.matches_of(event);
             for (number, member) in &filters {
                 let holds = member.plan.filter.as_ref().unwrap().matches(&context);

@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::engine::schema::Vocabulary;
+use crate::engine::testing::{document, knowledge_base};
 use crate::model::{
     Consumer, Content, EntryMetadata, Event, EventKind, Id, Key, Kind, Language, Limits, Position, Profile, Result,
     Source, Subscription, VocabularyKind, VocabularySpec,
@@ -29,10 +30,18 @@ fn id(text: &str) -> Id {
 }
 
 impl Registry {
+    /// Replaces the knowledge.
+    pub fn know(&mut self, texts: &[&str]) {
+        let documents = texts.iter().enumerate().map(|(number, text)| document(number, text).unwrap());
+        let snapshot = &mut self.snapshot;
+        snapshot.knowledge = knowledge_base(documents.collect(), &Limits::DEFAULT).unwrap().into();
+        snapshot.term_labels = super::TermLabels::of(snapshot.knowledge.whole(), &snapshot.access.policy).into();
+    }
+
     pub fn new(knowledge: &str, schema: Option<Value>) -> Self {
         let mut registry =
             Self { snapshot: Snapshot::new(Default::default()), vocabulary: schema.is_some().then(|| id("v")) };
-        registry.snapshot.knowledge = crate::engine::testing::knowledge(&[knowledge]);
+        registry.know(&[knowledge]);
         if let Some(schema) = schema {
             let kind = VocabularyKind::Data;
             let language = Language::JsonSchema;
@@ -128,7 +137,7 @@ impl Registry {
     fn explained(&self, number: usize, record: &Value) -> crate::model::ProofStep {
         let event = self.event(Content::json(record));
         let entailed = self.snapshot.parse_and_reason(&event, None, &Limits::DEFAULT).unwrap().entailed.unwrap();
-        let context = self.snapshot.eval_context(Some(&entailed).into(), None);
+        let context = self.snapshot.eval_context(entailed.knowledge(), Some(&entailed).into(), None);
         let filter = &self.snapshot.subscriptions.table.get(&id(&number.to_string())).unwrap().spec.plan.filter;
         let mut prover = crate::engine::reasoning::Prover::new(&entailed, &[], None, event.received);
         filter.as_ref().unwrap().explain("the filter", &context, Some(&mut prover))

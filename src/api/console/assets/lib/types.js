@@ -48,6 +48,7 @@
  * @property {string} [vocabulary]
  * @property {string[]} [sources]
  * @property {string[]} [select]
+ * @property {Record<string, {source: string, key: string}>} [join]
  * @property {Place} [area]
  * @property {string} [max_age]
  */
@@ -67,7 +68,7 @@
 /** @typedef {Entry & Selectors & SubscriptionState} Subscription */
 /**
  * @typedef {Entry & Partial<Record<"vocabulary" | "publisher" | "records" | "replaces" | "offer" | "charset", string>> &
- *   {input?: Input, history?: boolean, key?: string | string[], csv?: Partial<Record<"delimiter" | "decimal" | "date_order", string>>}} Source
+ *   {input?: Input, history?: boolean, knowledge?: boolean, key?: string | string[], csv?: Partial<Record<"delimiter" | "decimal" | "date_order", string>>}} Source
  */
 /** @typedef {{url?: string, connection?: string, topic?: string, oauth2?: {token_url: string}}} Address */
 /** @typedef {Address & {every?: string, headers?: Record<string, string>}} Input */
@@ -208,6 +209,7 @@
 
 /**
  * @typedef {object} Explanation
+ * @property {Record<string, unknown>} [joined]
  * @property {boolean} matched
  * @property {string} [stage]
  * @property {string[]} reasons

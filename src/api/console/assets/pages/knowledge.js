@@ -1,12 +1,12 @@
 /** Knowledge documents: ontologies, background facts and rules, with upload. */
 
-import { get, path, Problem, send } from "../lib/api.js";
+import { call, get, path, Problem, send } from "../lib/api.js";
 import { number } from "../lib/format.js";
 import { decode } from "../lib/text.js";
-import { ask } from "../ui/actions.js";
+import { ask, button, toast } from "../ui/actions.js";
 import { contentEditor, RDF } from "../ui/content.js";
-import { cascadeOffer, entryHeading, entryList, ID, saveEntry, warningCount } from "../ui/entries.js";
-import { control } from "../ui/fields.js";
+import { cascadeOffer, entryHeading, entryList, ID, levelOptions, saveEntry, warningCount } from "../ui/entries.js";
+import { control, fields } from "../ui/fields.js";
 import { card, code, figures, muted, notice } from "../ui/parts.js";
 
 /** @import {Knowledge, Listed, Page, Visit} from "../lib/types.js" */
@@ -14,6 +14,7 @@ import { card, code, figures, muted, notice } from "../ui/parts.js";
 
 const FORMATS = [...RDF, { type: "application/sparql-query", name: "CONSTRUCT rule", endings: ["rq", "sparql"] }];
 const MAX_SHOWN_BYTES = 500_000;
+const CASCADE = "Save it all the same, and have keyed sources refuse the records that it labels";
 
 /** @type {import("../ui/entries.js").Kind<Document>} */
 const DOCUMENT = {
@@ -56,8 +57,9 @@ async function one(visit) {
   const text = isSmall ? await textOf(response) : undefined;
   if (!isSmall) await response.body?.cancel();
   const entry = { ...(await report(id, signal)), text };
+  const actions = !entry.media_type.includes("sparql") && button("Patch", () => patch(id, visit));
   return [
-    entryHeading(DOCUMENT, visit, { entry, tag: response.headers.get("ETag") ?? "" }),
+    entryHeading(DOCUMENT, visit, { entry, tag: response.headers.get("ETag") ?? "" }, { actions }),
     notice("bad", "The knowledge is inconsistent", entry.inconsistencies),
     figures({ Format: format(entry), Triples: entry.triples, Rules: entry.rules }),
     card("Text", text === undefined ? muted("It is too large to show here.") : code(text)),
@@ -101,10 +103,57 @@ function edit(visit, existing) {
     value: entry && { type: entry.media_type.split(";")[0], text: entry.text },
     onFile: (stem) => id.write(id.read() ?? stem),
   });
-  const cascade = cascadeOffer("Save it all the same, and have keyed sources refuse the records that it labels");
+  const label = fields(
+    [
+      {
+        name: "classification",
+        label: "Classification",
+        options: { "": "None", ...levelOptions(visit.me) },
+        hint: "It serves only those who pass its label.",
+      },
+      { name: "compartments", label: "Compartments", kind: "list", placeholder: "None" },
+    ],
+    entry?.label,
+    "The rest of its label",
+  );
+  const cascade = cascadeOffer(CASCADE);
   ask(entry ? `Edit ${entry.id}` : "Upload a document", {
-    body: [content.element, !entry && id.element, cascade.element],
+    body: [content.element, !entry && id.element, label.element, cascade.element],
     action: entry ? "Save" : "Upload",
-    submit: () => saveEntry(DOCUMENT, visit, id.read(), existing, { content: content.read() }, cascade),
+    submit: () =>
+      saveEntry(
+        DOCUMENT,
+        visit,
+        id.read(),
+        existing,
+        { content: content.read(), query: { label: JSON.stringify(label.read()) } },
+        cascade,
+      ),
   });
+}
+
+/**
+ * @param {string} id
+ * @param {Visit} visit
+ */
+function patch(id, visit) {
+  const update = control({
+    name: "update",
+    label: "SPARQL Update",
+    kind: "code",
+    rows: 8,
+    required: true,
+    hint: "INSERT DATA, DELETE DATA or DELETE/INSERT WHERE. The document is then kept as Turtle, without comments.",
+  });
+  const cascade = cascadeOffer(CASCADE);
+  async function submit() {
+    const content = { type: "application/sparql-update", body: update.read() };
+    await call("PATCH", path`admin/knowledge/${id}`, { content, query: { cascade: cascade.read() } }).catch((error) => {
+      cascade.showAfter(error);
+      throw error;
+    });
+    toast(`Patched \`${id}\`.`);
+    visit.refresh();
+  }
+  ask(`Patch ${id}`, { body: [update.element, cascade.element], action: "Apply", submit });
 }

@@ -16,6 +16,13 @@ import { paged, table } from "../ui/table.js";
 
 const ROWS = 10;
 const AS_SHOWN = "As each table shows";
+/** @type {import("../ui/fields.js").Field} */
+const KNOWLEDGE = {
+  name: "knowledge",
+  label: "Knowledge",
+  kind: "check",
+  hint: "Its current records are facts, for rules and ontologies to map.",
+};
 
 /** @type {import("../ui/entries.js").Kind<Source>} */
 const SOURCE = {
@@ -41,6 +48,7 @@ const SOURCE = {
           kind: "paths",
           hint: "A field that identifies a record, to keep current state. Or several: sender, identifier",
         },
+        ...(has(visit.me, "admin") ? [KNOWLEDGE] : []),
         { name: "input.connection", label: "Connection", hint: "To read from a message broker." },
         { name: "input.topic", label: "Topic to read", hint: "It may have the broker's wildcards." },
         { name: "input.url", label: "Feed URL", placeholder: "https://…", hint: "Or else, to poll a feed." },
@@ -103,7 +111,7 @@ function vocabulary(source) {
 async function one(visit) {
   const existing = await readEntry(SOURCE, visit);
   const { id, owner, publisher, key, records, replaces, charset, csv, offer, constraint } = existing.entry;
-  const { input, history } = existing.entry;
+  const { input, history, knowledge } = existing.entry;
   const takesEvents = !madeFor(existing.entry);
   const actions = h("a", { class: "button", href: address("routes", "", { source: id }) }, "Routes");
   const settings = facts({
@@ -114,6 +122,7 @@ async function one(visit) {
     History: history === false && "None: the broker is the log",
     Records: literal(records),
     Key: literal(keyText(key)),
+    Knowledge: knowledge && "Its current records are facts",
     Replaces: literal(replaces),
     Charset: literal(charset),
     CSV: csv && literal(JSON.stringify(csv)),

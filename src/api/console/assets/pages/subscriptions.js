@@ -42,6 +42,14 @@ const SUBSCRIPTION = {
         },
         SOURCES,
         ...SELECTORS,
+        {
+          name: "join",
+          label: "Join",
+          kind: "object",
+          wide: true,
+          placeholder: '{"sp": {"source": "setpoints", "key": "zone"}}',
+          hint: "Keyed sources whose current records the filter reads, here as sp.field.",
+        },
         { name: "expires", label: "Expires", placeholder: "Never", hint: "A time, or a duration such as P1D." },
         { name: "constraint", label: "Constraint", hint: "A filter over the other parties and the event." },
         {
@@ -138,6 +146,11 @@ function settings(subscription) {
     SPARQL: sparql && code(sparql),
     XPath: xpath && code(xpath),
     Pattern: pattern && code(pattern),
+    Join:
+      subscription.join &&
+      Object.entries(subscription.join).map(([name, { source, key }]) =>
+        h("div", {}, literal(name), " is the record of ", link("sources", source), " under ", literal(key)),
+      ),
     Select: select && code(select.join(", ")),
     Constraint: constraint && code(constraint),
     "Quality of service": literal(subscription.qos),

@@ -233,7 +233,7 @@ export function cascadeOffer(label) {
 export async function saveEntry(kind, visit, id, existing, body, cascade) {
   /** @type {Record<string, string>} */
   const headers = existing ? { "If-Match": existing.tag } : { "If-None-Match": "*" };
-  const options = { ...body, headers, query: { cascade: cascade?.read() } };
+  const options = { ...body, headers, query: { ...body.query, cascade: cascade?.read() } };
   await call("PUT", `${kind.path}/${encodeURIComponent(id)}`, options).catch((error) => {
     cascade?.showAfter(error);
     throw error;

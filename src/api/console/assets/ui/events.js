@@ -56,7 +56,7 @@ export const ANNOUNCING = [
 /** All of a subscription that bears on what it matches and sends, but not on where or for how long. */
 const SELECTING = [
   ...["filter", "sparql", "vocabulary", "topic", "sources", "xpath", "namespaces", "producer"],
-  ...["area", "max_age", "select", "pattern", "within", "up_to", "constraint"],
+  ...["area", "max_age", "select", "join", "pattern", "within", "up_to", "constraint"],
 ];
 
 /**

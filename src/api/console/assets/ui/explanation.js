@@ -3,8 +3,9 @@
 import { address } from "../lib/address.js";
 import { h } from "../lib/dom.js";
 import { counted, number } from "../lib/format.js";
+import { compact } from "../lib/json.js";
 import { has } from "../lib/session.js";
-import { badge, icon, link, notice, prose } from "./parts.js";
+import { badge, icon, link, literal, notice, prose } from "./parts.js";
 import { table } from "./table.js";
 import { tree } from "./tree.js";
 
@@ -22,7 +23,7 @@ const KINDS = { knowledge: "fact", rule: "derived", above: "see above" };
  * @param {Explanation} explanation
  * @param {Me} me
  */
-export function explanation({ matched, stage, reasons, warnings, proof, consumers = [], records, record }, me) {
+export function explanation({ matched, stage, reasons, warnings, proof, consumers = [], records, record, joined }, me) {
   const verdict = h(
     "div",
     { class: `verdict ${matched ? "good" : "bad"}`, role: "status" },
@@ -54,6 +55,7 @@ export function explanation({ matched, stage, reasons, warnings, proof, consumer
           proof.map((step) => branch(step, 1, me)),
         ),
       ),
+    joined && joins(joined),
     consumers.length > 0 && recipients(consumers),
     records && batch(records),
   );
@@ -85,6 +87,18 @@ function branch({ statement, kind, holds, rule, document, because = [] }, level,
   ];
   const children = () => because.map((step) => branch(step, level + 1, me));
   return { content, open: level < OPEN_LEVELS, children: because.length > 0 ? children : undefined };
+}
+
+/** @param {NonNullable<Explanation["joined"]>} joined */
+function joins(joined) {
+  return table(
+    "Joined records",
+    [
+      { title: "Join", cell: ([name]) => literal(name) },
+      { title: "Record", cell: ([, record]) => (record ? literal(compact(record)) : "There is none") },
+    ],
+    Object.entries(joined),
+  );
 }
 
 /** @param {NonNullable<Explanation["consumers"]>} consumers */

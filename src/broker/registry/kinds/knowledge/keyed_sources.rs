@@ -30,12 +30,12 @@ fn sample_record(source: &Entry<Member<Source>>, snapshot: &Snapshot) -> Event {
 /// Whether the labels of the record's terms raise it above its source's label.
 fn is_refused(record: &Event, snapshot: &Snapshot, limits: &Limits) -> bool {
     let Some(source) = snapshot.sources.get(&record.source) else { return false };
-    let Some(entailed) = snapshot.parse_and_reason(record, None, limits).ok().and_then(|it| it.entailed) else {
+    let Ok(reasoned) = snapshot.parse_and_reason(record, None, limits) else {
         return false;
     };
     let policy = &snapshot.access.policy;
     let source_label = snapshot.source_event_label(source);
-    !policy.covers(&source_label, &snapshot.term_labels.raise(source_label.clone(), &entailed, policy))
+    !policy.covers(&source_label, &snapshot.with_term_labels(source_label.clone(), &reasoned))
 }
 
 impl Registry {

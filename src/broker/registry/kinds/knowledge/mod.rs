@@ -1,235 +1,187 @@
 //! Knowledge documents: ontologies, facts, rules and JSON-LD contexts.
 //!
-//! A document is stored as it is sent, so it has no [`Form`](crate::broker::registry::Form). Each change computes the
-//! closure of all documents anew, which can take minutes. That runs on a worker, outside the log's lock, and a gateway
-//! makes one such change at a time.
+//! A document is stored as it is sent, so it has no [`Form`](crate::broker::registry::Form). Only an administrator who
+//! passes its label sees it, or changes it.
 
+mod change;
 mod keyed_sources;
+mod report;
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
-use serde::Serialize;
-use utoipa::ToSchema;
-
+pub use self::change::{CheckedChange, DocumentVersion, KnowledgeEdits, document_label, preview_document};
+pub use self::report::KnowledgeReport;
 use crate::broker::registry::Registry;
-use crate::broker::registry::checks::check_knowledge;
 use crate::broker::registry::request::{ListRequest, Listed, Target, Versioned};
-use crate::broker::registry::transaction::Transaction;
-use crate::engine::access::Principal;
-use crate::engine::formats::inline_contexts;
-use crate::engine::reasoning::{Document, Knowledge};
+use crate::engine::access::{Principal, Reader};
+use crate::engine::formats::text;
+use crate::engine::graph::Statements;
+use crate::engine::knowledge::{Updated, apply_update, as_written};
 use crate::engine::routing::{EntryContent, Snapshot};
-use crate::model::{Content, Entry, Error, Id, Kind, Limits, Owner, Result};
+use crate::model::{Content, Error, ErrorKind, Id, Kind, Label, Marking, Result};
 
-const MAX_WAIT_FOR_HOLDS: Duration = Duration::from_secs(30);
-const HOLD_POLL_INTERVAL: Duration = Duration::from_millis(25);
+const SPARQL_UPDATE: &str = "application/sparql-update";
 
-/// A report on a knowledge document, as the gateway has read it.
-#[derive(Serialize, ToSchema)]
-pub struct KnowledgeReport {
-    id: Id,
-    owner: Owner,
-    media_type: String,
-    /// How many triples the document states.
-    triples: usize,
-    rules: usize,
-    /// How many triples the whole knowledge has, including its entailments.
-    total_triples: usize,
-    /// The inconsistencies in the whole knowledge, not only in this document. Inconsistent knowledge is still kept and
-    /// used.
-    inconsistencies: Vec<String>,
-    /// The parts of this document that the gateway does not act on, such as axioms outside OWL 2 RL.
-    warnings: Vec<String>,
-}
-
-impl KnowledgeReport {
-    pub(in crate::broker::registry) fn new(Entry { meta, spec }: &Entry<Arc<Document>>, knowledge: &Knowledge) -> Self {
-        Self {
-            id: meta.id.clone(),
-            owner: meta.owner.clone(),
-            media_type: spec.media_type().to_owned(),
-            triples: spec.triples(),
-            rules: spec.rules(),
-            total_triples: knowledge.triples(),
-            inconsistencies: knowledge.inconsistencies(),
-            warnings: knowledge.warnings(spec),
-        }
-    }
-}
-
-/// A document as it is stored, with what was made of it.
-pub type ParsedDocument = (Arc<Document>, Content);
-
-/// The new version of each of some documents, or `None` for one that is deleted.
-pub type KnowledgeEdits = Vec<(Id, Option<Arc<Document>>)>;
-
-/// Parses a document that is to be written. Its JSON-LD contexts are those of `snapshot`.
-pub fn parse_document(id: &Id, content: Content, snapshot: &Snapshot, limits: &Limits) -> Result<ParsedDocument> {
-    if content.bytes.is_empty() {
-        return Err(Error::unreadable("the request has no body; send the document as the body, or DELETE it"));
-    }
-    let content = inline_contexts(&content, snapshot.json_ld_contexts(), limits.nesting)?.unwrap_or(content);
-    Ok((Arc::new(Document::parse(id, &content, limits)?), content))
-}
-
-/// A change of the knowledge that has passed the checks of access.
-pub struct CheckedChange {
-    /// The registry with the new closure.
-    pub next: Arc<Snapshot>,
-    /// Whether some events may get a higher label from their terms than before.
-    may_raise_labels: bool,
-    /// Whether some events may get a different label at all, higher or lower.
-    term_labels_changed: bool,
-}
-
-impl Transaction<'_> {
-    /// Writes a document or, with `None`, deletes it. The closure is set apart, by [`Self::adopt_knowledge`].
-    pub async fn write_document(
-        &mut self,
-        caller: &Principal,
-        target: &Target,
-        new: Option<ParsedDocument>,
-    ) -> Result<()> {
-        let Some((document, content)) = new else {
-            self.require_changeable(caller, Kind::Knowledge, target)?;
-            return self.rewrite(Kind::Knowledge, &target.id, None);
-        };
-        let meta = self.claim_id(caller, Kind::Knowledge, target, None).await?;
-        self.write(Kind::Knowledge, meta, Some(EntryContent::Document(document, content)))
-    }
-
-    pub fn adopt_knowledge(&mut self, change: &CheckedChange) {
-        self.after.knowledge = Arc::clone(&change.next.knowledge);
-        self.after.term_labels = Arc::clone(&change.next.term_labels);
-        self.term_labels_changed = change.term_labels_changed;
-    }
+/// A document's text, with its label.
+pub struct LabelledDocument {
+    pub content: Content,
+    pub label: Label,
 }
 
 impl Registry {
-    /// Creates or replaces a document, and reports what the gateway made of it.
+    /// Creates or replaces a document, with the label that has these parts, and reports what the gateway made of it.
     pub async fn put_knowledge(
         &self,
         caller: &Principal,
         target: &Target,
         content: Content,
+        label: &[Marking],
     ) -> Result<Versioned<KnowledgeReport>> {
         caller.require_role_for(Kind::Knowledge)?;
-        let id = target.id.clone();
         let snapshot = self.replica.fresh().await?;
-        let limits = self.replica.limits;
-        let parse = move || parse_document(&id, content, &snapshot, &limits);
-        let snapshot =
-            self.change_knowledge(caller, target, Some(self.workers.run(caller.name(), parse).await?)).await?;
-        let entry = Arc::clone(snapshot.documents.require(&target.id)?);
-        let is_new = entry.meta.is_first_version();
-        self.workers
-            .run(caller.name(), move || {
-                Ok(Versioned::new(KnowledgeReport::new(&entry, &snapshot.knowledge), &entry.meta, is_new))
-            })
-            .await
+        let label = document_label(caller, label, &snapshot)?;
+        let (id, limits, own) = (target.id.clone(), self.replica.limits, label.clone());
+        let write = async {
+            let parse = move || DocumentVersion::parse(&id, content, own, &snapshot, &limits);
+            let new = self.workers.run(caller.name(), parse).await?;
+            self.replace_document(caller, target, Some(new)).await
+        };
+        let snapshot = write.await.map_err(|error| self.with_label(error, &label))?;
+        self.report_on(caller, snapshot, &target.id, None).await
+    }
+
+    /// Changes a document by a SPARQL Update, all at once. It keeps its label.
+    pub async fn patch_knowledge(
+        &self,
+        caller: &Principal,
+        target: &Target,
+        update: Content,
+    ) -> Result<Versioned<KnowledgeReport>> {
+        caller.require_role_for(Kind::Knowledge)?;
+        if !update.media_type.split(';').next().is_some_and(|it| it.trim().eq_ignore_ascii_case(SPARQL_UPDATE)) {
+            let problem = format!("a patch cannot be `{}`; set the Content-Type to {SPARQL_UPDATE}", update.media_type);
+            return Err(Error::new(ErrorKind::UnsupportedMedia, problem));
+        }
+        let guard = self.knowledge_lock.lock().await;
+        let (snapshot, inserted) = loop {
+            let basis = self.replica.fresh().await?;
+            let entry = Arc::clone(basis.documents.require(&target.id)?);
+            basis.visible_to(basis.access.caller_reader(caller)).require_visible(Kind::Knowledge, &target.id)?;
+            target.check(Kind::Knowledge, Some(&entry.meta))?;
+            let label = entry.meta.label.clone();
+            let (update, snapshot, limits) = (update.clone(), Arc::clone(&basis), self.replica.limits);
+            let work_out = move || {
+                let (id, label) = (&entry.meta.id, entry.meta.label.clone());
+                let (updated, inserted) = apply_update(id, &entry.spec, &text::decode(&update)?, &limits)?;
+                let new = match updated {
+                    Updated::Unchanged => None,
+                    Updated::Patched(document, patch) => {
+                        Some(DocumentVersion { label, content: EntryContent::Patched(document, patch) })
+                    }
+                    Updated::Rewritten(text) => Some(DocumentVersion::parse(id, text, label, &snapshot, &limits)?),
+                };
+                Ok((new, inserted))
+            };
+            let labelled = |error| self.with_label(error, &label);
+            let (new, inserted) = self.workers.run(caller.name(), work_out).await.map_err(labelled)?;
+            if new.is_none() {
+                break (basis, inserted);
+            }
+            if let Some(after) = self.try_edit(caller, target, &basis, new).await.map_err(labelled)? {
+                break (after, inserted);
+            }
+        };
+        drop(guard);
+        self.report_on(caller, snapshot, &target.id, Some(inserted)).await
     }
 
     /// Deletes a document.
     pub async fn delete_knowledge(&self, caller: &Principal, target: &Target) -> Result<()> {
         caller.require_role_for(Kind::Knowledge)?;
-        self.change_knowledge(caller, target, None).await.map(drop)
+        self.replace_document(caller, target, None).await.map(drop)
     }
 
-    /// Writes a parsed document with its text or, with `None`, deletes it.
-    ///
-    /// It starts again if another gateway has changed the knowledge while the closure was being computed.
-    async fn change_knowledge(
+    async fn replace_document(
         &self,
         caller: &Principal,
         target: &Target,
-        new: Option<ParsedDocument>,
+        new: Option<DocumentVersion>,
     ) -> Result<Arc<Snapshot>> {
         let _guard = self.knowledge_lock.lock().await;
         loop {
-            let basis = self.replica.fresh().await?;
-            let edits = vec![(target.id.clone(), new.as_ref().map(|(document, _)| Arc::clone(document)))];
-            let change = self.check_knowledge_edits(caller, &basis, edits, target.cascade).await?;
-            self.wait_for_holds().await?;
-            let mut transaction = self.begin(Some(caller)).await?;
-            if Arc::ptr_eq(&transaction.before.knowledge, &basis.knowledge) {
-                transaction.write_document(caller, target, new).await?;
-                transaction.adopt_knowledge(&change);
-                return transaction.commit().await;
+            if let Some(after) = self.try_edit(caller, target, &self.replica.fresh().await?, new.clone()).await? {
+                return Ok(after);
             }
         }
     }
 
-    /// Computes the closure that edits would leave, and checks that the caller may make them.
-    pub(in crate::broker::registry) async fn check_knowledge_edits(
+    /// An error may quote the document, so it carries the document's label into the audit log.
+    fn with_label(&self, error: Error, label: &Label) -> Error {
+        Error { label: self.replica.cached().join_labels(&error.label, label), ..error }
+    }
+
+    pub(in crate::broker::registry) async fn report_on(
         &self,
         caller: &Principal,
-        basis: &Arc<Snapshot>,
-        edits: KnowledgeEdits,
-        cascade: bool,
-    ) -> Result<CheckedChange> {
-        let adds_any = edits.iter().any(|(_, document)| document.is_some());
-        let limits = if adds_any { self.replica.limits } else { self.replica.limits.for_stored_data() };
-        let (old, author) = (Arc::clone(basis), caller.clone());
-        let check = move || {
-            let edits: Vec<_> = edits.iter().map(|(id, document)| (id, document.as_deref())).collect();
-            let closure = old.knowledge_after_edits(&edits, &limits);
-            let mut next = Snapshot::clone(&old);
-            next.set_knowledge(closure.map_err(|error| error.within("the knowledge, with this change"))?);
-            if adds_any {
-                next.term_labels.validate(&next.knowledge, &old.access.policy)?;
-            }
-            for (id, document) in edits {
-                check_knowledge(&old, &next, id, document, &old.access.caller_reader(&author))?;
-            }
-            // This builds an index on its first call, which the commit would otherwise do under the lock.
-            next.knowledge.may_fire_on_records(None);
-            let may_raise_labels = next.term_label_lost_in(&old, |_| true).is_some();
-            let term_labels_changed = may_raise_labels || old.term_label_lost_in(&next, |_| true).is_some();
-            Ok(CheckedChange { next: Arc::new(next), may_raise_labels, term_labels_changed })
+        snapshot: Arc<Snapshot>,
+        id: &Id,
+        inserted: Option<Statements>,
+    ) -> Result<Versioned<KnowledgeReport>> {
+        let (entry, reader) = (Arc::clone(snapshot.documents.require(id)?), caller.clone());
+        let report = move || {
+            let knowledge = snapshot.knowledge.view_of(&snapshot.access.caller_reader(&reader));
+            let is_new = entry.meta.is_first_version() && inserted.is_none();
+            Ok(Versioned::new(KnowledgeReport::new(&entry, &knowledge, inserted.as_ref()), &entry.meta, is_new))
         };
-        let change = self.workers.run(caller.name(), check).await?;
-        if change.may_raise_labels && !cascade {
-            self.check_keyed_sources(caller, basis, &change.next).await?;
-        }
-        Ok(change)
+        self.workers.run(caller.name(), report).await
     }
 
-    /// Lets the publications finish that have had to start again for an earlier change. It does not wait for those that
-    /// take a hold later.
-    pub(in crate::broker::registry) async fn wait_for_holds(&self) -> Result<()> {
-        let started = Instant::now();
-        let mut awaited = self.replica.store.knowledge_holds().await?;
-        while !awaited.is_empty() && started.elapsed() < MAX_WAIT_FOR_HOLDS {
-            tokio::time::sleep(HOLD_POLL_INTERVAL).await;
-            let in_force = self.replica.store.knowledge_holds().await?;
-            awaited.retain(|id| in_force.contains(id));
-        }
-        Ok(())
-    }
-
-    /// Reads a document as it was stored.
-    pub async fn knowledge_document(&self, caller: &Principal, id: &Id) -> Result<Versioned<Content>> {
-        caller.require_role_for(Kind::Knowledge)?;
-        let stored = self.replica.store.entry(Kind::Knowledge, id).await?;
-        stored
-            .and_then(|stored| Some(Versioned::new(stored.content?, &stored.meta, false)))
-            .ok_or_else(|| Kind::Knowledge.not_found(id))
-    }
-
-    /// Lists a page of reports, one for each document.
-    pub async fn list_knowledge(&self, caller: &Principal, request: ListRequest) -> Result<Listed<KnowledgeReport>> {
+    /// Reads a document, for an administrator.
+    pub async fn knowledge_document(&self, caller: &Principal, id: &Id) -> Result<Versioned<LabelledDocument>> {
         caller.require_role_for(Kind::Knowledge)?;
         let snapshot = self.replica.fresh().await?;
-        self.workers
-            .run(caller.name(), move || {
-                Ok(request.page(
-                    &snapshot.documents,
-                    |_| true,
-                    |_| None,
-                    |entry| KnowledgeReport::new(entry, &snapshot.knowledge),
-                ))
-            })
-            .await
+        self.read_document(&snapshot, id, snapshot.access.caller_reader(caller)).await
+    }
+
+    /// Reads a document as it was written or, if it has been patched since, as Turtle.
+    pub async fn read_document(
+        &self,
+        snapshot: &Snapshot,
+        id: &Id,
+        reader: Reader<'_>,
+    ) -> Result<Versioned<LabelledDocument>> {
+        let entry = Arc::clone(snapshot.documents.require(id)?);
+        let visible = snapshot.visible_to(reader);
+        visible.require_visible(Kind::Knowledge, id)?;
+        let (meta, content) = match entry.spec.is_patched() {
+            true => (entry.meta.clone(), self.workers.run(reader.name, move || as_written(&entry.spec)).await?),
+            false => {
+                let stored = self.replica.store.entry(Kind::Knowledge, id).await?;
+                stored.and_then(|it| Some((it.meta, it.content?))).ok_or_else(|| Kind::Knowledge.not_found(id))?
+            }
+        };
+        // The stored text may be newer than the snapshot.
+        match reader.passes(&meta.label) {
+            true => Ok(Versioned::new(LabelledDocument { content, label: meta.label.clone() }, &meta, false)),
+            false => Err(visible.forbidden_error(Kind::Knowledge, id)),
+        }
+    }
+
+    /// Lists a page of reports, one for each document that the caller may see.
+    pub async fn list_knowledge(&self, caller: &Principal, request: ListRequest) -> Result<Listed<KnowledgeReport>> {
+        caller.require_role_for(Kind::Knowledge)?;
+        let (snapshot, reader) = (self.replica.fresh().await?, caller.clone());
+        let list = move || {
+            let visible = snapshot.visible_to(snapshot.access.caller_reader(&reader));
+            let knowledge = snapshot.knowledge.view_of(&visible.reader);
+            let is_visible = |id: &Id| visible.is_visible(Kind::Knowledge, id);
+            Ok(request.page(
+                &snapshot.documents,
+                is_visible,
+                |_| None,
+                |entry| KnowledgeReport::new(entry, &knowledge, None),
+            ))
+        };
+        self.workers.run(caller.name(), list).await
     }
 }

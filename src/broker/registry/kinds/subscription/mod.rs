@@ -22,8 +22,8 @@ use crate::engine::filter::{ParseContext, SubscriptionFilter};
 use crate::engine::routing::{Member, Snapshot, VisibleRegistry, why_scanned};
 use crate::model::forms::{Activity, SubscriptionForm};
 use crate::model::{
-    Entry, Error, Id, Json, Kind, Marking, PropertyVocabularies, Recipients, Result, RowPattern, Status, Subscription,
-    SubscriptionExtras, Timestamp, VocabularyKind, now, parse_start,
+    Entry, Error, Id, Json, Kind, Marking, Recipients, Result, RowPattern, Status, Subscription, SubscriptionExtras,
+    Timestamp, VocabularyKind, now, parse_start,
 };
 
 /// From when a subscription gets past events, and whether it is still to get them.
@@ -73,11 +73,9 @@ impl SubscriptionForm {
         BuildContext { visible, limits, .. }: &MemberBuildContext<'_, Subscription>,
     ) -> Result<Option<Id>> {
         let Some(text) = &self.filter else { return Ok(self.vocabulary.clone()) };
-        let Some(name) = SubscriptionFilter::parse(
-            text,
-            ParseContext { vocabulary: None, names: &PropertyVocabularies::new(), terms: &[], limits },
-        )?
-        .vocabulary
+        let joins = &Vec::from_iter(self.join.keys().map(String::as_str));
+        let Some(name) =
+            SubscriptionFilter::parse(text, ParseContext { joins, ..ParseContext::plain(limits) })?.vocabulary
         else {
             return Ok(self.vocabulary.clone());
         };
@@ -162,6 +160,7 @@ impl MemberForm for SubscriptionForm {
                     .select
                     .map(|items| require_distinct(items, "select", "leave it out to get the whole record"))
                     .transpose()?,
+                join: self.join,
                 area: validate_place("area", self.area.as_ref())?,
                 max_age: self.max_age,
                 qos: self.qos.map(|qos| Json::new(&qos)),
@@ -215,6 +214,7 @@ impl MemberForm for SubscriptionForm {
             namespaces,
             producer,
             select,
+            join,
             area,
             max_age,
             qos,
@@ -251,6 +251,7 @@ impl MemberForm for SubscriptionForm {
             namespaces,
             producer,
             select,
+            join,
             area: area.as_ref().map(Json::value),
             max_age,
             qos: qos.and_then(|qos| serde_json::from_str(qos.text()).ok()),

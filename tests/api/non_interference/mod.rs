@@ -1,6 +1,9 @@
 //! Two gateways get the same low requests and different high ones. What low callers see must be the same.
 
+mod knowledge;
+
 use std::collections::BTreeSet;
+use std::sync::LazyLock;
 
 use fastrand::Rng;
 use regex::Regex;
@@ -14,6 +17,18 @@ const KINDS: [&str; 7] =
 
 fn pick<T: Clone>(random: &mut Rng, items: &[T]) -> T {
     items[random.usize(..items.len())].clone()
+}
+
+fn seeds() -> std::ops::Range<u64> {
+    0..std::env::var("TEST_SEEDS").map_or(3, |count| count.parse().unwrap())
+}
+
+/// A reply without what differs between any two gateways.
+fn comparable(reply: &Reply) -> String {
+    static IDS_AND_TIMES: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"[0-9a-f]{8}-[0-9a-f-]{27}(_\d+)?|\d{4}-\d\d-\d\dT[\d:.]+Z|127\.0\.0\.1:\d+|whsec_[^"]+"#).unwrap()
+    });
+    format!("{} {}", reply.status, IDS_AND_TIMES.replace_all(&reply.text, "_"))
 }
 
 struct World {
@@ -157,11 +172,8 @@ Reply { text: reply.text.lines().filter(|line| !line.contains("seconds") || line
 
 #[test]
 fn what_a_low_principal_observes_does_not_depend_on_high_events_or_entries() {
-    let ids_and_times =
-        Regex::new(r#"[0-9a-f]{8}-[0-9a-f-]{27}(_\d+)?|\d{4}-\d\d-\d\dT[\d:.]+Z|127\.0\.0\.1:\d+|whsec_[^"]+"#)
-            .unwrap();
     let mut delivered = 0;
-    for seed in 0..std::env::var("TEST_SEEDS").map_or(3, |count| count.parse().unwrap()) {
+    for seed in seeds() {
         let mut worlds = [World::new(2 * seed, true), World::new(2 * seed + 1, false)];
         let mut random = Rng::with_seed(seed);
         for step in 0..STEPS {
@@ -171,7 +183,7 @@ fn what_a_low_principal_observes_does_not_depend_on_high_events_or_entries() {
                 (entry < 9).then(|| world.write_high(entry));
                 world.publish_high();
                 let reply = world.observe(&mut Rng::with_seed(script));
-                format!("{} {}", reply.status, ids_and_times.replace_all(&reply.text, "_"))
+                comparable(&reply)
             });
             assert_eq!(one, other, "seed {seed}, step {step}");
             delivered += one.matches("infod.event").count();

@@ -18,11 +18,10 @@ use crate::engine::filter::ValueExpression;
 use crate::engine::formats::JsonLdContext;
 use crate::engine::graph::{HashedTerm, record_terms};
 use crate::engine::reasoning::{Document, Support, SupportFinder};
-use crate::engine::routing::{DerivedParameter, EntryContent, Member, Snapshot};
+use crate::engine::routing::entries::{DerivedParameter, EntryContent, SourceEntry};
+use crate::engine::routing::snapshot::{KnowledgeChange, Snapshot};
 use crate::engine::schema::Vocabulary;
-use crate::model::{Entry, EntryMetadata, Error, Id, Kind, Label, Language, Result, Source};
-
-type SourceEntry = Entry<Member<Source>>;
+use crate::model::{EntryMetadata, Error, Id, Kind, Label, Language, Result, Source};
 
 /// The expressions by which a source labels its events.
 fn label_expressions(source: &SourceEntry) -> impl Iterator<Item = &(DerivedParameter, ValueExpression)> {
@@ -49,7 +48,7 @@ fn protected_sources<'a>(snapshot: &'a Snapshot, author: &'a Reader<'a>) -> impl
 
 /// The knowledge that leads to the terms whose labels the author does not pass.
 fn protected_support<'a>(snapshot: &'a Snapshot, author: &Reader<'_>) -> Option<Support<'a>> {
-    snapshot.term_labels.support(&snapshot.knowledge, |label| !author.passes(label))
+    snapshot.term_labels.support(snapshot.knowledge.whole(), |label| !author.passes(label))
 }
 
 /// All of the knowledge that a source's labels depend on.
@@ -79,37 +78,54 @@ fn displaced_contexts<'a>(
     written: Option<&'a Document>,
 ) -> impl Iterator<Item = &'a JsonLdContext> {
     before.documents.iter().filter_map(move |entry| {
-        entry.spec.context.as_ref().filter(|context| match entry.meta.id == *id {
+        entry.spec.context.as_deref().filter(|context| match entry.meta.id == *id {
             true => written.is_none_or(|new| new.fingerprint != entry.spec.fingerprint),
             false => written.and_then(|new| new.context.as_ref()).is_some_and(|new| new.competes_with(context)),
         })
     })
 }
 
-/// Refuses a change of the knowledge document `id` that could lower a label. `written` is `None` for a deletion.
-pub fn check_knowledge(
-    before: &Snapshot,
-    after: &Snapshot,
-    id: &Id,
-    written: Option<&Document>,
-    author: &Reader<'_>,
-) -> Result<()> {
-    if let Some(lost) = before.term_label_lost_in(after, |label| !author.passes(label)) {
-        return Err(lost_label_error(lost));
-    }
+/// Refuses a change of the knowledge document `id` that could keep events from naming a labelled term. `written` is `None`
+/// for a deletion.
+pub fn check_contexts(before: &Snapshot, id: &Id, written: Option<&Document>, author: &Reader<'_>) -> Result<()> {
     for context in displaced_contexts(before, id, written) {
         let is_expansion =
             |term: &&HashedTerm| matches!(term.term(), Term::NamedNode(iri) if context.may_expand_to(iri.as_str()));
         if let Some(term) = protected_support(before, author).and_then(|support| support.terms().find(is_expansion)) {
-            return Err(lost_label_error(format_args!("a JSON-LD context by which events can name {}", term.term())));
+            return Err(lost_label_error(if_all_is_known(
+                format!("a JSON-LD context by which events can name {}", term.term()),
+                before,
+                author,
+            )));
         }
     }
-    let sources: Vec<_> = protected_sources(before, author).collect();
-    // An expression may ask that something be absent, so an addition can lower a label too.
-    for (one, other) in [(before, after), (after, before)].into_iter().filter(|_| !sources.is_empty()) {
-        let finder = SupportFinder::new(&one.knowledge);
-        for source in &sources {
-            if supports_of(source, &finder).iter().any(|support| support.first_missing_in(&other.knowledge).is_some()) {
+    Ok(())
+}
+
+/// `what` was found in the whole knowledge, so only someone who may know all of that is told it.
+fn if_all_is_known(what: String, snapshot: &Snapshot, author: &Reader<'_>) -> String {
+    let is_known = snapshot.knowledge.labels().iter().all(|label| author.passes(label));
+    if is_known { what } else { "something that can lead to a labelled term".to_owned() }
+}
+
+/// Refuses a change of the knowledge that could lower a label.
+pub fn check_knowledge(
+    before: &Snapshot,
+    after: &Snapshot,
+    change: &KnowledgeChange,
+    author: &Reader<'_>,
+) -> Result<()> {
+    if change.may_change_labels
+        && let Some(lost) = before.term_label_lost_in(after, change.removed(), |label| !author.passes(label))
+    {
+        return Err(lost_label_error(if_all_is_known(lost, before, author)));
+    }
+    for source in protected_sources(before, author) {
+        let [old, new] = [before, after].map(|it| it.knowledge.view(&it.labels_of(&source.meta)));
+        // An expression may ask that something be absent, so an addition can lower a label too.
+        for (one, other) in [(&old, &new), (&new, &old)] {
+            let supports = supports_of(source, &SupportFinder::new(one));
+            if supports.iter().any(|support| support.first_missing_in(other, None).is_some()) {
                 return Err(derived_label_error(source, "a part of the knowledge that the change touches"));
             }
         }
@@ -166,7 +182,7 @@ fn check_vocabulary(
             "the present reading of the field `{field}`, which leads to a labelled term"
         )));
     }
-    let finder = std::cell::LazyCell::new(|| SupportFinder::new(&snapshot.knowledge));
+    let finder = std::cell::LazyCell::new(|| SupportFinder::new(snapshot.knowledge.whole()));
     for source in protected_sources(snapshot, author) {
         let is_fuzzy = label_expressions(source).any(|(_, expression)| expression.paths.names_fuzzy_terms());
         let mut bound = source.spec.profile.terms.iter().filter(|term| is_fuzzy && term.vocabulary == old.id);

@@ -1,0 +1,3 @@
+PREFIX : <http://example.org/forces#>
+
+INSERT DATA { :battalion2 :belongsTo :brigade3 }

@@ -1,0 +1,90 @@
+//! Commits a new version of the registry, with all that follows from it. A change of a table is such a version too.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::catch_up::CatchUpJob;
+use super::transaction::{LogTransaction, block_on};
+use crate::broker::queues::relabel_sent_records;
+use crate::engine::access::Principal;
+use crate::engine::knowledge::Table;
+use crate::engine::routing::{AppliedChanges, RegistryChange, ReviewCause, RouteSurvey, Snapshot, TermLabelChange};
+use crate::model::{Key, Kind, Result};
+
+/// What a transaction has done to the registry.
+#[derive(Default)]
+pub struct RegistryCommit {
+    /// The changes of entries, which have been written already.
+    pub changes: Vec<RegistryChange>,
+    /// Who makes them, or `None` if the gateway does.
+    pub author: Option<Principal>,
+    /// Whether keyed sources send their current records on every route, and not only on those that the changes open.
+    pub catch_up_all_routes: bool,
+    /// What the changes of documents do to the labels of terms.
+    pub term_labels: TermLabelChange,
+    /// What was found out beforehand about the routes of the entry that is written.
+    pub survey: Option<RouteSurvey>,
+    /// Tables that the changes may need, as they were before the lock was taken.
+    pub read_ahead: BTreeMap<Key, Table>,
+}
+
+impl LogTransaction {
+    /// Commits a transaction that has changed the registry to `after`, apart from its tables, and returns the registry as it
+    /// is then, with any job that the caller must start. The same commit holds:
+    ///
+    /// 1. notices of changed routes, and the current records that keyed sources owe to them, or a job that sends those;
+    /// 2. requests to review the queued notifications that the changes may affect.
+    pub async fn commit_registry(
+        mut self,
+        mut after: Snapshot,
+        commit: RegistryCommit,
+    ) -> Result<(Arc<Snapshot>, Option<CatchUpJob>)> {
+        let RegistryCommit { changes, author, catch_up_all_routes, term_labels, survey, read_ahead } = commit;
+        self.flush().await?;
+        let (before, limits) = (Arc::clone(&self.snapshot), self.limits());
+        let is_publisher = |key: Key| author.is_none() && self.is_requested && self.table_edits.includes(key);
+        let publisher = before.knowledge_sources().map(|it| &it.meta).find(|meta| is_publisher(meta.key)).cloned();
+        let has_sources = changes
+            .iter()
+            .any(|change| matches!(change.kind, Kind::Source | Kind::Vocabulary) && change.content.is_some());
+        let only_removes = !(self.table_edits.has_new_rows || has_sources);
+        let may_change_knowledge =
+            !(self.table_edits.is_empty() && changes.iter().all(|change| !bears_on_knowledge(change.kind)));
+        self.settle_tables(&mut after, read_ahead).await?;
+
+        let write_notices = move |log: &mut Self| {
+            let access = &before.access;
+            let of_publisher = publisher.as_ref().map(|source| access.entry_reader(source).as_if_active());
+            let reader = author.as_ref().map(|author| access.caller_reader(author)).or(of_publisher);
+            let of_tables =
+                may_change_knowledge.then(|| after.change_knowledge(reader.as_ref(), only_removes, &limits));
+            let term_labels_changed = of_tables.transpose()?.is_some_and(|it| it.may_differ) || term_labels.may_differ;
+            let mut reviews = after.reviews_due(&before, &changes);
+            reviews.extend(term_labels_changed.then_some(ReviewCause::Terms));
+            if reviews.contains(&ReviewCause::Terms) {
+                block_on(log.writer.reset_sent_record_labels())?;
+            }
+            let written: Vec<_> = changes.into_iter().map(|change| (change.kind, change.meta)).collect();
+            let applied =
+                AppliedChanges { before: &before, written: &written, survey: survey.as_ref(), term_labels_changed };
+            let mut catch_up = after.write_route_notices(applied, &mut log.journal, &limits);
+            if catch_up_all_routes {
+                catch_up.include_all_routes(&after);
+            }
+            Ok((log.start_catch_up(catch_up, &after)?, reviews, Arc::new(after)))
+        };
+        let (mut log, (job, reviews, after)) = self.run_blocking(write_notices).await?;
+        log.flush().await?;
+        if reviews.contains(&ReviewCause::Terms) {
+            relabel_sent_records(log.writer(), &after, &limits).await?;
+        }
+        for cause in &reviews {
+            log.writer().schedule_review(cause).await?;
+        }
+        log.commit_as(Arc::clone(&after)).await.map(|()| (after, job))
+    }
+}
+
+fn bears_on_knowledge(kind: Kind) -> bool {
+    matches!(kind, Kind::Knowledge | Kind::Source | Kind::Vocabulary)
+}
