@@ -107,6 +107,18 @@ impl Workers {
         .await
     }
 
+    /// Runs work on the calling thread if that turns out to be quick, and otherwise on a worker.
+    pub async fn run_inline_if_quick<T: Send + 'static>(
+        &self,
+        caller: &Owner,
+        work: impl Fn() -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        match self.try_inline(&work) {
+            Some(outcome) => outcome,
+            None => self.run(caller, work).await,
+        }
+    }
+
     /// Tries work on the calling thread. Returns `None` if it has to be [run](Self::run) on a worker instead. It must
     /// have no effect but its result.
     pub fn try_inline<T>(&self, work: impl FnOnce() -> Result<T>) -> Option<Result<T>> {

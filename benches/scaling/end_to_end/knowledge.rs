@@ -32,6 +32,9 @@ struct Site {
     publisher: Caller,
 }
 
+/// Makes the request for the change with a number.
+type Change = fn(&Site, usize) -> String;
+
 /// Four triples for each unit.
 fn units(numbers: Range<usize>) -> String {
     numbers.map(|n| format!(":u{n} a :Truck ; :name 'unit {n}' ; :in :b{} ; :kg {n} .\n", n % BRIGADES)).collect()
@@ -110,8 +113,7 @@ pub fn edits() -> Outcome {
     let replace = |site: &Site, number: usize| {
         site.admin.request("PUT", "admin/knowledge/small", "text/turtle", &format!("{PREFIXES} :x :in :b{number} ."))
     };
-    let ways: [(_, &dyn Fn(&Site, usize) -> String); 3] =
-        [("PUT", &replace), ("PATCH", &Site::patch), ("a record", &Site::change_row)];
+    let ways: [(_, Change); 3] = [("PUT", replace), ("PATCH", Site::patch), ("a record", Site::change_row)];
     for (name, request) in ways {
         let turn = |site: &Site, round: usize| {
             (0..10).try_for_each(|step| site.admin.exchange(&request(site, 10 * round + step), |_| ())).map(|()| 10)
@@ -129,7 +131,7 @@ pub fn changing_facts() -> Outcome {
     site.subscribe()?;
     let random = &mut Rng::with_seed(1);
     let requests = Vec::from_iter((0..1000).map(|_| site.publisher.publication(&report(&all, random).to_string())));
-    for (name, change) in [("PATCH", Site::patch as fn(&Site, usize) -> String), ("records", Site::change_row)] {
+    for (name, change) in [("PATCH", Site::patch as Change), ("records", Site::change_row)] {
         let rates =
             publish_under_churn(&site.gateway.server.address, &requests, &|number| vec![change(&site, number)])?;
         let ChurnRates { quiet, busy, changes, .. } = rates;

@@ -7,9 +7,13 @@ use super::catch_up::CatchUpJob;
 use super::transaction::{LogTransaction, block_on};
 use crate::broker::queues::relabel_sent_records;
 use crate::engine::access::Principal;
+use crate::engine::budget::within_allowance;
 use crate::engine::knowledge::Table;
 use crate::engine::routing::{AppliedChanges, RegistryChange, ReviewCause, RouteSurvey, Snapshot, TermLabelChange};
 use crate::model::{Key, Kind, Result};
+
+/// How many steps of reasoning are tried on the calling thread.
+const INLINE_STEPS: u64 = 20_000;
 
 /// What a transaction has done to the registry.
 #[derive(Default)]
@@ -52,13 +56,25 @@ impl LogTransaction {
             !(self.table_edits.is_empty() && changes.iter().all(|change| !bears_on_knowledge(change.kind)));
         self.settle_tables(&mut after, read_ahead).await?;
 
-        let write_notices = move |log: &mut Self| {
-            let access = &before.access;
+        let basis = Arc::clone(&before);
+        let reason = move |mut next: Snapshot| {
+            let access = &basis.access;
             let of_publisher = publisher.as_ref().map(|source| access.entry_reader(source).as_if_active());
             let reader = author.as_ref().map(|author| access.caller_reader(author)).or(of_publisher);
-            let of_tables =
-                may_change_knowledge.then(|| after.change_knowledge(reader.as_ref(), only_removes, &limits));
-            let term_labels_changed = of_tables.transpose()?.is_some_and(|it| it.may_differ) || term_labels.may_differ;
+            let of_tables = may_change_knowledge.then(|| next.change_knowledge(reader.as_ref(), only_removes, &limits));
+            Ok((of_tables.transpose()?.is_some_and(|it| it.may_differ) || term_labels.may_differ, next))
+        };
+        // Facts may change many times a second, and a thread of its own would cost such a change more than its work does.
+        let is_of_facts = !catch_up_all_routes && changes.iter().all(|change| change.kind == Kind::Knowledge);
+        let reasoned: Option<Result<_>> =
+            is_of_facts.then(|| within_allowance(INLINE_STEPS, || reason(after.clone()))).flatten();
+        let reasoned = reasoned.transpose()?;
+        let is_quick = reasoned
+            .as_ref()
+            .is_some_and(|(has_other_labels, next)| !has_other_labels && next.has_same_routes_as(&before));
+
+        let write_notices = move |log: &mut Self| {
+            let (term_labels_changed, after) = reasoned.map_or_else(|| reason(after), Ok)?;
             let mut reviews = after.reviews_due(&before, &changes);
             reviews.extend(term_labels_changed.then_some(ReviewCause::Terms));
             if reviews.contains(&ReviewCause::Terms) {
@@ -73,7 +89,10 @@ impl LogTransaction {
             }
             Ok((log.start_catch_up(catch_up, &after)?, reviews, Arc::new(after)))
         };
-        let (mut log, (job, reviews, after)) = self.run_blocking(write_notices).await?;
+        let (mut log, (job, reviews, after)) = match is_quick {
+            true => write_notices(&mut self).map(|written| (self, written))?,
+            false => self.run_blocking(write_notices).await?,
+        };
         log.flush().await?;
         if reviews.contains(&ReviewCause::Terms) {
             relabel_sent_records(log.writer(), &after, &limits).await?;

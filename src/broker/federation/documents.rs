@@ -30,7 +30,7 @@ pub enum Import {
 #[derive(Serialize)]
 #[serde(untagged)]
 pub enum Imported {
-    Knowledge(KnowledgeReport),
+    Knowledge(Box<KnowledgeReport>),
     Vocabulary(Box<EntryView<VocabularyForm>>),
 }
 
@@ -98,7 +98,11 @@ impl Federation {
                     false => (content, None),
                 };
                 Imported::Knowledge(
-                    self.registry.put_knowledge(caller, &Target::new(id), content, label.as_slice()).await?.value,
+                    self.registry
+                        .put_knowledge(caller, &Target::new(id), content, label.as_slice())
+                        .await?
+                        .value
+                        .into(),
                 )
             }
             Import::Vocabulary(id) => {

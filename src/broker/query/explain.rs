@@ -74,6 +74,11 @@ impl Sandbox {
                     .id
             }
         };
+        if !snapshot.may_explain_joins(snapshot.subscriptions.table.require(&subscription)?, caller.name()) {
+            return Err(Error::forbidden(
+                "the subscription joins a source that has a constraint, so only the owner of all its consumers may have it explained",
+            ));
+        }
         Ok(Self { snapshot, caller, subscription, placeholder_consumer, is_draft, lacks_source: false, limits })
     }
 
@@ -161,6 +166,13 @@ impl QueryService {
                 .in_field("snapshot"));
         }
         let name = &sandbox.caller.name().clone();
+        // Otherwise the caller could probe the rest with events of their choice, through the labels that it gives them.
+        let restrict = move || {
+            let labels = sandbox.snapshot.knowledge.labels_passed_by(&sandbox.explainer()?.visible.reader);
+            sandbox.snapshot.restrict_knowledge(&labels);
+            Ok(sandbox)
+        };
+        let mut sandbox = self.workers.run(name, restrict).await?;
         let id = sandbox.choose_source(source)?;
         let source = Arc::clone(sandbox.snapshot.sources.require(&id)?);
         let lift_snapshot = sandbox.snapshot.without_subscriptions_or_compositions();

@@ -102,6 +102,11 @@ impl FieldPaths {
         self.steps.iter().any(|step| step.root == root)
     }
 
+    /// Whether any path starts at this field of the event.
+    pub fn reads_event_field(&self, name: &str) -> bool {
+        self.steps.iter().any(|step| step.root == PathRoot::Event && step.parent.is_none() && *step.name == *name)
+    }
+
     pub fn mentions_a_party(&self) -> bool {
         self.steps.iter().any(|step| step.root != PathRoot::Event)
     }

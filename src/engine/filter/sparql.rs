@@ -83,7 +83,7 @@ impl Filter {
             .filter(|(prefix, _)| body.contains(&format!("{prefix}:")));
         let prefixes: String = used.map(|(prefix, iri)| format!("PREFIX {prefix}: <{iri}>\n")).collect();
         let note = if self.paths.mentions_a_party() {
-            "# What the filter asks of the parties is decided for each route.\n"
+            "# What the filter asks of the parties, or of a join, is decided for each route.\n"
         } else {
             ""
         };

@@ -99,6 +99,26 @@ impl KnowledgeBase {
         Arc::clone(cell.get_or_init(|| reads::unrecorded(|| self.build_view(labels))))
     }
 
+    /// The part that has these labels or none, for reading only.
+    pub fn restricted_to(&self, labels: &LabelSet) -> Self {
+        let whole = self.view(labels);
+        let views = self
+            .lock_views()
+            .iter()
+            .filter(|(set, _)| set.is_subset(labels))
+            .map(|(set, view)| (set.clone(), Arc::clone(view)))
+            .collect();
+        Self {
+            policy: Arc::clone(&self.policy),
+            contributions: Contributions::new(),
+            groups: self.groups.iter().filter(|group| labels.includes(&group.label)).cloned().collect(),
+            labels: labels.clone(),
+            common: Arc::clone(&self.common),
+            whole,
+            views: Mutex::new(views),
+        }
+    }
+
     pub(super) fn lock_views(&self) -> MutexGuard<'_, Views> {
         self.views.lock().unwrap_or_else(PoisonError::into_inner)
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use imbl::OrdMap;
 
 use super::table::Table;
+use crate::engine::budget;
 use crate::engine::graph::{HashedTerm, TermId, Triple};
 use crate::engine::reasoning::{Document, ParsedRule};
 use crate::engine::schema::Vocabulary;
@@ -82,6 +83,7 @@ impl Restatement {
             && let Some(patches) = new.patches_since(old)
         {
             for patch in patches {
+                budget::spend_allowance(100 * patch.len() as u64);
                 change.more.extend(patch.inserted.encode(&mut id_of));
                 change.less.extend(patch.deleted.encode(&mut id_of));
             }
@@ -98,6 +100,7 @@ impl Restatement {
                     }
                     _ => table.rows_not_in(&no_rows),
                 };
+                budget::spend_allowance(1000 * rows.len() as u64);
                 rows.into_iter().flat_map(|row| row.lift(id, vocabulary.as_deref()).encode(&mut id_of)).collect()
             }
         };

@@ -8,7 +8,7 @@ use oxigraph::model::{BlankNode, NamedNode, NamedOrBlankNode, Term, Triple};
 use crate::engine::formats::{read_entailments, write_turtle};
 use crate::engine::graph::{HashedTerm, Statements};
 use crate::engine::reasoning::{Document, Patch};
-use crate::engine::sparql;
+use crate::engine::{budget, sparql};
 use crate::model::{Content, Error, Id, Limits, Result};
 
 /// A patch as it is stored: its two lists of triples, in N-Triples.
@@ -27,10 +27,15 @@ pub enum Updated {
     Rewritten(Content),
 }
 
+/// A term in N-Triples. A patch that has a blank node is never stored, so those need not be told apart.
+fn written(term: &HashedTerm) -> String {
+    if term.term().is_blank_node() { "_:b".to_owned() } else { term.term().to_string() }
+}
+
 impl StoredPatch {
     fn of(Patch { deleted, inserted }: &Patch) -> Self {
         let lines = |triples: &Statements| {
-            triples.iter().map(|[s, p, o]| format!("{} {} {} .\n", s.term(), p.term(), o.term())).collect()
+            triples.iter().map(|[s, p, o]| format!("{} {} {} .\n", written(s), written(p), written(o))).collect()
         };
         Self { deleted: lines(deleted), inserted: lines(inserted) }
     }
@@ -39,12 +44,15 @@ impl StoredPatch {
         [self.deleted.as_str(), &self.inserted].join("\n")
     }
 
-    /// The document with this patch, which was made for it.
-    pub fn apply_to(&self, document: &Document) -> Result<Document> {
+    fn read(&self) -> Result<Patch> {
         let mut patch = Patch::default();
         read_entailments(&self.deleted, &mut patch.deleted, usize::MAX)?;
-        read_entailments(&self.inserted, &mut patch.inserted, usize::MAX)?;
-        Ok(document.patched(document.graph(), patch.into(), self.text().as_bytes()))
+        read_entailments(&self.inserted, &mut patch.inserted, usize::MAX).map(|()| patch)
+    }
+
+    /// The document with this patch, which was made for it.
+    pub fn apply_to(&self, document: &Document) -> Result<Document> {
+        Ok(document.patched(document.graph(), self.read()?.into(), self.text().as_bytes()))
     }
 }
 
@@ -61,8 +69,15 @@ pub fn apply_update(id: &Id, document: &Document, text: &str, limits: &Limits) -
     if patch.is_empty() {
         return Ok((Updated::Unchanged, inserted));
     }
-    let can_keep = document.can_keep(&patch);
     let stored = StoredPatch::of(&patch);
+    // An update can compute terms that no syntax has, such as a `rdf:langString` without a language.
+    let read_back = stored.read().map_err(|error| {
+        Error::invalid(format!(
+            "the update makes a triple that is not valid RDF: {}",
+            error.detail.rsplit("N-Triples: ").next().unwrap_or_default()
+        ))
+    })?;
+    let can_keep = document.can_keep(&patch) && patch.inserted.iter().eq(read_back.inserted.iter());
     let patched = document.patched(graph, patch.into(), stored.text().as_bytes());
     let updated =
         if can_keep { Updated::Patched(patched.into(), stored) } else { Updated::Rewritten(as_written(&patched)?) };
@@ -71,6 +86,7 @@ pub fn apply_update(id: &Id, document: &Document, text: &str, limits: &Limits) -
 
 /// A document's triples in Turtle.
 pub fn as_written(document: &Document) -> Result<Content> {
+    budget::spend_allowance(100 * document.triples() as u64);
     let mut labels = HashMap::new();
     let mut term = |term: &HashedTerm| match term.term() {
         Term::BlankNode(_) => {

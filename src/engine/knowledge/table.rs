@@ -10,7 +10,7 @@ use crate::engine::graph::{HashedTerm, Statements, record_terms};
 use crate::engine::scalar::Scalar;
 use crate::engine::schema::{Lifter, Vocabulary};
 use crate::model::collections::{ShardedTable, hash};
-use crate::model::{Attributes, Content, Event, EventKind, Id, Owner, Position, Quality, hex};
+use crate::model::{Attributes, Content, Event, EventKind, Id, Label, Owner, Position, Quality, hex};
 
 /// One current record.
 pub struct TableRow {
@@ -18,6 +18,8 @@ pub struct TableRow {
     event: Position,
     key: Box<str>,
     json: Box<[u8]>,
+    /// That of its event. It stays when its source's label is lowered.
+    pub label: Label,
     /// What else a constraint can read of that event. Most have neither.
     description: Option<Box<(Attributes, Quality)>>,
 }
@@ -25,16 +27,28 @@ pub struct TableRow {
 /// Records by their keys. A clone is cheap, and is not affected by changes to the original.
 #[derive(Clone, Default)]
 pub struct Table {
-    /// Each row has the hash of its [loose key](loose_key).
+    /// Each row has the [digest](digest_of) of its key.
     rows: ShardedTable<(u64, Arc<TableRow>)>,
     bytes: usize,
     /// The position of the latest event that it has had.
     last_event: Position,
+    /// How many rows have each label, apart from the empty one.
+    labels: Vec<(Label, usize)>,
 }
 
 /// The form of a record's key that is the same for all keys which a filter finds equal, such as `7` and `007`.
 pub fn loose_key(key: &str) -> String {
     Scalar::text(key).equality_text()
+}
+
+/// As [`loose_key`], for a key of several fields.
+fn loose_parts(key: &str) -> String {
+    Vec::from_iter(key.split(',').map(loose_key)).join(",")
+}
+
+/// A hash that is the same for keys which are alike, be they of one field or of several.
+fn digest_of(key: &str) -> u64 {
+    hash(if key.contains(',') { loose_key(&loose_parts(key)) } else { loose_key(key) })
 }
 
 /// The key of a record whose key's fields have these values. Several are joined by commas, with a backslash before each
@@ -54,6 +68,7 @@ impl TableRow {
             event: position,
             key: event.subject.as_deref().unwrap_or_default().into(),
             json: event.content.bytes[..].into(),
+            label: event.label.clone(),
             description: is_described.then(|| (event.attributes.clone(), event.quality.clone()).into()),
         }
     }
@@ -95,17 +110,24 @@ impl Table {
         self.bytes
     }
 
+    /// The labels that its records have.
+    pub fn labels(&self) -> impl Iterator<Item = &Label> {
+        self.labels.iter().map(|(label, _)| label)
+    }
+
     pub fn last_event(&self) -> Position {
         self.last_event
     }
 
-    /// The record with this key. If there is none, it is the one whose key a filter finds equal, unless there are several.
-    pub fn get(&self, key: &str) -> Option<&TableRow> {
-        let loose = loose_key(key);
-        let digest = hash(&loose);
+    /// The record whose key has these values. If there is none, it is the one whose values a filter finds equal, unless there
+    /// are several.
+    pub fn get(&self, values: &[String]) -> Option<&TableRow> {
+        let key = compose_key(values);
+        let digest = digest_of(&key);
+        let loosen = if values.len() == 1 { loose_key } else { loose_parts };
         let rows = || self.rows.candidates(digest).filter(|(own, _)| *own == digest).map(|(_, row)| &**row);
         rows().find(|row| *row.key == *key).or_else(|| {
-            let mut alike = rows().filter(|row| loose_key(&row.key) == loose);
+            let mut alike = rows().filter(|row| loosen(&row.key) == loosen(&key));
             alike.next().filter(|_| alike.next().is_none())
         })
     }
@@ -114,16 +136,25 @@ impl Table {
     pub fn insert(&mut self, row: Arc<TableRow>) {
         self.remove(&row.key, None);
         self.bytes += row.json.len();
+        match self.labels.iter_mut().find(|(label, _)| *label == row.label) {
+            Some((_, count)) => *count += 1,
+            None => self.labels.extend((!row.label.is_empty()).then(|| (row.label.clone(), 1))),
+        }
         self.last_event = self.last_event.max(row.event);
-        let digest = hash(loose_key(&row.key));
+        let digest = digest_of(&row.key);
         self.rows.find_or_insert(digest, |_| false, |(digest, _)| *digest, || (digest, row));
     }
 
     /// Removes a key's record, and returns whether it did. With `event`, it does so only if that event has brought the record.
     pub fn remove(&mut self, key: &str, event: Option<Position>) -> bool {
         let is_it = |(_, row): &(u64, Arc<TableRow>)| *row.key == *key && event.is_none_or(|it| it == row.event);
-        let removed = self.rows.remove(hash(loose_key(key)), is_it);
-        removed.inspect(|(_, row)| self.bytes -= row.json.len()).is_some()
+        let Some((_, row)) = self.rows.remove(digest_of(key), is_it) else { return false };
+        self.bytes -= row.json.len();
+        self.labels.retain_mut(|(label, count)| {
+            *count -= usize::from(*label == row.label);
+            *count > 0
+        });
+        true
     }
 
     /// Removes the records whose events are not accepted.

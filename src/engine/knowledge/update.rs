@@ -11,6 +11,7 @@ use super::base::KnowledgeBase;
 use super::contribution::{Contribution, Contributions, Contributor};
 use super::group::Group;
 use super::label_set::LabelSet;
+use crate::engine::budget;
 use crate::engine::graph::Triple;
 use crate::engine::reasoning::{ClosureLimits, Difference, Edit, Knowledge};
 use crate::model::{Error, Id, Label, Limits, Result, now};
@@ -55,6 +56,7 @@ impl KnowledgeBase {
                 return Ok((next, change));
             }
         }
+        budget::spend_allowance(u64::MAX);
         let empty = Self::empty(Arc::clone(&self.policy));
         let (next, _) = Update::new(&empty, &contributions).finish(contributions, limits)?;
         Ok((next, BaseChange { difference: None, is_of_facts: false }))

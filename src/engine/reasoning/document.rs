@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::fixpoint::ReasoningLimits;
 use super::rule::ParsedRule;
 use super::{construct, swrl};
+use crate::engine::budget;
 use crate::engine::formats::{self, Format, JsonLdContext, RdfReadOptions, RdfSyntax};
 use crate::engine::graph::{HashedTerm, Layer, Scope, Statements, TermId, Triple};
 use crate::model::collections::ChunkedVec;
@@ -53,6 +54,7 @@ impl Patch {
 
 impl Document {
     pub fn parse(id: &Id, content: &Content, limits: &Limits) -> Result<Self> {
+        budget::spend_allowance(content.bytes.len() as u64);
         let media_type = &content.media_type;
         let empty = Self {
             parsed: Arc::default(),
@@ -154,6 +156,7 @@ impl Document {
 
     /// The triples that it states, in the ids of a graph.
     pub fn encode(&self, mut id_of: impl FnMut(&HashedTerm) -> TermId) -> Vec<Triple> {
+        budget::spend_allowance(10 * self.triples() as u64);
         match &self.index {
             Some(_) => self.iter().map(|triple| triple.map(&mut id_of)).collect(),
             None => self.parsed.encode(id_of),
@@ -170,6 +173,7 @@ impl Document {
     /// Its triples as a graph of their own. Before its first patch, that takes time by its size.
     pub fn graph(&self) -> Layer {
         self.index.clone().unwrap_or_else(|| {
+            budget::spend_allowance(self.parsed.bytes() as u64);
             let mut graph = Layer::bottom();
             graph.add_statements(None, &self.parsed);
             graph

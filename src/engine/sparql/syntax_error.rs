@@ -96,7 +96,7 @@ fn first_slip(text: &str, grammar: Grammar) -> Option<Slip> {
                     }
                     Some((prefix, _)) => (!prefixes.contains(prefix)).then(|| undeclared_prefix(prefix, rest)),
                     None if follows_prefix => Some(format!("the prefix `{}` lacks its colon", excerpt(word, 40))),
-                    None => unknown_word(word.split(['?', '$', '.', '-']).next().unwrap_or(word)),
+                    None => unknown_word(word.split(['?', '$', '.', '-']).next().unwrap_or(word), grammar),
                 }
             }
             Token::Symbol(b'=') if rest.starts_with("==") => Some("`==` is not an operator; write `=`".into()),

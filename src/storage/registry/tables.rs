@@ -97,8 +97,16 @@ impl LogWriter {
             let keys = change.removed_keys.iter().map(|key| Some(key.as_str())).chain([None]);
             keys.map(|key| values![position, *source, change.is_new, key])
         });
+        let mut rows: Vec<_> = rows.collect();
+        if let Some(last) = rows.pop() {
+            self.defer(
+                "INSERT INTO table_changes (position, source, is_new, removed_key) VALUES ($1, $2, $3, $4)",
+                last,
+            )
+            .await?;
+        }
         let sql = "INSERT INTO table_changes (position, source, is_new, removed_key) VALUES";
-        execute_batched(&mut self.transaction, sql, &[], rows.collect()).await?;
+        execute_batched(&mut self.transaction, sql, &[], rows).await?;
         self.advance_registry(position);
         Ok(())
     }

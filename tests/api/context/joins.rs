@@ -38,6 +38,11 @@ fn the_joined_sources_constraint_and_label_hold() {
     publish();
     assert_eq!(user.got("low", "/data/set"), json!([20, null]));
 
+    chief.enter("consumers/friend", json!({"shared": true}));
+    let mut draft = join("points", "zone", "sp.temp = 20");
+    draft["consumers"] = json!(["friend"]);
+    user.post("/v1/explain", json!({"subscription": draft, "payload": "{}"})).refused(403, "constraint");
+
     // A label that comes later holds for what is queued too.
     publish();
     chief.enter("data-sources/points", json!({"key": "zone", "label": secret()}));
@@ -88,6 +93,7 @@ fn a_join_that_cannot_work_is_refused() {
         (join("points", "house, zone", "temp > 0"), "needs 1"),
         (join("points", "sp.zone", "temp > 0"), "cannot read a join"),
         (join("points", "zone", "sp.tmp > 0"), "temp"),
+        (join("points", "zone", "sp IS NULL"), "only as `sp.field`"),
         (json!({"join": {"source": {"source": "points", "key": "zone"}}}), "another name"),
     ] {
         user.subscribe("c", fields).refused(422, words);
@@ -96,4 +102,41 @@ fn a_join_that_cannot_work_is_refused() {
     user.delete("/v1/data-sources/points").refused(409, "in use");
     user.delete("/v1/data-sources/points?cascade=true").is(204);
     user.get("/v1/subscriptions/c").refused(404, "no subscription");
+}
+
+#[test]
+fn a_key_of_several_fields_is_found_in_another_spelling_but_is_not_guessed() {
+    let gateway = Gateway::start();
+    let user = scene(&gateway);
+    user.enter("data-sources/points", json!({"key": ["house", "zone"]}));
+    user.report("points", json!({"house": 1, "zone": "x", "temp": 20}));
+    user.subscribe("c", join("points", "house, zone", "temp > 0")).ok();
+    user.report(
+        "s",
+        json!([{"house": "01", "zone": "x", "temp": 1}, {"house": [1, 2], "zone": ["y", "x"], "temp": 1}]),
+    );
+    assert_eq!(user.got("c", "/data/set"), json!([20]));
+    assert!(user.dead_letters("c")[0].to_string().contains("several values"));
+}
+
+#[test]
+fn a_record_keeps_its_label_when_that_of_its_source_is_lowered() {
+    let gateway = Gateway::start();
+    let (user, chief) = (scene(&gateway), chief(&gateway));
+    chief.enter("data-sources/points", json!({"key": "zone", "knowledge": true, "label": secret()}));
+    chief.report("points", json!({"zone": 1, "temp": 20}));
+    chief.enter("data-sources/points", json!({"key": "zone", "knowledge": true}));
+    user.subscribe("low", join("points", "zone", "temp > 0")).ok();
+    chief.subscribe("high", join("points", "zone", "temp > 0")).ok();
+    let observe = || {
+        user.report("s", json!({"zone": 1, "temp": 5}));
+        json!([
+            user.got("low", "/data/set"),
+            user.holds("?r <urn:infod:field:temp> 20"),
+            chief.got("high", "/classification")
+        ])
+    };
+    assert_eq!(observe(), json!([[null], false, ["SECRET"]]));
+    chief.report("points", json!({"zone": 1, "temp": 20}));
+    assert_eq!(observe(), json!([[20], true, ["UNCLASSIFIED"]]));
 }

@@ -178,3 +178,47 @@ fn a_peer_learns_of_a_labelled_document_only_over_a_link_that_passes_it() {
     network.settle();
     assert_eq!(network.peer("a-c")["events_sent"], 0);
 }
+
+#[test]
+fn a_made_up_event_reveals_neither_a_hidden_context_nor_a_hidden_label_of_a_term() {
+    let gateway = Gateway::start();
+    let (user, chief) = (scene(&gateway), chief(&gateway));
+    let context = r#"{"@id": "urn:context", "@context": {"@vocab": "urn:nightfall:"}}"#;
+    chief.send("PUT", "/v1/admin/knowledge/context?classification=SECRET", "application/ld+json", context).ok();
+    chief.know("marks?classification=SECRET", ":Raid <urn:infod:compartment> 'A' .").ok();
+    user.watch("all", "SELECT * { ?s ?p ?o }");
+    let event = r#"{"@context": "urn:context", "@id": "urn:u", "any": 1}"#;
+    for path in ["subscriptions/all/explain?source=s&", "data-sources/s/events?"] {
+        user.send("POST", &format!("/v1/{path}classification=SECRET"), "application/ld+json", event)
+            .refused(422, "context");
+    }
+    chief.source("own");
+    chief.publish("own?classification=SECRET", "application/ld+json", event).is(202);
+    assert_eq!(
+        user.send("POST", "/v1/subscriptions/all/explain?source=s", TURTLE, prefixed(":x a :Raid .")).ok()["matched"],
+        true
+    );
+}
+
+#[test]
+fn a_composite_is_made_for_each_label_that_would_do_and_not_again_if_it_needs_none() {
+    let gateway = Gateway::start();
+    let (user, chief) = (scene(&gateway), chief(&gateway));
+    chief.know("a?compartments=A", ":team :in :battalion . :squad :in :brigade .").ok();
+    chief.know("b?compartments=B", ":team :in :battalion .").ok();
+    let construct = prefixed("CONSTRUCT { ?u a :Active } WHERE { ?u :reports ?r ; :in :brigade }");
+    gateway.admin().enter("compositions/active", json!({"construct": construct, "window": "PT10M"}));
+    user.watch("active", "ASK { :battalion a :Active }");
+    for turtle in [":team :reports 1 .", ":squad :in :brigade .", ":squad :reports 1 .", ":battalion :reports 1 ."] {
+        user.state("s", turtle);
+    }
+    user.next("active");
+    let count = |compartment: &str, unit: &str| {
+        let reader = gateway.holding("later", json!({"compartments": [compartment]}));
+        reader
+            .post("/v1/query", json!({"since": "PT1H", "sparql": prefixed(&format!("ASK {{ :{unit} a :Active }}"))}))
+            .items()
+            .len()
+    };
+    assert_eq!([count("A", "team"), count("B", "team"), count("C", "team"), count("A", "squad")], [1, 1, 0, 1]);
+}

@@ -58,6 +58,12 @@ fn a_patch_that_is_refused_changes_nothing() {
     for (id, rest, status, words) in [
         ("terms", "INSERT DATA { :x :in }", 400, "a triple needs"),
         ("terms", "INSERT DTA { :x :in :y }", 400, "did you mean DATA"),
+        (
+            "terms",
+            "INSERT { :x :name ?n } WHERE { BIND(STRDT('x', <http://www.w3.org/1999/02/22-rdf-syntax-ns#langString>) AS ?n) }",
+            422,
+            "not valid RDF",
+        ),
         ("terms", "LOAD <urn:x>", 422, "INSERT"),
         ("terms", "INSERT DATA { GRAPH :g { :x :in :y } }", 422, "graph"),
         ("terms", "INSERT DATA { :x a :Courier }", 422, "is labelled"),
@@ -67,6 +73,7 @@ fn a_patch_that_is_refused_changes_nothing() {
     ] {
         admin.patch(id, &format!("INSERT DATA {{ :new :in :brigade }} ; {rest}")).refused(status, words);
     }
+    assert_eq!(admin.patch("terms?classification=SECRET", "INSERT DATA { :new :in :brigade }").status / 100, 4);
     user.patch("terms", "INSERT DATA { :new :in :brigade }").refused(403, "admin");
     admin.send("PATCH", "/v1/admin/knowledge/terms", TURTLE, "<a> <b> <c> .").refused(415, "sparql-update");
     assert!(!admin.holds(":new ?p ?o"));

@@ -101,8 +101,11 @@ impl EventBuilder<'_> {
         let Some(mut rows) = rows else {
             self.check_non_record(content, format)?;
             let of_readers = self.snapshot.join_labels(&label, &self.snapshot.source_event_label(self.source));
-            let item = match inline_contexts(content, self.snapshot.json_ld_contexts(&of_readers), self.limits.nesting)?
-            {
+            let item = match inline_contexts(
+                content,
+                self.snapshot.json_ld_contexts(&of_readers, Some(&self.source.meta)),
+                self.limits.nesting,
+            )? {
                 Some(whole) => {
                     EventContent { content: whole, original: Some(content.clone()), ..EventContent::default() }
                 }

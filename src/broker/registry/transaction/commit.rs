@@ -89,7 +89,7 @@ impl Transaction<'_> {
         let patience = if author.is_some() { MAX_WAIT_FOR_CATCH_UP } else { Duration::ZERO };
         let commit = RegistryCommit { changes, author, catch_up_all_routes, term_labels, survey, read_ahead };
         let (after, job) = Box::pin(log.commit_registry(after, commit)).await?;
-        registry.delivery.resume_queues(&after, replaced.into_iter());
+        registry.delivery.resume_queues(&after, replaced);
         if let Some(job) = job {
             registry.log.finish_catch_up(job, patience).await;
         }

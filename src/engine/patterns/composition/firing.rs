@@ -20,6 +20,7 @@ use crate::engine::budget;
 use crate::engine::graph::{HashedTerm, Scope, ScratchTerms, Slot, TermId, resolve, text_length};
 use crate::engine::reasoning::{FactSource, Join, Knowledge};
 use crate::engine::sparql::Evaluator;
+use crate::model::collections::hash;
 use crate::model::{Label, Timestamp};
 
 /// The cost in steps of making an event from a solution, apart from its text.
@@ -34,6 +35,8 @@ pub struct Firing<'a> {
     pub inputs: Vec<&'a Member>,
     /// The join of the inputs' labels.
     pub label: Label,
+    /// A hash of the values of the variables. It is the same under every view of the knowledge.
+    pub solution: u64,
 }
 
 /// The knowledge and the window as one dataset, with the term ids of one join.
@@ -241,6 +244,7 @@ impl Window {
                 self.facts.find(plan.form_of[index], &[s?, p?, o?, graph?].map(|id| terms.hashed(id)))
             };
             let facts: Vec<_> = body.iter().enumerate().filter_map(fact).collect();
+            let solution = hash(Vec::from_iter(bindings.iter().map(|id| id.map(|id| terms.hashed(id).digest()))));
             for Derivation { restriction: AccessRestriction { label, .. }, inputs } in new_member.derivations(&facts) {
                 budget::charge(
                     STEPS_PER_FIRING + inputs.iter().map(|input| input.lineage.ancestors.len() as u64).sum::<u64>(),
@@ -251,6 +255,7 @@ impl Window {
                     triples: triples.into_iter().collect(),
                     inputs,
                     label,
+                    solution,
                 }));
             }
         }

@@ -42,6 +42,14 @@ pub struct AppliedChanges<'a> {
 }
 
 impl Snapshot {
+    /// Whether a change that was only of the knowledge is sure to call for no notice and no catch-up.
+    pub fn has_same_routes_as(&self, before: &Self) -> bool {
+        Arc::ptr_eq(&self.knowledge, &before.knowledge)
+            || (self.knowledge_positions.reasoning == before.knowledge_positions.reasoning
+                && self.affected_by_knowledge(before).is_empty()
+                && self.sources_affected_by_knowledge(before, false).is_empty())
+    }
+
     /// Writes the notices of routes and demand for the changes that have led to this snapshot. It returns the routes of
     /// keyed sources that must catch up.
     pub fn write_route_notices(&self, changes: AppliedChanges<'_>, journal: &mut Journal, limits: &Limits) -> CatchUp {

@@ -55,7 +55,7 @@ impl Snapshot {
         if *runs.under(self.knowledge.labels()) == of_common {
             return;
         }
-        for view in self.views_within(Some(self.knowledge.labels())) {
+        for view in self.views_for_derived_events(self.knowledge.labels()) {
             for contradiction in runs.under(&view).clone().unwrap_or_default() {
                 if !found.iter().any(|(labels, all)| labels.is_subset(&view) && all.contains(&contradiction)) {
                     let needed = runs.labels_needed(&view, |all| all.iter().flatten().any(|it| *it == contradiction));

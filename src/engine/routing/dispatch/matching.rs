@@ -246,7 +246,7 @@ impl Snapshot {
         let Err(error) = outcome else { return true };
         tracing::warn!(event = %routed.event.id, kind = ?error.kind, "a stored event can no longer be reasoned over");
         routed.event.label = self.event_label(&routed.event, None);
-        routed.notifications = self.dead_letters_of(&routed.event, &routed.ancestors, targets, limits);
+        routed.notifications = self.dead_letters_of(&routed.event, &routed.ancestors, UNREADABLE, targets, limits);
         false
     }
 
@@ -256,6 +256,7 @@ impl Snapshot {
         &self,
         event: &Event,
         ancestors: &[Event],
+        reason: &str,
         targets: &DispatchTargets<'_>,
         limits: &Limits,
     ) -> Vec<Cleared<Notification>> {
@@ -272,7 +273,7 @@ impl Snapshot {
                         .is_none()
                 }) && let Some(label) = candidate(origins[0].source).notification_label(&event.label)
                 {
-                    let failure = Some(UNREADABLE.to_owned());
+                    let failure = Some(reason.to_owned());
                     let letter =
                         Notification { label, failure, ..Notification::for_event(event, &subscription.meta.owner) };
                     letters.extend(candidate(origins[0].source).clear(letter));
@@ -299,7 +300,7 @@ impl Snapshot {
         let deliveries = self.dispatch_by_views(event, common, targets.knowledge_labels, limits, |reasoned| {
             let mut deliveries = Deliveries { index_matches: std::mem::take(index_matches), ..Deliveries::default() };
             match reasoned {
-                Some(reasoned) => {
+                Ok(reasoned) => {
                     *candidates += self.dispatch_under(
                         Dispatched { event, ancestors, reasoned },
                         targets,
@@ -307,7 +308,9 @@ impl Snapshot {
                         limits,
                     );
                 }
-                None => deliveries.notifications = self.dead_letters_of(event, ancestors, targets, limits),
+                Err(error) => {
+                    deliveries.notifications = self.dead_letters_of(event, ancestors, &error.detail, targets, limits)
+                }
             }
             deliveries
         });

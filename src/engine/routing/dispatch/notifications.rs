@@ -107,7 +107,11 @@ impl NotificationBuilder<'_> {
             let now = Some(self.now);
             let knowledge = &self.reasoned.knowledge;
             let plain = || candidate.eval_context(knowledge, content, now);
-            let joined = if has_expressions { candidate.joined_records(&plain(), &mut self.budgets) } else { Ok(None) };
+            let joined = if has_expressions {
+                candidate.joined_records(&plain(), &mut label, &mut self.budgets)
+            } else {
+                Ok(None)
+            };
             let context = || match &joined {
                 Ok(Some(joined)) => EvalContext { joined: Availability::Known(joined), ..plain() },
                 _ => plain(),

@@ -15,7 +15,7 @@ use crate::engine::routing::entries::SourceEntry;
 use crate::engine::routing::snapshot::Snapshot;
 use crate::engine::scalar::{Place, Scalar};
 use crate::engine::schema::{TypedRecord, lift, lift_foreign, xml_form};
-use crate::model::{Error, Event, Label, Limits, Result, Timestamp};
+use crate::model::{EntryMetadata, Error, Event, Label, Limits, Result, Timestamp};
 
 /// An event's content, parsed and reasoned over.
 pub struct ReasonedContent {
@@ -66,10 +66,19 @@ pub fn area_of(event: &Event) -> Option<Place> {
 }
 
 impl Snapshot {
-    /// The JSON-LD contexts among the knowledge documents that all readers of a label may know.
-    pub fn json_ld_contexts<'a>(&'a self, label: &'a Label) -> impl Iterator<Item = &'a JsonLdContext> {
+    /// The JSON-LD contexts among the knowledge documents that all readers of a label may know, and any `source` too.
+    pub fn json_ld_contexts<'a>(
+        &'a self,
+        label: &'a Label,
+        source: Option<&'a EntryMetadata>,
+    ) -> impl Iterator<Item = &'a JsonLdContext> {
         let contexts = self.documents.iter().filter_map(|it| Some((&it.meta.label, it.spec.context.as_deref()?)));
-        contexts.filter(|(own, _)| self.access.policy.covers(label, own)).map(|(_, context)| context)
+        let is_known = move |own: &Label| {
+            own.is_empty() || source.is_none_or(|source| self.access.entry_reader(source).passes(own))
+        };
+        contexts
+            .filter(move |(own, _)| self.access.policy.covers(label, own) && is_known(own))
+            .map(|(_, context)| context)
     }
 
     /// Lifts an event's content to a graph, and adds what the common knowledge entails. Pass `record` if the content has

@@ -16,7 +16,10 @@ use crate::engine::knowledge::{LabelSet, ViewRuns};
 use crate::engine::matching::MatchOutcome;
 use crate::engine::routing::routes::RouteKey;
 use crate::engine::routing::snapshot::Snapshot;
-use crate::model::{Event, Key, Label, Limits, Notification, StreamInput};
+use crate::model::{Error, Event, Key, Label, Limits, Notification, StreamInput};
+
+/// How many labels get a view of their own before any reader has it.
+const MAX_VIEWS_AHEAD: usize = 32;
 
 /// The keys of a subscription and of one of its consumers.
 pub type Recipient = (Key, Key);
@@ -139,15 +142,26 @@ impl Collector<'_> {
 
 impl Snapshot {
     /// The views that routes have, as far as they are within `limit`, with the smallest first.
-    pub(in crate::engine::routing) fn views_within(&self, limit: Option<&LabelSet>) -> IndexSet<LabelSet> {
+    fn views_within(&self, limit: Option<&LabelSet>) -> IndexSet<LabelSet> {
         let within = |view: &LabelSet| limit.map_or_else(|| view.clone(), |limit| view.intersection(limit));
         let mut views: IndexSet<_> = self.views_in_use().iter().map(within).chain(limit.cloned()).collect();
         views.sort_by_key(LabelSet::len);
         views
     }
 
+    /// The views for which an event is made from others, such as a composite. It stays in the history, so a reader who has yet
+    /// to come and passes just one of the labels has a view among them too.
+    pub(in crate::engine::routing) fn views_for_derived_events(&self, limit: &LabelSet) -> Vec<LabelSet> {
+        let mut views = self.views_within(Some(limit));
+        views.extend(
+            limit.iter().take(MAX_VIEWS_AHEAD).map(|label| self.knowledge.labels_covered_by(label).intersection(limit)),
+        );
+        views.sort_by_key(LabelSet::len);
+        views.into_iter().collect()
+    }
+
     /// Runs `dispatch` under as many views as it takes, and gives each route what its own view gives it. `common` is the
-    /// event under the common knowledge. `dispatch` gets `None` under a view that cannot reason over the event. With a
+    /// event under the common knowledge. `dispatch` gets the error under a view that cannot reason over the event. With a
     /// `limit`, knowledge with any other label is left out.
     pub(in crate::engine::routing) fn dispatch_by_views(
         &self,
@@ -155,17 +169,17 @@ impl Snapshot {
         common: &ReasonedContent,
         limit: Option<&LabelSet>,
         limits: &Limits,
-        mut dispatch: impl FnMut(Option<&ReasonedContent>) -> Deliveries,
+        mut dispatch: impl FnMut(Result<&ReasonedContent, &Error>) -> Deliveries,
     ) -> Deliveries {
         let base = &self.knowledge;
         if !base.has_labels() {
-            return dispatch(Some(common));
+            return dispatch(Ok(common));
         }
-        let (of_common, reads) = base.record(common.reads.clone(), || dispatch(Some(common)));
+        let (of_common, reads) = base.record(common.reads.clone(), || dispatch(Ok(common)));
         if !base.may_differ(&reads) {
             return of_common;
         }
-        let under = move |view: &Arc<_>| dispatch(self.reason_under(view, event, limits).ok().as_ref()).into();
+        let under = move |view: &Arc<_>| dispatch(self.reason_under(view, event, limits).as_ref()).into();
         let runs = ViewRuns::after(base, of_common.into(), Some(reads), under);
         let mut collector =
             Collector { snapshot: self, runs, limit, collected: Deliveries::default(), links: HashSet::new() };

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
+use super::member::{AnyMember, Member};
 use super::registry_view::RegistryView;
 use crate::engine::filter::{Catalogue, ParseContext, PathRoot, ValueExpression};
 use crate::engine::reasoning::Knowledge;
 use crate::engine::scalar::Type;
 use crate::engine::schema::Vocabulary;
-use crate::model::{Error, Id, Join, Result, VocabularyKind};
+use crate::model::{Error, Id, Join, Result, Subscription, VocabularyKind};
 
 pub const MAX_JOINS: usize = 8;
 
@@ -51,6 +52,19 @@ impl CompiledJoin {
                 Ok(checked.collect::<Result<Vec<_>>>().map_err(|error| error.in_field("key"))?.concat())
             }
         }
+    }
+}
+
+impl Member<Subscription> {
+    /// Refuses a join's name where it would silently be read as a field of the event, unless a key shows that there is one.
+    pub fn check_join_names(&self) -> Result<()> {
+        let joins = &self.plan.joins;
+        let is_in_a_key =
+            |name: &str| joins.iter().flat_map(|join| &join.key).any(|part| part.paths.reads_event_field(name));
+        let is_misread =
+            |name: &&String| !is_in_a_key(name) && self.paths().iter().any(|paths| paths.reads_event_field(name));
+        joins.iter().map(|join| &join.name).find(is_misread).map_or(Ok(()), |name| Err(Error::invalid(format!(
+  "`{name}` is a join, which only `filter` and `select` read, and only as `{name}.field`; to ask whether there is a record, test a field of its key with IS NOT NULL"))))
     }
 }
 

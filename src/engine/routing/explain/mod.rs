@@ -23,7 +23,7 @@ use crate::engine::routing::entries::{ConsumerEntry, SubscriptionEntry};
 use crate::engine::routing::journal::Journal;
 use crate::engine::routing::keyed::KeyLedger;
 use crate::engine::routing::snapshot::{Snapshot, VisibleRegistry};
-use crate::model::{Error, Explanation, Id, Key, Kind, Limits, Obstacle, ProofStep, Result, Verdict};
+use crate::model::{Error, Explanation, Id, Key, Kind, Limits, Obstacle, Owner, ProofStep, Result, Verdict};
 
 const MAX_REASONS: usize = 30;
 const MAX_CONTRADICTIONS: usize = 3;
@@ -98,6 +98,15 @@ impl Explanation {
         }
         self.verdict.reasons.push(reason.to_owned());
         self.consumers.iter_mut().for_each(|outcome| outcome.notified = false);
+    }
+}
+
+impl Snapshot {
+    /// Whether an explanation may show `reader` the records that a subscription joins. The constraints of their sources hold
+    /// for its consumers, and say nothing of anyone else.
+    pub fn may_explain_joins(&self, subscription: &SubscriptionEntry, reader: &Owner) -> bool {
+        subscription.spec.party.sources_read.iter().all(|source| self.constraints_of(source).next().is_none())
+            || self.consumers_of(subscription).iter().all(|consumer| consumer.meta.owner == *reader)
     }
 }
 

@@ -117,14 +117,6 @@ impl<'a> MatchExplainer<'a> {
         routed.reasoned.as_ref().map_or(self.snapshot().knowledge.common(), |reasoned| &reasoned.knowledge)
     }
 
-    /// Whether the reader may be shown the records that are joined for a consumer. The constraints of their sources hold
-    /// for that consumer, and say nothing of anyone else.
-    fn may_see_joined(&self, consumer: &ConsumerEntry) -> bool {
-        let mut sources = self.subscription.spec.party.sources_read.iter();
-        consumer.meta.owner == *self.visible.reader.name
-            || sources.all(|id| self.snapshot().constraints_of(id).next().is_none())
-    }
-
     /// Checks the route to each consumer. The consumers that get the event come first.
     pub(super) fn check_routes(
         &self,
@@ -189,15 +181,18 @@ impl<'a> MatchExplainer<'a> {
         findings.explanation.warnings.extend(candidate.lapse_warning(&event.label));
         let entailed = routed.entailed();
         let mut context = candidate.eval_context(self.view_of(routed), entailed.into(), Some(event.received));
-        let joined = candidate.joined_records(&context, &mut OwnerBudgets::new(self.limits)).ok().flatten();
+        let mut of_joined = Label::default();
+        let joined =
+            candidate.joined_records(&context, &mut of_joined, &mut OwnerBudgets::new(self.limits)).ok().flatten();
         context.joined = joined.as_ref().map_or(Availability::Pending, Availability::Known);
         let published = origin.published(event, context.event);
         let failed =
             candidate.first_failed_check(&context, published, &mut OwnerBudgets::new(self.limits)).ok().flatten();
         // Values are not shown for a derived event, whose producers' constraints read another event. Nor are they shown
         // if an entry on the route is hidden from the reader.
-        let is_open =
-            event.lineage.is_none() && self.visible.reader.passes(&candidate.label()) && self.may_see_joined(consumer);
+        let is_open = event.lineage.is_none()
+            && self.visible.reader.passes(&candidate.label())
+            && self.visible.reader.passes(&of_joined);
         findings.explanation.joined = joined.as_ref().filter(|_| is_open).map(|joined| joined.json.clone());
         if let Some(failed) = failed.filter(|it| !is_open || matches!(it, FailedCheck::Producer)) {
             return findings.add_obstacle(Obstacle::Constraint, candidate.describe_failure(&failed, &self.visible));

@@ -122,7 +122,7 @@ impl TermLabels {
                 let view = knowledge.view();
                 let Some(triple) = uses(view, *term).min() else { continue };
                 let error = Error::invalid(format!(
-                    "{} is labelled, so knowledge without its label may not state or entail {}; give the document that label, or publish that as an event",
+                    "{} is labelled, so knowledge without its label may not state or entail {}; give the document or the table that label, or publish that as an event",
                     show(view.term(*term)),
                     triple.map(|id| show(view.term(id))).join(" ")
                 ));

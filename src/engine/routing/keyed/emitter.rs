@@ -135,7 +135,7 @@ impl<'a> ChangeEmitter<'a> {
         let Deliveries { mut notifications, .. } =
             snapshot.dispatch_by_views(event, &common, None, limits, |reasoned| {
                 let mut deliveries = Deliveries::default();
-                if let Some(reasoned) = reasoned
+                if let Ok(reasoned) = reasoned
                     && let Some(origins) = snapshot.origins(&reasoned.knowledge, event, &[], limits)
                 {
                     let mut builder = NotificationBuilder {

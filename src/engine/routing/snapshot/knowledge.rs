@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::Snapshot;
 use crate::engine::graph::Triple;
-use crate::engine::knowledge::{BaseChange, Contribution, Contributions, Contributor, KnowledgeBase};
+use crate::engine::knowledge::{BaseChange, Contribution, Contributions, Contributor, KnowledgeBase, LabelSet};
 use crate::engine::reasoning::Difference;
 use crate::engine::routing::entries::{EntryContent, SourceEntry};
 use crate::engine::routing::indexes::TermLabels;
@@ -76,8 +76,9 @@ impl Snapshot {
         let tables = self.knowledge_sources().filter_map(|source| {
             let vocabulary = source.spec.vocabulary.as_ref().and_then(|id| self.vocabularies.get(id));
             let table = Arc::clone(self.tables.get(&source.meta.key)?);
+            let label =
+                table.labels().fold(self.source_event_label(source), |so_far, label| self.join_labels(&so_far, label));
             let contributor = Contributor::Table(table, vocabulary.map(|entry| Arc::clone(&entry.spec)));
-            let label = self.source_event_label(source);
             Some(((Kind::Source, source.meta.id.clone()), Contribution { label, contributor }))
         });
         documents.chain(tables).collect()
@@ -119,6 +120,22 @@ impl Snapshot {
         if !is_of_facts {
             self.knowledge_positions.reasoning = self.position;
         }
+    }
+
+    /// Leaves only the knowledge with these labels or none, in a private copy. Terms then have their labels from that alone.
+    pub fn restrict_knowledge(&mut self, labels: &LabelSet) {
+        if labels == self.knowledge.labels() {
+            return;
+        }
+        let hidden = self
+            .documents
+            .iter()
+            .filter(|entry| !labels.includes(&entry.meta.label))
+            .map(|entry| entry.meta.id.clone());
+        hidden.collect::<Vec<_>>().iter().for_each(|id| _ = self.documents.remove(id));
+        self.knowledge = self.knowledge.restricted_to(labels).into();
+        self.term_labels = TermLabels::of(self.knowledge.whole(), &self.access.policy).into();
+        self.views_in_use = Default::default();
     }
 
     /// Whether the two have the same versions of the same documents.

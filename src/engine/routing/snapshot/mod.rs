@@ -234,7 +234,7 @@ impl Snapshot {
 
     pub fn entry_counts(&self) -> [(Kind, usize); 11] {
         [
-            (Kind::Knowledge, self.documents.len()),
+            (Kind::Knowledge, self.documents.iter().filter(|entry| entry.meta.label.is_empty()).count()),
             (Kind::Vocabulary, self.vocabularies.len()),
             (Kind::Publisher, self.publishers.len()),
             (Kind::Source, self.sources.len()),

@@ -67,7 +67,7 @@ pub(super) fn compose(
 fn views_of(entry: &Entry<CompiledComposition>, snapshot: &Snapshot) -> Vec<LabelSet> {
     let is_for_all = snapshot.access.is_owned_by_admin(&entry.meta);
     let labels = if is_for_all { snapshot.knowledge.labels().clone() } else { snapshot.labels_of(&entry.meta) };
-    if labels.is_empty() { vec![labels] } else { snapshot.views_within(Some(&labels)).into_iter().collect() }
+    if labels.is_empty() { vec![labels] } else { snapshot.views_for_derived_events(&labels) }
 }
 
 /// Runs work with the window's knowledge over the common knowledge now, and over other views when they are asked for.
@@ -159,8 +159,8 @@ impl Arrival<'_> {
         if self.views.iter().all(|view| runs.run_of(view) == 0) {
             return runs.into_outcome(0).flatten();
         }
-        let is_same = |one: &Firing<'_>, other: &Firing<'_>| {
-            one.triples == other.triples && one.inputs.iter().map(|it| &it.id).eq(other.inputs.iter().map(|it| &it.id))
+        let is_implied_by = |firing: &Firing<'_>, label: &Label, other: &Firing<'_>| {
+            firing.solution == other.solution && policy.covers(label, &other.label)
         };
         let mut all = runs.outcome(0).clone().flatten()?;
         for view in self.views {
@@ -174,10 +174,11 @@ impl Arrival<'_> {
             };
             let earlier = all.len();
             for firing in firings {
-                let needed =
-                    runs.labels_needed(view, |other| other.iter().flatten().flatten().any(|it| is_same(it, &firing)));
+                let needed = runs.labels_needed(view, |other| {
+                    other.iter().flatten().flatten().any(|it| is_implied_by(&firing, &firing.label, it))
+                });
                 let label = policy.join(&firing.label, &needed.joined(policy));
-                if !all[..earlier].iter().any(|known| is_same(known, &firing) && policy.covers(&label, &known.label)) {
+                if !all[..earlier].iter().any(|known| is_implied_by(&firing, &label, known)) {
                     all.push(Firing { label, ..firing });
                 }
             }

@@ -56,7 +56,8 @@ impl DocumentVersion {
         if content.bytes.is_empty() {
             return Err(Error::unreadable("the request has no body; send the document as the body, or DELETE it"));
         }
-        let content = inline_contexts(&content, snapshot.json_ld_contexts(&label), limits.nesting)?.unwrap_or(content);
+        let content =
+            inline_contexts(&content, snapshot.json_ld_contexts(&label, None), limits.nesting)?.unwrap_or(content);
         Ok(Self { content: EntryContent::Document(Document::parse(id, &content, limits)?.into(), content), label })
     }
 
@@ -143,19 +144,23 @@ impl Registry {
         cascade: bool,
     ) -> Result<CheckedChange> {
         let (old, author, limits) = (Arc::clone(basis), caller.clone(), self.replica.limits);
+        let is_patch = matches!(&edits[..], [(_, Some(DocumentVersion { content: EntryContent::Patched(..), .. }))]);
         let check = move || {
             let reader = old.access.caller_reader(&author);
             let only_removes = edits.iter().all(|(_, new)| new.is_none());
             let mut next = Snapshot::clone(&old);
-            for (id, new) in edits {
+            for (id, new) in edits.iter().cloned() {
                 old.visible_to(reader).require_visible(Kind::Knowledge, &id)?;
                 check_contexts(&old, &id, new.as_ref().and_then(DocumentVersion::document), &reader)?;
                 preview_document(&mut next, &author, &id, new);
             }
             let term_labels = next.change_knowledge(Some(&reader), only_removes, &limits)?;
-            Ok(CheckedChange { basis: old, next: next.into(), term_labels })
+            Ok(CheckedChange { basis: Arc::clone(&old), next: next.into(), term_labels })
         };
-        let change = self.workers.run(caller.name(), check).await?;
+        let change = match is_patch {
+            true => self.workers.run_inline_if_quick(caller.name(), check).await?,
+            false => self.workers.run(caller.name(), check).await?,
+        };
         if change.term_labels.may_rise && !cascade {
             self.check_keyed_sources(caller, basis, &change.next).await?;
         }

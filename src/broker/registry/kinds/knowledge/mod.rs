@@ -14,6 +14,7 @@ pub use self::report::KnowledgeReport;
 use crate::broker::registry::Registry;
 use crate::broker::registry::request::{ListRequest, Listed, Target, Versioned};
 use crate::engine::access::{Principal, Reader};
+use crate::engine::budget;
 use crate::engine::formats::text;
 use crate::engine::graph::Statements;
 use crate::engine::knowledge::{Updated, apply_update, as_written};
@@ -21,6 +22,8 @@ use crate::engine::routing::{EntryContent, Snapshot};
 use crate::model::{Content, Error, ErrorKind, Id, Kind, Label, Marking, Result};
 
 const SPARQL_UPDATE: &str = "application/sparql-update";
+/// Parsing an update of this size is sure to take little time.
+const MAX_SMALL_UPDATE_BYTES: usize = 2048;
 
 /// A document's text, with its label.
 pub struct LabelledDocument {
@@ -69,6 +72,7 @@ impl Registry {
             basis.visible_to(basis.access.caller_reader(caller)).require_visible(Kind::Knowledge, &target.id)?;
             target.check(Kind::Knowledge, Some(&entry.meta))?;
             let label = entry.meta.label.clone();
+            let is_small = update.bytes.len() <= MAX_SMALL_UPDATE_BYTES;
             let (update, snapshot, limits) = (update.clone(), Arc::clone(&basis), self.replica.limits);
             let work_out = move || {
                 let (id, label) = (&entry.meta.id, entry.meta.label.clone());
@@ -83,7 +87,11 @@ impl Registry {
                 Ok((new, inserted))
             };
             let labelled = |error| self.with_label(error, &label);
-            let (new, inserted) = self.workers.run(caller.name(), work_out).await.map_err(labelled)?;
+            let worked_out = match is_small {
+                true => self.workers.run_inline_if_quick(caller.name(), work_out).await,
+                false => self.workers.run(caller.name(), work_out).await,
+            };
+            let (new, inserted) = worked_out.map_err(labelled)?;
             if new.is_none() {
                 break (basis, inserted);
             }
@@ -130,10 +138,11 @@ impl Registry {
         let (entry, reader) = (Arc::clone(snapshot.documents.require(id)?), caller.clone());
         let report = move || {
             let knowledge = snapshot.knowledge.view_of(&snapshot.access.caller_reader(&reader));
+            budget::spend_allowance(10 * inserted.as_ref().map_or(entry.spec.triples(), Statements::len) as u64);
             let is_new = entry.meta.is_first_version() && inserted.is_none();
             Ok(Versioned::new(KnowledgeReport::new(&entry, &knowledge, inserted.as_ref()), &entry.meta, is_new))
         };
-        self.workers.run(caller.name(), report).await
+        self.workers.run_inline_if_quick(caller.name(), report).await
     }
 
     /// Reads a document, for an administrator.

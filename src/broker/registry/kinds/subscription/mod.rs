@@ -183,6 +183,7 @@ impl MemberForm for SubscriptionForm {
 
     fn check_access(subscription: &Member<Subscription>, context: &MemberBuildContext<'_, Subscription>) -> Result<()> {
         check_terms(subscription, &context.visible, context.limits)?;
+        subscription.check_join_names()?;
         check_history(subscription, context.visible.snapshot)
     }
 
