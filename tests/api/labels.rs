@@ -171,7 +171,7 @@ fn a_labelled_term_raises_the_events_that_state_or_entail_it() {
     let open = sender.state("s", ":p :likes :Informant .");
     assert_eq!((low.event_ids("low"), &high.event_ids("high")[..2]), (vec![open], &hidden[..]));
 
-    admin.know("facts", ":p a :Courier .").refused(422, "every token may read the knowledge");
+    admin.know("facts", ":p a :Courier .").refused(422, "knowledge without its label may not state");
     admin.know("terms", terms).refused(403, "Courier");
     admin.delete("/v1/admin/knowledge/terms").refused(403, "lower");
     admin.delete("/v1/admin/knowledge/rule").refused(403, "handles");

@@ -735,3 +735,43 @@ scenario(
     assert.deepEqual((await admin.post("query", { since: "PT1H", sources: ["binary"] })).items[0].data, { deg: 13 });
   },
 );
+
+scenario("a document keeps its label through a patch and an edit", async ({ admin, enter }) => {
+  const page = await enter();
+  const dialog = page.getByRole("dialog");
+  const stored = async () => (await admin.get("admin/knowledge")).items.map(({ label, triples }) => [label, triples]);
+  await go(page, "Knowledge");
+  await press(page, "Upload document");
+  await type(dialog, { Id: "units", Document: ONTOLOGY });
+  await dialog.getByLabel("Classification").selectOption("SECRET");
+  await press(dialog, "Upload");
+  await heading(page, "units");
+  await press(page, "Patch");
+  await type(dialog, { "SPARQL Update": "INSERT DATA { <urn:team7> a <http://example.org/Convoy> }" });
+  await press(dialog, "Apply");
+  await sees(page, "urn:team7");
+  await press(page, "Edit");
+  await press(dialog, "Save");
+  await dialog.waitFor({ state: "detached" });
+  assert.deepEqual(await stored(), [[{ classification: "SECRET" }, 3]]);
+});
+
+scenario("an explanation shows the record that a subscription joins", async ({ gateway, enter }) => {
+  const ann = gateway.user("ann", "--role", "publisher", "subscriber", "consumer");
+  await ann.put("data-sources/points", { key: "zone" });
+  await ann.put("data-sources/readings", {});
+  await ann.put("consumers/desk", {});
+  await ann.post("data-sources/points/events", { zone: "attic", temp: 20 });
+  const page = await enter(ann);
+  await create(page, "Subscriptions", "subscription", {
+    Id: "warm",
+    Consumers: "desk",
+    Filter: "temp > sp.temp",
+    Join: '{"sp": {"source": "points", "key": "zone"}}',
+  });
+  await sees(page, "is the record of");
+  const { ids } = await ann.post("data-sources/readings/events", { zone: "attic", temp: 25 });
+  await type(page, { "A past event's id": ids[0] });
+  await press(page, "Explain");
+  await sees(page.getByRole("table", { name: "Joined records" }), "attic");
+});

@@ -108,6 +108,7 @@ fn first_slip(text: &str, grammar: Grammar) -> Option<Slip> {
                 Some(format!("the IRI `{}` has a space, or lacks its `>`", word_at(rest, 0)))
             }
             Token::Symbol(b'.') if previous == Some(token) => Some("this `.` stands twice; take it out".into()),
+            Token::Symbol(b';') if grammar == Grammar::Update => None,
             Token::Symbol(symbol @ (b';' | b',')) if open.is_empty() => {
                 Some(format!("`{}` cannot stand outside brackets; take it out", char::from(symbol)))
             }

@@ -64,7 +64,9 @@ fn terms_are_labelled_by_all_the_knowledge_and_a_labelled_document_may_use_them(
     let gateway = Gateway::start();
     let (user, chief) = (scene(&gateway), chief(&gateway));
     chief.know("marks", ":Informant <urn:infod:classification> 'SECRET' .").ok();
-    chief.know("who?classification=CONFIDENTIAL", ":ann a :Informant .").refused(422, "give the document that label");
+    chief
+        .know("who?classification=CONFIDENTIAL", ":ann a :Informant .")
+        .refused(422, "give the document or the table that label");
     chief.know("who?classification=SECRET", ":ann a :Informant . :Courier rdfs:subClassOf :Informant .").ok();
     user.subscribe("low", json!({})).ok();
     chief.subscribe("high", json!({})).ok();

@@ -33,6 +33,7 @@ mod links;
 mod matching;
 mod notifications;
 mod reasoning;
+mod rerouting;
 mod routed_event;
 mod views;
 
