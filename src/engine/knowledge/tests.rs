@@ -151,7 +151,8 @@ impl World {
 
 #[test]
 fn a_change_leaves_what_full_recomputation_gives() {
-    for seed in seeds(40) {
+    // With the seed 84, a stated `x owl:sameAs x` is taken back.
+    for seed in seeds(40).chain([84]) {
         let mut world = World::new(seed, &[]);
         for _ in 0..25 {
             world.change();

@@ -328,6 +328,11 @@ enum Verdict {
     Contradiction(String),
 }
 
+/// Whether a triple is added when a rule concludes it. One such as `x owl:sameAs x` is there only if it is stated.
+pub fn is_kept_as_conclusion(triple: Triple, view: View<'_>) -> bool {
+    matches!(check_conclusion(triple, &ScratchTerms::new(view)), Verdict::Store)
+}
+
 /// A conclusion about a literal is checked against its value, and is never stored.
 fn check_conclusion([subject, predicate, object]: Triple, terms: &ScratchTerms<'_>) -> Verdict {
     let is_literal = |id| terms.inspect(id, Term::is_literal);

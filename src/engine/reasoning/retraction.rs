@@ -21,7 +21,7 @@ use indexmap::IndexSet;
 
 use super::Knowledge;
 use super::derivation::{DerivationSearch, Premises};
-use super::fixpoint::{Evaluators, Seed, for_each_solution, plain_term};
+use super::fixpoint::{Evaluators, Seed, for_each_solution, is_kept_as_conclusion, plain_term};
 use super::maintenance::{Difference, Edit, bears_on_rules};
 use super::program::{Programs, Trigger};
 use super::rule::Rule;
@@ -97,11 +97,11 @@ impl<'a> Retraction<'a> {
             let Some(triple) = graph.row(row) else { continue };
             let older = Premises::older_than(triple, graph.view());
             let stays = match graph.is_shortcut(row) {
-                true => self.search(older).find(triple, Rule::makes_shortcuts).is_some(),
+                true => self.follows(triple, older, Rule::makes_shortcuts),
                 false => {
                     (self.is_stated)(triple)
                         || older.vocabulary_form(triple).is_some()
-                        || self.search(older).find(triple, |_| true).is_some()
+                        || self.follows(triple, older, |_| true)
                 }
             };
             if !stays {
@@ -110,8 +110,11 @@ impl<'a> Retraction<'a> {
         }
     }
 
-    fn search<'s>(&'s self, premises: Premises<'s>) -> DerivationSearch<'s, 's> {
-        DerivationSearch { knowledge: self.knowledge, premises, evaluators: self.evaluators, is_of_event: false }
+    /// Whether a rule that `is_wanted` accepts would add the triple, from these premises.
+    fn follows(&self, triple: Triple, premises: Premises<'_>, is_wanted: impl Fn(&Rule) -> bool) -> bool {
+        let search =
+            DerivationSearch { knowledge: self.knowledge, premises, evaluators: self.evaluators, is_of_event: false };
+        is_kept_as_conclusion(triple, premises.view) && search.find(triple, is_wanted).is_some()
     }
 
     fn delete(&mut self, triple: Triple, row: usize) {
@@ -190,7 +193,7 @@ impl<'a> Retraction<'a> {
             let all = Premises { view, below_rank: None };
             let is_due = |triple: &Triple| {
                 view.count_by_value(triple.map(Some), Scope::Both) == 0
-                    && self.search(all).find(*triple, |rule| rule.is_specialised).is_some()
+                    && self.follows(*triple, all, |rule| rule.is_specialised)
             };
             let due = view.spellings(o).filter(|other| *other != o).map(|other| [s, p, other]).find(is_due);
             if let Some(triple) = due {
@@ -206,11 +209,10 @@ impl<'a> Retraction<'a> {
         if view.contains(triple) || (self.is_stated)(triple) {
             return Some(false);
         }
-        let search = self.search(all);
-        if search.find(triple, Rule::makes_shortcuts).is_some() {
+        if self.follows(triple, all, Rule::makes_shortcuts) {
             return Some(true);
         }
-        let holds = all.vocabulary_form(triple).is_some() || search.find(triple, |it| !it.makes_shortcuts()).is_some();
+        let holds = all.vocabulary_form(triple).is_some() || self.follows(triple, all, |it| !it.makes_shortcuts());
         holds.then_some(false)
     }
 }
