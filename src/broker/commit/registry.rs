@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::catch_up::CatchUpJob;
+use super::tables::TableEdits;
 use super::transaction::{LogTransaction, block_on};
 use crate::broker::queues::relabel_sent_records;
 use crate::engine::access::Principal;
@@ -101,6 +102,41 @@ impl LogTransaction {
             log.writer().schedule_review(cause).await?;
         }
         log.commit_as(Arc::clone(&after)).await.map(|()| (after, job))
+    }
+
+    /// Commits a transaction whose only change to the registry is to the records of tables.
+    pub(super) async fn commit_tables(self) -> Result<()> {
+        let next = Snapshot::clone(&self.snapshot);
+        let commit_log = Arc::clone(&self.turn.log);
+        let (_, job) = self.commit_registry(next, RegistryCommit::default()).await?;
+        job.into_iter().for_each(|job| _ = commit_log.spawn_catch_up(job));
+        Ok(())
+    }
+
+    /// Gives `next` exactly the tables that it wants, as they are with all the pages so far, and stores what other gateways
+    /// need to do the same. A table that is new is made from the one in `read_ahead`, if there is one.
+    async fn settle_tables(&mut self, next: &mut Snapshot, mut read_ahead: BTreeMap<Key, Table>) -> Result<()> {
+        let TableEdits { mut tables, mut changes, .. } = std::mem::take(&mut self.table_edits);
+        let held = std::mem::take(&mut next.tables);
+        for source in next.wanted_tables() {
+            let table = match (tables.remove(&source), held.get(&source)) {
+                (Some(edited), _) => edited.into(),
+                (None, Some(held)) => Arc::clone(held),
+                (None, None) => {
+                    let mut table = read_ahead.remove(&source).unwrap_or_default();
+                    self.writer.refresh_table(source, &mut table).await?;
+                    changes.entry(source).or_default().is_new = true;
+                    table.into()
+                }
+            };
+            next.tables.insert(source, table);
+        }
+        changes.retain(|source, _| next.tables.contains_key(source));
+        if !changes.is_empty() {
+            (next.position, next.stamp) = (self.next_position(), self.writer.next_stamp());
+            self.writer.write_table_changes(next.position, &changes).await?;
+        }
+        Ok(())
     }
 }
 

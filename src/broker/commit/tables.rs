@@ -1,19 +1,17 @@
 //! Keeps the tables in memory in step with the records that a transaction writes.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
-use super::transaction::LogTransaction;
 use crate::engine::knowledge::{Table, TableRow};
 use crate::engine::routing::{Journal, Snapshot};
-use crate::model::{Key, Result};
+use crate::model::Key;
 use crate::storage::TableChange;
 
 /// The tables that a transaction has changed so far.
 #[derive(Default)]
 pub(super) struct TableEdits {
-    tables: BTreeMap<Key, Table>,
-    changes: BTreeMap<Key, TableChange>,
+    pub tables: BTreeMap<Key, Table>,
+    pub changes: BTreeMap<Key, TableChange>,
     /// Whether any has gained a record.
     pub has_new_rows: bool,
 }
@@ -51,37 +49,5 @@ impl TableEdits {
                 self.changes.entry(*source).or_default().removed_keys.push(key.clone());
             }
         }
-    }
-}
-
-impl LogTransaction {
-    /// Gives `next` exactly the tables that it wants, as they are with all the pages so far, and stores what other gateways
-    /// need to do the same. A table that is new is made from the one in `read_ahead`, if there is one.
-    pub(super) async fn settle_tables(
-        &mut self,
-        next: &mut Snapshot,
-        mut read_ahead: BTreeMap<Key, Table>,
-    ) -> Result<()> {
-        let TableEdits { mut tables, mut changes, .. } = std::mem::take(&mut self.table_edits);
-        let held = std::mem::take(&mut next.tables);
-        for source in next.wanted_tables() {
-            let table = match (tables.remove(&source), held.get(&source)) {
-                (Some(edited), _) => edited.into(),
-                (None, Some(held)) => Arc::clone(held),
-                (None, None) => {
-                    let mut table = read_ahead.remove(&source).unwrap_or_default();
-                    self.writer.refresh_table(source, &mut table).await?;
-                    changes.entry(source).or_default().is_new = true;
-                    table.into()
-                }
-            };
-            next.tables.insert(source, table);
-        }
-        changes.retain(|source, _| next.tables.contains_key(source));
-        if !changes.is_empty() {
-            (next.position, next.stamp) = (self.next_position(), self.writer.next_stamp());
-            self.writer.write_table_changes(next.position, &changes).await?;
-        }
-        Ok(())
     }
 }

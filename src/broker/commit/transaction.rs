@@ -12,9 +12,9 @@ use hashbrown::HashSet;
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
+use super::Turn;
 use super::summary::CommitSummary;
 use super::tables::TableEdits;
-use super::{RegistryCommit, Turn};
 use crate::broker::queues::Committed;
 use crate::engine::routing::{Journal, KeyLedger, Snapshot};
 use crate::model::{Error, Key, Limits, Position, Result};
@@ -40,7 +40,7 @@ pub struct LogTransaction {
     /// The state of the keyed records that have been [read](Self::read_records).
     pub ledger: KeyLedger,
     pub(super) writer: LogWriter,
-    turn: Turn,
+    pub(super) turn: Turn,
     summary: CommitSummary,
     pub(super) table_edits: TableEdits,
     /// Whether it is made for a publisher, who can be refused. One that has the log to itself from the start is not.
@@ -223,11 +223,7 @@ impl LogTransaction {
             return self.finish(changes, None).await.map(|()| true);
         }
         self.start_page(changes);
-        let next = Snapshot::clone(&self.snapshot);
-        let commit_log = Arc::clone(&self.turn.log);
-        let (_, job) = Box::pin(self.commit_registry(next, RegistryCommit::default())).await?;
-        job.into_iter().for_each(|job| _ = commit_log.spawn_catch_up(job));
-        Ok(true)
+        Box::pin(self.commit_tables()).await.map(|()| true)
     }
 
     /// As [`Self::commit`], for a transaction that has written registry changes. `next` is the registry with those

@@ -13,9 +13,8 @@ use std::sync::{Mutex, PoisonError};
 
 use hashbrown::HashMap;
 
-use super::Knowledge;
 use super::program::{Program, ReachableClasses};
-use crate::engine::graph::record_terms;
+use crate::engine::graph::{TermId, View, record_terms};
 use crate::model::Id;
 
 /// A cache of the classes that each vocabulary's records might be entailed to have. The key `None` is for records
@@ -24,9 +23,16 @@ use crate::model::Id;
 pub(super) struct Bridges(Mutex<HashMap<Option<Id>, ReachableClasses>>);
 
 impl Bridges {
-    /// Whether a record of the vocabulary `from` might be entailed to be a record of `to`.
-    pub fn connect(&self, from: Option<&Id>, to: &Id, knowledge: &Knowledge) -> bool {
-        let view = knowledge.view();
+    /// Whether a record of the vocabulary `from` might be entailed to be a record of `to`, by `programs` over `view`.
+    /// `is_mentioned` says whether the knowledge has a triple about a term.
+    pub fn connect<'a>(
+        &self,
+        from: Option<&Id>,
+        to: &Id,
+        view: View<'a>,
+        programs: impl Iterator<Item = &'a Program>,
+        is_mentioned: impl Fn(TermId) -> bool,
+    ) -> bool {
         let Some(class) = view.find(&record_terms::class(Some(to))) else { return false };
         let mut memo = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let reached = memo.entry(from.cloned()).or_insert_with(|| {
@@ -35,12 +41,11 @@ impl Bridges {
                 record_terms::is_plain(view.term(id))
                     || from.is_some_and(|from| vocabulary_of(id) == Some(from.as_str()))
             };
-            let programs = knowledge.parts().map(|part| &part.programs.for_events);
             let mut reached = Program::reachable_classes(programs, is_given, view);
             reached.named.retain(|id| record_terms::split(view.term(*id)).is_some_and(|(_, name)| name == "Record"));
             reached.named.shrink_to_fit();
             reached
         });
-        (reached.includes_any_known && knowledge.mentions(class)) || reached.named.contains(&class)
+        (reached.includes_any_known && is_mentioned(class)) || reached.named.contains(&class)
     }
 }

@@ -137,7 +137,8 @@ impl Knowledge {
 
     /// Whether a record of one vocabulary, or of none, might be entailed to be a record of another.
     pub fn may_bridge(&self, from: Option<&Id>, to: &Id) -> bool {
-        from == Some(to) || self.bridges.connect(from, to, self)
+        let programs = self.parts().map(|part| &part.programs.for_events);
+        from == Some(to) || self.bridges.connect(from, to, self.view(), programs, |class| self.mentions(class))
     }
 
     /// Runs `work`, and adds to `reads` what it asks that this overlay, or a part of it, has an answer to.

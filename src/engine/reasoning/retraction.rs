@@ -21,8 +21,8 @@ use indexmap::IndexSet;
 
 use super::Knowledge;
 use super::derivation::{DerivationSearch, Premises};
+use super::difference::{Difference, Edit, bears_on_rules};
 use super::fixpoint::{Evaluators, Seed, for_each_solution, is_kept_as_conclusion, plain_term};
-use super::maintenance::{Difference, Edit, bears_on_rules};
 use super::program::{Programs, Trigger};
 use super::rule::Rule;
 use crate::engine::graph::{Scope, ScratchTerms, TermId, Triple, resolve};
