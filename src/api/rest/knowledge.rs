@@ -8,12 +8,13 @@ use serde_json::json;
 use utoipa_axum::routes;
 
 use super::events::labels;
-use super::extract::{Caller, Query};
+use super::extract::{Caller, Query, QueryParameters};
 use super::openapi::{EntryId, KnowledgeCascade, LabelParameters, OwnerFilter, Paging, Preconditions, Search};
-use super::{App, Routes, reply};
+use super::{App, Routes, guard, reply};
 use crate::api::http::UnreadBody;
 use crate::broker::registry::{KnowledgeReport, LabelledDocument, Listed, Target, Versioned};
-use crate::model::{Id, Kind, Result};
+use crate::engine::formats::Format;
+use crate::model::{Content, Error, Id, Kind, Result};
 
 pub fn routes() -> Routes {
     Routes::new().routes(routes!(list_knowledge, create_knowledge)).routes(routes!(
@@ -83,11 +84,30 @@ async fn put_knowledge(app: App, caller: Caller, target: Target, query: Query, b
 /// The body is a SPARQL Update with `INSERT DATA`, `DELETE DATA` and `DELETE`/`INSERT` `WHERE`. It reads and changes only
 /// what this document states, and is applied whole or not at all. The document keeps its label.
 #[utoipa::path(patch, path = "/v1/admin/knowledge/{id}", tag = "Knowledge", params(EntryId, Preconditions, KnowledgeCascade),
-    request_body(content((String = "application/sparql-update"))),
+    request_body(content((String = "application/sparql-update"), (UpdateForm = "application/x-www-form-urlencoded"))),
     responses((status = OK, description = "Changed", body = KnowledgeReport)))]
 async fn patch_knowledge(app: App, caller: Caller, target: Target, body: UnreadBody) -> Result<Response> {
     caller.require_role_for(Kind::Knowledge)?;
-    Ok(reply::versioned(app.registry.patch_knowledge(&caller, &target, body.knowledge().await?).await?))
+    let update = update_in(body.knowledge().await?)?;
+    Ok(reply::versioned(app.registry.patch_knowledge(&caller, &target, update).await?))
+}
+
+#[derive(utoipa::ToSchema)]
+#[expect(dead_code, reason = "it only describes the form")]
+struct UpdateForm {
+    update: String,
+}
+
+/// The update in a body, which the SPARQL Protocol lets a client send alone or in a form.
+fn update_in(body: Content) -> Result<Content> {
+    if !matches!(Format::of(&body.media_type), Ok(Format::Form)) {
+        return Ok(body);
+    }
+    let context = "the body is a form, as it is not application/sparql-update";
+    let form = QueryParameters::parse(&body.bytes)?;
+    guard::check_parameter_names(&form, &["update"]).map_err(|error| error.within(context))?;
+    let update = form.text("update").ok_or_else(|| Error::unreadable("the parameter `update` is missing"))?;
+    Ok(Content::new("application/sparql-update", update.to_owned()))
 }
 
 /// Remove a document and its entailments

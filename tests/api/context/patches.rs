@@ -75,6 +75,9 @@ fn a_patch_that_is_refused_changes_nothing() {
     }
     assert_eq!(admin.patch("terms?classification=SECRET", "INSERT DATA { :new :in :brigade }").status / 100, 4);
     user.patch("terms", "INSERT DATA { :new :in :brigade }").refused(403, "admin");
+    let form = "application/x-www-form-urlencoded";
+    admin.send("PATCH", "/v1/admin/knowledge/terms", form, "update=INSERT+DATA+{}").ok();
+    admin.send("PATCH", "/v1/admin/knowledge/terms", form, "INSERT DATA {}").refused(400, "sparql-update");
     admin.send("PATCH", "/v1/admin/knowledge/terms", TURTLE, "<a> <b> <c> .").refused(415, "sparql-update");
     assert!(!admin.holds(":new ?p ?o"));
 }
