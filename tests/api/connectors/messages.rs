@@ -78,7 +78,10 @@ fn a_trace_and_a_cloud_events_identity_go_through_and_a_repeat_does_not<B: Bus>(
         Message::new("a", event).with("content-type", "application/cloudevents+json").with("traceparent", TRACE)
     };
     bus.send(&[event("1"), event("1"), event("2")]);
-    for (message, id) in bus.written(2).iter().zip(["1", "2"]) {
+    // Messages without a key may go to different partitions.
+    let mut written = bus.written(2);
+    written.sort_by_key(|message| message.json()["originid"].to_string());
+    for (message, id) in written.iter().zip(["1", "2"]) {
         assert_eq!((&message.json()["originid"], message.header("traceparent")), (&json!(id), Some(TRACE)));
     }
 }
