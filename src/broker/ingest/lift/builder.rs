@@ -209,7 +209,9 @@ impl EventBuilder<'_> {
         self.known.filter(|_| reads_only_row && self.publication.attachment.is_none())?;
         let area = area.as_ref().map(ToString::to_string);
         let topic = self.topic.as_ref().map(Topic::as_str);
-        let all = (format, time.or(payload.time), area, lifetime, quality, topic, label.json());
+        // What a source derives may depend on any fact of the knowledge.
+        let facts = self.source.spec.derive.as_ref().map(|_| self.snapshot.knowledge_positions.facts);
+        let all = (format, time.or(payload.time), area, lifetime, quality, topic, label.json(), facts);
         Some(Sha256::new_with_prefix(format!("{all:?}")))
     }
 

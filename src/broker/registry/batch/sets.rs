@@ -49,7 +49,7 @@ impl Registry {
         let mut deletions = Vec::new();
         for (name, key) in former.iter().filter(|(name, _)| !set.members.contains(*name) && !changed.contains(name)) {
             let Some(meta) = meta_of(&snapshot, name).filter(|meta| meta.key == *key) else { continue };
-            if matches!(name.kind, Kind::Principal | Kind::Knowledge) || visible.is_visible(name.kind, &meta.id) {
+            if name.kind == Kind::Principal || visible.is_visible(name.kind, &meta.id) {
                 let deletion = Change::new(None, name.clone(), Action::Delete, Precondition::at(meta.position), false)?;
                 caller.require_role_for(name.kind).map_err(|error| deletion.blame(error))?;
                 deletions.push(deletion);
