@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Delivery;
 use super::sink::MessageContext;
 use crate::engine::access::Principal;
-use crate::engine::routing::{Member, ReleaseCheck, Snapshot};
+use crate::engine::routing::{ExitCheck, Member, Snapshot};
 use crate::model::{Consumer, Entry, Error, Id, Kind, Result};
 
 /// A queue that a caller has been admitted to, with the registry by which that was decided.
@@ -17,8 +17,8 @@ pub(super) struct AdmittedQueue {
 
 impl AdmittedQueue {
     /// The check that each notification must pass to be shown to this caller.
-    pub fn release_check(&self) -> ReleaseCheck<'_> {
-        ReleaseCheck { snapshot: &self.snapshot, consumer: &self.consumer.meta, caller: Some(&self.caller) }
+    pub fn exit_check(&self) -> ExitCheck<'_> {
+        ExitCheck { snapshot: &self.snapshot, consumer: &self.consumer.meta, caller: Some(&self.caller) }
     }
 
     pub fn message_context<'a>(&'a self, public_url: &'a str) -> MessageContext<'a> {

@@ -9,7 +9,7 @@ use hashbrown::HashMap;
 
 use super::Delivery;
 use crate::engine::access::Principal;
-use crate::engine::routing::{Member, ReleaseCheck, Snapshot};
+use crate::engine::routing::{ExitCheck, Member, Snapshot};
 use crate::model::{Consumer, Entry, Id, Result, now};
 
 /// A shorter backlog, or one that takes less time to post, is not worth a warning.
@@ -43,22 +43,22 @@ impl Delivery {
         let long = self.replica.store.posting_backlogs_of_at_least(MIN_BACKLOG, keys).await?;
         consumers.retain(|consumer| long.contains(&consumer.meta.key));
         for Entry { meta, .. } in consumers {
-            let release = ReleaseCheck { snapshot, consumer: meta, caller: Some(caller) };
-            warnings.extend(self.backlog_warning(release).await?.map(|warning| (meta.id.clone(), warning)));
+            let check = ExitCheck { snapshot, consumer: meta, caller: Some(caller) };
+            warnings.extend(self.backlog_warning(check).await?.map(|warning| (meta.id.clone(), warning)));
         }
         Ok(warnings)
     }
 
-    async fn backlog_warning(&self, release: ReleaseCheck<'_>) -> Result<Option<String>> {
-        let attempts = self.replica.store.attempts(release.consumer.key).await?;
-        let visible = attempts.iter().map(|(_, it)| it).filter(|it| it.notifications > 0 && release.passes(&it.label));
+    async fn backlog_warning(&self, check: ExitCheck<'_>) -> Result<Option<String>> {
+        let attempts = self.replica.store.attempts(check.consumer.key).await?;
+        let visible = attempts.iter().map(|(_, it)| it).filter(|it| it.notifications > 0 && check.passes(&it.label));
         let latest: Vec<_> = visible.take_while(|attempt| attempt.delivered).take(SAMPLE).collect();
         if latest.first().is_none_or(|last| now().duration_since(last.time).unsigned_abs() > MAX_SILENCE) {
             return Ok(None);
         }
         let milliseconds: usize = latest.iter().map(|attempt| attempt.milliseconds).sum();
         let delivered: usize = latest.iter().map(|attempt| attempt.notifications).sum();
-        let backlog = self.replica.queues.count(release).await?.backlog;
+        let backlog = self.replica.queues.count(check).await?.backlog;
         let time_to_post = Duration::from_millis(backlog.saturating_mul(milliseconds as u64) / delivered as u64);
         Ok((backlog >= MIN_BACKLOG && time_to_post >= MIN_TIME_TO_POST).then(|| {
             format!(

@@ -16,7 +16,7 @@ use super::requests::Requests;
 use super::retry::RetryState;
 use crate::broker::queues::{MAX_AGE, Mailbox, QueueHead};
 use crate::engine::access::Cleared;
-use crate::engine::routing::{Member, ReleaseCheck, Snapshot};
+use crate::engine::routing::{ExitCheck, Member, Snapshot};
 use crate::model::{Bundle, Consumer, Entry, Key, Position, QueuedNotification, Result, now};
 use crate::storage::{HeadLimits, QueueEntry};
 
@@ -48,8 +48,8 @@ impl Basis {
         Some(Self { snapshot, consumer, memory: None })
     }
 
-    fn release_check(&self) -> ReleaseCheck<'_> {
-        ReleaseCheck { snapshot: &self.snapshot, consumer: &self.consumer.meta, caller: None }
+    fn exit_check(&self) -> ExitCheck<'_> {
+        ExitCheck { snapshot: &self.snapshot, consumer: &self.consumer.meta, caller: None }
     }
 }
 
@@ -211,7 +211,7 @@ impl<'a> Head<'a> {
             self.discard();
         }
         let Some(basis) = Basis::new(snapshot, self.consumer) else { return Ok(false) };
-        let Some(notifications) = self.mailbox.take(basis.release_check()) else { return Ok(false) };
+        let Some(notifications) = self.mailbox.take(basis.exit_check()) else { return Ok(false) };
         if self.waiting.is_empty() && !notifications.is_empty() {
             self.basis = Some(basis);
             self.since = times.map_or_else(Instant::now, |times| times.first_waiting);
@@ -236,12 +236,8 @@ impl<'a> Head<'a> {
             let mut limits = self.read_limits(spec, retry, may_lag);
             limits.max_bytes = permitted_bytes.unwrap_or(limits.max_bytes);
             let wanted = retry.next_bundle(spec).map_or(1, |bundle| bundle.count);
-            let release = basis.release_check();
-            match replica
-                .queues
-                .read_for_sender(&mut self.mailbox, release, limits, spec.originals(), &mut skip)
-                .await?
-            {
+            let check = basis.exit_check();
+            match replica.queues.read_for_sender(&mut self.mailbox, check, limits, spec.originals(), &mut skip).await? {
                 // The first notification alone is too large, so it needs a permit.
                 QueueHead { items, next_size: Some(size), .. } if items.is_empty() => {
                     // Holding one permit while waiting for a larger one could deadlock.

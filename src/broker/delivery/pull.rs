@@ -48,7 +48,7 @@ impl Delivery {
             let queue = self.admit_owner(caller, id).await?.require_pullable()?;
             let mut wakeup = self.wakeups.listen(queue.consumer.meta.key);
             let options = PullOptions { max_count, lease, originals: queue.consumer.spec.originals(), stream: None };
-            let notifications = self.replica.queues.pull(queue.release_check(), options).await?.unwrap_or_default();
+            let notifications = self.replica.queues.pull(queue.exit_check(), options).await?.unwrap_or_default();
             let left = deadline.saturating_duration_since(Instant::now());
             if !notifications.is_empty() || left.is_zero() || self.stopping.is_cancelled() {
                 return self.encode_pulled(queue, notifications).await;
@@ -72,7 +72,7 @@ impl Delivery {
     ) -> Result<PulledText> {
         let queue = Arc::new(self.admit_owner(caller, id).await?.require_pullable()?);
         let options = PullOptions { max_count, lease: ENCODING_LEASE, originals, stream: None };
-        let notifications = self.replica.queues.pull(queue.release_check(), options).await?.unwrap_or_default();
+        let notifications = self.replica.queues.pull(queue.exit_check(), options).await?.unwrap_or_default();
         if notifications.is_empty() {
             return Ok(PulledText::default());
         }
@@ -89,13 +89,13 @@ impl Delivery {
             })
             .await?
         };
-        self.replica.queues.acknowledge(queue.release_check(), &ids).await?;
+        self.replica.queues.acknowledge(queue.exit_check(), &ids).await?;
         Ok(PulledText { text, label })
     }
 
     /// Deletes notifications or dead letters. Returns how many of them were still there.
     pub async fn acknowledge(&self, caller: &Principal, id: &Id, ids: &[NotificationId]) -> Result<u64> {
-        self.replica.queues.acknowledge(self.admit_owner(caller, id).await?.release_check(), ids).await
+        self.replica.queues.acknowledge(self.admit_owner(caller, id).await?.exit_check(), ids).await
     }
 
     /// Counts pulled notifications, and turns them into CloudEvents on a worker thread.

@@ -47,14 +47,14 @@ impl Delivery {
 
     async fn status(&self, queue: &AdmittedQueue) -> Result<QueueStatus> {
         let store = &self.replica.store;
-        let release = queue.release_check();
+        let check = queue.exit_check();
         self.settler.flush().await?;
-        let counts = self.replica.queues.count(release).await?;
-        let row = store.queue_row(release.consumer.key).await?;
+        let counts = self.replica.queues.count(check).await?;
+        let row = store.queue_row(check.consumer.key).await?;
         let pushes = queue.consumer.spec.endpoint.is_some();
         let next_attempt =
             now().checked_add(row.pause).ok().filter(|_| pushes && !row.is_disabled && !row.pause.is_zero());
-        let attempts = store.attempts(release.consumer.key).await?;
+        let attempts = store.attempts(check.consumer.key).await?;
         Ok(QueueStatus {
             state: match next_attempt {
                 _ if !pushes => "pulled",
@@ -65,12 +65,12 @@ impl Delivery {
             backlog: counts.backlog,
             oldest: counts.oldest,
             dead_letters: counts.dead_letters,
-            dropped: if release.passes(&row.dropped_label) { row.dropped } else { 0 },
+            dropped: if check.passes(&row.dropped_label) { row.dropped } else { 0 },
             next_attempt,
             last_error: attempts
                 .into_iter()
                 .map(|(_, attempt)| attempt)
-                .find(|attempt| release.passes(&attempt.label))
+                .find(|attempt| check.passes(&attempt.label))
                 .and_then(|it| it.error),
         })
     }
@@ -95,7 +95,7 @@ impl Delivery {
         self.settler.flush().await?;
         let mut all = self.replica.store.attempts(queue.consumer.meta.key).await?;
         all.retain(|(number, attempt)| {
-            before.is_none_or(|before| *number < before) && queue.release_check().passes(&attempt.label)
+            before.is_none_or(|before| *number < before) && queue.exit_check().passes(&attempt.label)
         });
         let next = (all.len() > limit).then(|| all[limit - 1].0);
         Ok(CursorPage { items: all.into_iter().take(limit).map(|(_, attempt)| attempt).collect(), next })
@@ -129,7 +129,7 @@ impl Delivery {
         limit: usize,
     ) -> Result<CursorPage<Cleared<DeadLetter>>> {
         let queue = self.admit_manager(caller, id).await?;
-        let mut letters = self.replica.queues.dead_letters(queue.release_check(), after, limit + 1).await?;
+        let mut letters = self.replica.queues.dead_letters(queue.exit_check(), after, limit + 1).await?;
         let next = (letters.len() > limit).then(|| letters[limit - 1].id.position.0);
         letters.truncate(limit);
         Ok(CursorPage { items: letters, next })
@@ -143,7 +143,7 @@ impl Delivery {
         selection: &DeadLetterSelection,
     ) -> Result<u64> {
         let queue = self.admit_manager(caller, id).await?;
-        let replayed = self.replica.queues.replay_dead_letters(queue.release_check(), selection).await?;
+        let replayed = self.replica.queues.replay_dead_letters(queue.exit_check(), selection).await?;
         if replayed > 0 {
             self.resume_queues(&queue.snapshot, [queue.consumer.meta.key]);
         }

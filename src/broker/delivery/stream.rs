@@ -43,7 +43,7 @@ impl Delivery {
         last: Option<&NotificationId>,
     ) -> Result<Stream> {
         let queue = self.admit_owner(caller, id).await?.require_pullable()?;
-        let number = self.replica.queues.open_stream(queue.release_check(), last).await?;
+        let number = self.replica.queues.open_stream(queue.exit_check(), last).await?;
 
         let ends = Instant::now() + MAX_LIFETIME.min(caller.time_left());
         let consumer = queue.consumer.meta.key;
@@ -68,7 +68,7 @@ impl Stream {
                 originals,
                 stream: Some(StreamProgress { number: self.number, sent: self.sent }),
             };
-            let notifications = delivery.replica.queues.pull(queue.release_check(), options).await.ok()??;
+            let notifications = delivery.replica.queues.pull(queue.exit_check(), options).await.ok()??;
             if !notifications.is_empty() {
                 self.sent += notifications.len();
                 return delivery.encode_pulled(queue, notifications).await.ok();

@@ -4,7 +4,7 @@ use super::Delivery;
 use super::batch::Batcher;
 use super::sink::{Message, MessageContext};
 use crate::broker::queues::data_form;
-use crate::engine::routing::{ReleaseCheck, Snapshot};
+use crate::engine::routing::{ExitCheck, Snapshot};
 use crate::model::{Event, Label, Notification, Position, Result, now};
 use crate::storage::QueueEntry;
 
@@ -26,8 +26,8 @@ impl Delivery {
         let entry = QueueEntry::new(notification, position, event, time);
         let queued = entry.notification_from(event, data_form(Some(&consumer.spec), consumer.spec.originals()));
         let queued = queued.filter(|it| !entry.is_dead() && it.expires.is_none_or(|end| end > time));
-        let release = ReleaseCheck { snapshot, consumer: &consumer.meta, caller: None };
-        let Some(cleared) = queued.and_then(|queued| release.clear(queued)) else { return Ok(None) };
+        let check = ExitCheck { snapshot, consumer: &consumer.meta, caller: None };
+        let Some(cleared) = queued.and_then(|queued| check.clear(queued)) else { return Ok(None) };
         let context = MessageContext { consumer, public_url: &self.settings.public_url, snapshot };
         let batch = Batcher { sink: self.sink_for(endpoint)?, endpoint, context }.prepare(&[cleared], None)?;
         Ok(Some((batch.message, batch.label)))

@@ -17,7 +17,7 @@ use super::wire_event::WireEvent;
 use crate::broker::delivery::time_to_fill;
 use crate::broker::queues::QueueHead;
 use crate::engine::access::{Cleared, Principal};
-use crate::engine::routing::{ReleaseCheck, Snapshot};
+use crate::engine::routing::{ExitCheck, Snapshot};
 use crate::engine::scalar::Place;
 use crate::model::{
     Bundle, DeclarationSet, Error, Event, EventKind, Id, Kind, Peer, Position, QueuedNotification, Result, excerpt,
@@ -165,16 +165,16 @@ impl Federation {
     async fn read_batch(&self, link: &Link, snapshot: &Snapshot, request: ParcelRequest<'_>) -> Result<Batch> {
         let queues = &self.replica.queues;
         let queue = snapshot.link_queue(&link.node)?;
-        let release = ReleaseCheck { snapshot, consumer: &queue.meta, caller: request.caller };
+        let check = ExitCheck { snapshot, consumer: &queue.meta, caller: request.caller };
         let bundle = queue.spec.options().bundle;
         let limits = bundle.unwrap_or(Bundle { count: MAX_EVENTS, ..Bundle::default() });
         let max_count = limits.count.min(1 + request.max_bytes / MIN_EVENT_BYTES);
         let max_bytes = limits.bytes.min(request.max_bytes);
-        Ok(match queues.peek(release, HeadLimits { max_count, max_bytes, may_lag: false }).await? {
+        Ok(match queues.peek(check, HeadLimits { max_count, max_bytes, may_lag: false }).await? {
             // An event that is larger than a parcel goes alone.
             QueueHead { items, next_size: Some(size), .. } if items.is_empty() => {
                 let alone = HeadLimits { max_count: 1, max_bytes: size, may_lag: false };
-                Batch { notifications: queues.peek(release, alone).await?.items, time_to_fill: None }
+                Batch { notifications: queues.peek(check, alone).await?.items, time_to_fill: None }
             }
             QueueHead { items, next_size, .. } => {
                 let is_full = next_size.is_some() || items.len() >= max_count;
@@ -201,7 +201,7 @@ impl Federation {
             batch.into_iter().partition(|it| it.attributes.kind == EventKind::Dropped);
         if !notices.is_empty() {
             let ids: Vec<_> = notices.iter().map(|it| it.id.clone()).collect();
-            self.replica.queues.acknowledge(ReleaseCheck { snapshot, consumer: &queue.meta, caller }, &ids).await?;
+            self.replica.queues.acknowledge(ExitCheck { snapshot, consumer: &queue.meta, caller }, &ids).await?;
         }
         let mut causes = self.replica.store.causing_events(batch.iter().map(|it| &**it).collect()).await?;
         let encode = {

@@ -28,7 +28,7 @@ use hashbrown::{HashMap, HashSet};
 use tokio::sync::Notify;
 
 use crate::engine::access::Cleared;
-use crate::engine::routing::{ReleaseCheck, Snapshot};
+use crate::engine::routing::{ExitCheck, Snapshot};
 use crate::model::{Consumer, Event, Key, Originals, Payloads, Position, Priority, QueuedNotification};
 use crate::storage::{Additions, DataForm, LogTail, QueueEntry};
 
@@ -259,8 +259,8 @@ impl Mailbox<'_> {
     }
 
     /// Takes the waiting notifications that are not withheld. Returns `None` if the database has to be read instead.
-    pub fn take(&mut self, release: ReleaseCheck<'_>) -> Option<Vec<Cleared<QueuedNotification>>> {
-        let registry = release.snapshot.position;
+    pub fn take(&mut self, check: ExitCheck<'_>) -> Option<Vec<Cleared<QueuedNotification>>> {
+        let registry = check.snapshot.position;
         let waiting = self.mailboxes.state().open.get_mut(&self.consumer)?.take();
         let is_outdated = |waiting: &Waiting| waiting.registry != registry || waiting.since.elapsed() > MAX_AGE;
         if self.withheld_at.is_some_and(|then| then != registry) || waiting.as_ref().is_some_and(is_outdated) {
@@ -270,7 +270,7 @@ impl Mailbox<'_> {
         let mut released = Vec::new();
         let notifications = waiting.into_iter().flat_map(|waiting| waiting.notifications);
         for notification in notifications.filter(|it| it.id.position > self.read_up_to) {
-            match release.clear(notification) {
+            match check.clear(notification) {
                 Some(notification) => released.push(notification),
                 None => self.withheld_at = Some(registry),
             }

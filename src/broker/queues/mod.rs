@@ -5,7 +5,7 @@
 //!
 //! 1. It carries out the reviews that registry changes have made due (`review`). Those decide the questions that need
 //!    an event's content, and store the verdict with the notification.
-//! 2. It reads entries from storage, and puts each through the reader's [`ReleaseCheck`]. A notification that fails is
+//! 2. It reads entries from storage, and puts each through the reader's [`ExitCheck`]. A notification that fails is
 //!    withheld: it stays in the queue, and the read skips it. Nothing in the database marks it, because the answer
 //!    depends on the reader's token and changes with the registry.
 //! 3. It returns the rest as [`Cleared`](crate::engine::access::Cleared) values, which are all that delivery can send.
@@ -35,7 +35,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use review::Reviewer;
 
 use crate::engine::access::Cleared;
-use crate::engine::routing::{ReleaseCheck, Snapshot};
+use crate::engine::routing::{ExitCheck, Snapshot};
 use crate::model::{Key, Limits, Originals, QueuedNotification, Result};
 use crate::storage::{HeadLimits, QueueCounts, QueueEntry, RawQueues, StoredHead};
 
@@ -60,8 +60,8 @@ pub struct QueueHead {
     pub has_more: bool,
 }
 
-fn is_released(release: ReleaseCheck<'_>, entry: &QueueEntry) -> bool {
-    release.clear(entry.attributes.clone()).is_some()
+fn may_leave(check: ExitCheck<'_>, entry: &QueueEntry) -> bool {
+    check.clear(entry.attributes.clone()).is_some()
 }
 
 impl Queues {
@@ -71,16 +71,16 @@ impl Queues {
     }
 
     /// Carries out the reviews that a queue is due. Every read of a queue starts with it.
-    async fn review(&self, release: ReleaseCheck<'_>) -> Result<()> {
-        self.reviewer.review(&self.raw, release).await
+    async fn review(&self, check: ExitCheck<'_>) -> Result<()> {
+        self.reviewer.review(&self.raw, check).await
     }
 
     /// Reads the head of a queue, and leaves it there. It is for a link's outbox, which deletes what it has sent once
     /// that is accepted.
-    pub async fn peek(&self, release: ReleaseCheck<'_>, limits: HeadLimits) -> Result<QueueHead> {
-        self.review(release).await?;
-        let head = self.raw.head(release.consumer.key, limits, &|it| is_released(release, it), |_| false).await?;
-        self.load(release, head, Originals::None).await
+    pub async fn peek(&self, check: ExitCheck<'_>, limits: HeadLimits) -> Result<QueueHead> {
+        self.review(check).await?;
+        let head = self.raw.head(check.consumer.key, limits, &|it| may_leave(check, it), |_| false).await?;
+        self.load(check, head, Originals::None).await
     }
 
     /// Reads the head of a queue for its sender, without the entries that `skip` accepts. If that is all of the queue,
@@ -88,26 +88,26 @@ impl Queues {
     pub async fn read_for_sender(
         &self,
         mailbox: &mut Mailbox<'_>,
-        release: ReleaseCheck<'_>,
+        check: ExitCheck<'_>,
         limits: HeadLimits,
         originals: Originals,
         skip: impl FnMut(&QueueEntry) -> bool,
     ) -> Result<QueueHead> {
-        self.review(release).await?;
+        self.review(check).await?;
         mailbox.open();
         let has_withheld = AtomicBool::new(false);
         let is_visible = |entry: &QueueEntry| {
-            let is_released = is_released(release, entry);
-            has_withheld.fetch_or(!is_released, Ordering::Relaxed);
-            is_released
+            let may_leave = may_leave(check, entry);
+            has_withheld.fetch_or(!may_leave, Ordering::Relaxed);
+            may_leave
         };
-        let head = self.raw.head(release.consumer.key, limits, &is_visible, skip).await?;
+        let head = self.raw.head(check.consumer.key, limits, &is_visible, skip).await?;
         let has_withheld = has_withheld.into_inner();
         match head.complete_up_to {
-            Some(position) => mailbox.continue_after(position, has_withheld.then_some(release.snapshot.position)),
+            Some(position) => mailbox.continue_after(position, has_withheld.then_some(check.snapshot.position)),
             None => mailbox.close(),
         }
-        self.load(release, head, originals).await
+        self.load(check, head, originals).await
     }
 
     /// Brings the open mailboxes up to the end of the log, and returns the queues that have gained something by that.
@@ -119,18 +119,18 @@ impl Queues {
     }
 
     /// Makes the notifications of a head, with their labels brought up to date.
-    async fn load(&self, release: ReleaseCheck<'_>, head: StoredHead, originals: Originals) -> Result<QueueHead> {
+    async fn load(&self, check: ExitCheck<'_>, head: StoredHead, originals: Originals) -> Result<QueueHead> {
         let StoredHead { entries, next_size, complete_up_to } = head;
-        let consumer = release.snapshot.consumers.by_key(release.consumer.key);
+        let consumer = check.snapshot.consumers.by_key(check.consumer.key);
         let form = mailbox::data_form(consumer.map(|entry| &entry.spec.details), originals);
         let notifications = self.raw.notifications(entries, form).await?;
-        let items = notifications.into_iter().filter_map(|notification| release.clear(notification)).collect();
+        let items = notifications.into_iter().filter_map(|notification| check.clear(notification)).collect();
         Ok(QueueHead { items, next_size, has_more: complete_up_to.is_none() })
     }
 
     /// Counts the notifications of a queue that are not withheld.
-    pub async fn count(&self, release: ReleaseCheck<'_>) -> Result<QueueCounts> {
-        self.review(release).await?;
-        self.raw.count(release.consumer.key, &|entry| is_released(release, entry)).await
+    pub async fn count(&self, check: ExitCheck<'_>) -> Result<QueueCounts> {
+        self.review(check).await?;
+        self.raw.count(check.consumer.key, &|entry| may_leave(check, entry)).await
     }
 }

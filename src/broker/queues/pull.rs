@@ -6,9 +6,9 @@
 
 use std::time::Duration;
 
-use super::{Queues, is_released};
+use super::{Queues, may_leave};
 use crate::engine::access::Cleared;
-use crate::engine::routing::ReleaseCheck;
+use crate::engine::routing::ExitCheck;
 use crate::model::{Key, NotificationId, Originals, QueuedNotification, Result};
 use crate::storage::{Durability, HeadLimits, QueueEntry};
 
@@ -40,15 +40,15 @@ impl Queues {
     /// has taken over.
     pub async fn pull(
         &self,
-        release: ReleaseCheck<'_>,
+        check: ExitCheck<'_>,
         options: PullOptions,
     ) -> Result<Option<Vec<Cleared<QueuedNotification>>>> {
         let PullOptions { max_count, lease, originals, stream } = options;
-        self.review(release).await?;
-        let counts = |entry: &QueueEntry| is_released(release, entry);
+        self.review(check).await?;
+        let counts = |entry: &QueueEntry| may_leave(check, entry);
 
         // A first look spares the polls of an empty queue a write transaction.
-        let mut reader = self.raw.reader(release.consumer.key).await?;
+        let mut reader = self.raw.reader(check.consumer.key).await?;
         let first = reader.head(HeadLimits { max_count: 1, max_bytes: 0, may_lag: false }, &counts, |_| false).await?;
         if first.entries.is_empty() && first.next_size.is_none() {
             let Some(stream) = stream else { return Ok(Some(Vec::new())) };
@@ -64,25 +64,25 @@ impl Queues {
         let limits = HeadLimits { max_count, max_bytes, may_lag: false };
         let head = transaction.lease_head(limits, &counts, lease, stream.map(|stream| stream.sent)).await?;
         transaction.commit().await?;
-        Ok(Some(self.load(release, head, originals).await?.items))
+        Ok(Some(self.load(check, head, originals).await?.items))
     }
 
     /// Deletes notifications or dead letters, and returns how many were still there. One that is withheld stays, and is
     /// not counted.
-    pub async fn acknowledge(&self, release: ReleaseCheck<'_>, ids: &[NotificationId]) -> Result<u64> {
-        self.review(release).await?;
-        let mut transaction = self.raw.begin(release.consumer.key, Durability::Synced).await?;
-        let deleted = transaction.delete(ids, &|entry| is_released(release, entry)).await?;
+    pub async fn acknowledge(&self, check: ExitCheck<'_>, ids: &[NotificationId]) -> Result<u64> {
+        self.review(check).await?;
+        let mut transaction = self.raw.begin(check.consumer.key, Durability::Synced).await?;
+        let deleted = transaction.delete(ids, &|entry| may_leave(check, entry)).await?;
         transaction.commit().await?;
         Ok(deleted)
     }
 
     /// Opens a stream, and returns its number. `last` is the last notification that the client got from the previous
     /// stream. It is acknowledged with all that were sent before it, and the rest go back into the queue.
-    pub async fn open_stream(&self, release: ReleaseCheck<'_>, last: Option<&NotificationId>) -> Result<i64> {
-        self.review(release).await?;
-        let mut transaction = self.raw.begin(release.consumer.key, Durability::Synced).await?;
-        let number = transaction.start_stream(last, &|entry| is_released(release, entry)).await?;
+    pub async fn open_stream(&self, check: ExitCheck<'_>, last: Option<&NotificationId>) -> Result<i64> {
+        self.review(check).await?;
+        let mut transaction = self.raw.begin(check.consumer.key, Durability::Synced).await?;
+        let number = transaction.start_stream(last, &|entry| may_leave(check, entry)).await?;
         transaction.commit().await?;
         Ok(number)
     }

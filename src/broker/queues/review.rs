@@ -3,7 +3,7 @@
 //! Both depend on an event's content, which is too costly to reason over each time that a queue is read, and too costly
 //! for all queues inside the registry's commit. So that commit only adds a row for each queue that it affects. Whoever
 //! reads the queue with a snapshot that has the change finds that row, and first stores a [`ReviewVerdict`] with each
-//! notification concerned. The [`ReleaseCheck`] then reads the verdict like any other attribute.
+//! notification concerned. The [`ExitCheck`] then reads the verdict like any other attribute.
 //!
 //! # Concurrency
 //!
@@ -17,7 +17,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use hashbrown::{HashMap, HashSet};
 
 use super::verdicts::{CASE_BATCH, EventSource, judge};
-use crate::engine::routing::{ConstraintCheck, ReleaseCheck, ReviewCase, ReviewVerdict};
+use crate::engine::routing::{ConstraintCheck, ExitCheck, ReviewCase, ReviewVerdict};
 use crate::model::{AccessAttributes, EventKind, Id, Key, Limits, Position, Result};
 use crate::storage::{Durability, NotificationUnderReview, RawQueues};
 
@@ -62,10 +62,10 @@ impl Reviewer {
         self.cache.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Carries out the reviews that a queue is due, as far as the snapshot of `release` goes.
-    pub async fn review(&self, queues: &RawQueues, release: ReleaseCheck<'_>) -> Result<()> {
-        let consumer = release.consumer.key;
-        let registry = release.snapshot.position;
+    /// Carries out the reviews that a queue is due, as far as the snapshot of `check` goes.
+    pub async fn review(&self, queues: &RawQueues, check: ExitCheck<'_>) -> Result<()> {
+        let consumer = check.consumer.key;
+        let registry = check.snapshot.position;
         if self.cache().contains(consumer, registry) {
             return Ok(());
         }
@@ -74,7 +74,7 @@ impl Reviewer {
             let positions = queues.positions_to_review(consumer, &due, registry).await?;
             let new_constraints = due.into_iter().filter_map(|it| Some((it.constrained_source?, it.last))).collect();
             for batch in positions.chunks(CASE_BATCH) {
-                self.review_batch(queues, release, batch, &new_constraints).await?;
+                self.review_batch(queues, check, batch, &new_constraints).await?;
             }
             queues.finish_reviews(consumer, registry).await?;
         }
@@ -86,12 +86,12 @@ impl Reviewer {
     async fn review_batch(
         &self,
         queues: &RawQueues,
-        release: ReleaseCheck<'_>,
+        check: ExitCheck<'_>,
         positions: &[Position],
         new_constraints: &NewConstraints,
     ) -> Result<()> {
-        let consumer = release.consumer.key;
-        let snapshot = release.snapshot;
+        let consumer = check.consumer.key;
+        let snapshot = check.snapshot;
         let notifications = queues.under_review(consumer, positions, snapshot.position).await?;
         let cases = notifications.iter().map(|notification| case_of(notification, consumer, new_constraints)).collect();
         let verdicts = judge(EventSource::Committed(queues.store()), cases, snapshot, self.limits).await?;
@@ -105,7 +105,7 @@ impl Reviewer {
             if (attributes.term_label != verdict.term_label || attributes.is_barred != verdict.is_barred)
                 && change.is_some()
                 && let Some(source) = snapshot.sources.get(&attributes.source)
-                && is_released_by(&verdict, attributes, release)
+                && is_released_by(&verdict, attributes, check)
             {
                 released_changes.entry(source.meta.key).or_default().push(position);
             }
@@ -123,11 +123,11 @@ impl Reviewer {
 
 /// Whether a notification is withheld from its consumer, and will not be under a new verdict. The caller's token plays
 /// no part, as the outcome is stored for all readers.
-fn is_released_by(verdict: &ReviewVerdict, before: AccessAttributes, release: ReleaseCheck<'_>) -> bool {
-    let release = ReleaseCheck { caller: None, ..release };
+fn is_released_by(verdict: &ReviewVerdict, before: AccessAttributes, check: ExitCheck<'_>) -> bool {
+    let check = ExitCheck { caller: None, ..check };
     let after =
         AccessAttributes { term_label: verdict.term_label.clone(), is_barred: verdict.is_barred, ..before.clone() };
-    release.clear(before).is_none() && release.clear(after).is_some()
+    check.clear(before).is_none() && check.clear(after).is_some()
 }
 
 /// Works out which events a notification reveals, and whether constraints must be checked against them.

@@ -16,7 +16,7 @@
 //! | [`lowering`] | The rule that nobody lowers a label which they do not pass |
 //! | [`explain`] | Why an event does or does not reach a subscription |
 //! | [`discovery`] | What callers are told of the registry: routes, demand, notices, its RDF form, vocabulary lookup |
-//! | [`release`] | The second access check, when a notification leaves its queue |
+//! | [`exit`] | The second access check, when a notification leaves its queue |
 //! | [`streams`] | Compositions, patterns, replays and queries of past events |
 //! | [`keyed`] | The state of keyed sources: which record is current, and who was sent it |
 //! | [`journal`] | What one commit writes |
@@ -35,13 +35,13 @@
 mod discovery;
 mod dispatch;
 mod entries;
+mod exit;
 mod explain;
 mod indexes;
 mod journal;
 mod keyed;
 mod knowledge_change;
 mod lowering;
-mod release;
 mod routes;
 mod snapshot;
 mod streams;
@@ -55,6 +55,7 @@ pub use self::entries::{
     AnyMember, CompiledComposition, DerivedParameter, EntryContent, EntryReference, Member, MemberDetails,
     ReferenceRule, RegistryChange, SubscriptionEntry,
 };
+pub use self::exit::{ConstraintCheck, ExitCheck, ReviewCase, ReviewCause, ReviewVerdict};
 pub use self::explain::MatchExplainer;
 pub use self::indexes::{EntryTable, TermLabels, why_scanned};
 pub use self::journal::{
@@ -67,7 +68,6 @@ pub use self::keyed::{
 };
 pub use self::knowledge_change::TermLabelChange;
 pub use self::lowering::{check_contexts, check_lowering, protecting_label};
-pub use self::release::{ConstraintCheck, ReleaseCheck, ReviewCase, ReviewCause, ReviewVerdict};
 pub use self::routes::RouteKey;
 pub use self::snapshot::{MemberKind, Snapshot, VisibleRegistry};
 pub use self::streams::{

@@ -9,7 +9,7 @@ use crate::broker::registry::entries::{BuildContext, Form, ViewContext};
 use crate::broker::registry::request::Target;
 use crate::broker::registry::transaction::Transaction;
 use crate::engine::access::Principal;
-use crate::engine::routing::{EntryContent, EntryTable, Member, ReleaseCheck, Snapshot, VisibleRegistry};
+use crate::engine::routing::{EntryContent, EntryTable, ExitCheck, Member, Snapshot, VisibleRegistry};
 use crate::model::forms::{Difference, PeerForm};
 use crate::model::{
     Claims, Consumer, DeclarationBody, Entry, Error, Fingerprint, Id, Kind, Marking, Mode, Owner, Payloads, Peer,
@@ -218,7 +218,7 @@ impl Form for PeerForm {
             let Some(peer) = form.id.as_ref().and_then(|id| snapshot.peers.get(id)) else { continue };
             show_link_state(form, states.remove(&peer.meta.key).unwrap_or_default());
             let release =
-                ReleaseCheck { snapshot, consumer: &snapshot.link_queue(&peer.meta.id)?.meta, caller: Some(caller) };
+                ExitCheck { snapshot, consumer: &snapshot.link_queue(&peer.meta.id)?.meta, caller: Some(caller) };
             let counts = registry.replica.queues.count(release).await?;
             form.backlog = counts.backlog;
             form.dead_letters = counts.dead_letters;

@@ -6,14 +6,14 @@ use crate::model::{AccessAttributes, EntryMetadata, EventKind, Label};
 
 /// Decides what may be read from one consumer's queue.
 #[derive(Clone, Copy)]
-pub struct ReleaseCheck<'a> {
+pub struct ExitCheck<'a> {
     pub snapshot: &'a Snapshot,
     pub consumer: &'a EntryMetadata,
     /// The caller who reads the queue, whose claims must pass too. `None` if the gateway pushes the notifications.
     pub caller: Option<&'a Principal>,
 }
 
-impl<'a> ReleaseCheck<'a> {
+impl<'a> ExitCheck<'a> {
     fn reader(&self) -> Reader<'a> {
         let consumer = self.snapshot.access.entry_reader(self.consumer);
         self.caller.map_or(consumer, |caller| consumer.capped_by(caller.claims()))
