@@ -77,7 +77,7 @@ fn a_patch_that_is_refused_changes_nothing() {
     user.patch("terms", "INSERT DATA { :new :in :brigade }").refused(403, "admin");
     let form = "application/x-www-form-urlencoded";
     admin.send("PATCH", "/v1/admin/knowledge/terms", form, "update=INSERT+DATA+{}").ok();
-    admin.send("PATCH", "/v1/admin/knowledge/terms", form, "INSERT DATA {}").refused(400, "sparql-update");
+    admin.send("PATCH", "/v1/admin/knowledge/terms", form, "INSERT DATA {}").refused(422, "sparql-update");
     admin.send("PATCH", "/v1/admin/knowledge/terms", TURTLE, "<a> <b> <c> .").refused(415, "sparql-update");
     assert!(!admin.holds(":new ?p ?o"));
 }
