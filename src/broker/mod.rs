@@ -3,6 +3,7 @@
 //! | Module | What it is for |
 //! |---|---|
 //! | [`federation`] | Exchanges subscriptions and events with other gateways |
+//! | [`recall`] | Takes events back, and tells those who have had them |
 //! | [`streams`] | Runs compositions, patterns and replays on committed events |
 //! | [`query`] | Answers requests that only read |
 //! | [`registry`] | Writes entries: sources, consumers, subscriptions, vocabularies and knowledge |
@@ -29,6 +30,7 @@ pub mod inputs;
 pub mod query;
 pub mod queues;
 pub mod quotas;
+pub mod recall;
 pub mod registry;
 pub mod replica;
 pub mod streams;

@@ -26,7 +26,8 @@ use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use self::client::Client;
 use self::commands::{
-    Apply, Delete, Explain, Export, Get, Import, Lookup, Mine, Patch, Propose, Publish, Query, Serve, Subscribe, Token,
+    Apply, Delete, Deliveries, Explain, Export, Get, Import, Lookup, Mine, Patch, Propose, Publish, Query, Recall,
+    Serve, Subscribe, Token,
 };
 use self::connection::ClientCommand;
 use self::output::{Exit, Output};
@@ -70,10 +71,14 @@ enum Command {
     /// Print the matches of a filter or a query as they come
     #[command(visible_alias = "sub")]
     Subscribe(Box<ClientCommand<Subscribe>>),
-    /// Say why an event matches a subscription, or why not
+    /// Say why an event matches a subscription or not, or what a release makes of it
     Explain(Box<ClientCommand<Explain>>),
     /// Search past events, or ask the knowledge or the registry in SPARQL
     Query(Box<ClientCommand<Query>>),
+    /// List who has had an event, or what a principal has had
+    Deliveries(Box<ClientCommand<Deliveries>>),
+    /// Take events back, and tell those who have had them
+    Recall(Box<ClientCommand<Recall>>),
     /// Find vocabularies that are like a name and some fields
     Lookup(Box<ClientCommand<Lookup>>),
     /// Propose a field's fuzzy terms from past events
@@ -114,6 +119,8 @@ fn execute(command: clap::Command) -> Result<Exit> {
         Command::Subscribe(arguments) => return run_client_command(&arguments, Subscribe::run),
         Command::Explain(arguments) => return run_client_command(&arguments, Explain::run),
         Command::Query(arguments) => return run_client_command(&arguments, Query::run),
+        Command::Deliveries(arguments) => return run_client_command(&arguments, Deliveries::run),
+        Command::Recall(arguments) => return run_client_command(&arguments, Recall::run),
         Command::Lookup(arguments) => return run_client_command(&arguments, Lookup::run),
         Command::Mine(arguments) => return run_client_command(&arguments, Mine::run),
         Command::Import(arguments) => return run_client_command(&arguments, Import::run),

@@ -23,9 +23,11 @@ impl AuditRecord {
     pub const CREATED: &str = "created";
     pub const REPLACED: &str = "replaced";
     pub const DELETED: &str = "deleted";
+    pub const RECALLED: &str = "recalled";
     pub const REFUSED: &str = "refused";
     pub const CONFIGURED: &str = "configured";
-    pub const ACTIONS: [&str; 5] = [Self::CREATED, Self::REPLACED, Self::DELETED, Self::REFUSED, Self::CONFIGURED];
+    pub const ACTIONS: [&str; 6] =
+        [Self::CREATED, Self::REPLACED, Self::DELETED, Self::RECALLED, Self::REFUSED, Self::CONFIGURED];
 
     pub fn new(who: Option<Owner>, action: &'static str, target: String, why: String) -> Self {
         Self { time: now(), who, action, target, status: None, why, label: Label::default(), count: 1 }

@@ -67,6 +67,8 @@ pub struct PrincipalRecord {
     pub compartments: Option<Vec<String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub roles: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub not_before: Option<Timestamp>,
     #[serde(skip_serializing_if = "Quota::is_empty")]
     pub quota: Quota,
 }

@@ -23,6 +23,11 @@ impl Content {
         Self { media_type: media_type.into(), bytes: bytes.into() }
     }
 
+    /// What a removal shows in place of a record that has been recalled.
+    pub fn empty_record() -> Self {
+        Self::new("application/json", "{}")
+    }
+
     pub fn json(value: &serde_json::Value) -> Self {
         Self::new("application/json", value.to_string())
     }
@@ -34,6 +39,8 @@ pub struct Priority(u8);
 
 impl Priority {
     pub const HIGHEST: Self = Self(9);
+    /// Above all that a publisher can give. It is for the notices of recalls.
+    pub const URGENT: Self = Self(10);
 
     pub fn new(number: u8) -> Option<Self> {
         (number <= Self::HIGHEST.0).then_some(Self(number))
@@ -104,6 +111,7 @@ named!(
         VocabularyFound = "infod.vocabulary.found",
         ResultChanged = "infod.registry.changed",
         Dropped = "infod.queue.dropped",
+        Recalled = "infod.event.recalled",
         ClaimsLapsing = "infod.claims.lapsing",
         CompositionTrouble = "infod.composition.trouble",
         PatternTrouble = "infod.pattern.trouble",
@@ -119,11 +127,16 @@ impl EventKind {
         }
     }
 
+    /// Whether it is one of the gateway's own notices.
+    pub fn is_notice(self) -> bool {
+        self.cloud_type() != Self::Published.name()
+    }
+
     /// The kind of entry that the `source` of such an event names.
     pub fn origin(self) -> Kind {
         match self {
             Self::ResultChanged | Self::VocabularyFound => Kind::Query,
-            Self::Dropped | Self::ClaimsLapsing => Kind::Consumer,
+            Self::Dropped | Self::Recalled | Self::ClaimsLapsing => Kind::Consumer,
             Self::Composite | Self::CompositionTrouble => Kind::Composition,
             Self::Match | Self::PatternTrouble => Kind::Subscription,
             _ => Kind::Source,
@@ -237,6 +250,19 @@ impl Event {
     /// Whether this is a keyed record's removal in the form that peers send: the record's key, and no content.
     pub fn is_removal(&self) -> bool {
         self.content.bytes.is_empty() && self.subject.is_some()
+    }
+
+    /// Whether it has no content, as it marks the removal of a record, or has been recalled.
+    pub fn is_blank(&self) -> bool {
+        self.content.media_type.is_empty()
+    }
+
+    /// What is left of it after a recall: enough to tell which event it was, and to remove its record at a peer.
+    pub fn blanked(self) -> Self {
+        let Self { id, kind, source, publisher, received, label, subject, provenance, vocabulary, .. } = self;
+        let provenance = provenance.map(|it| Arc::new(PeerProvenance { entailed: None, ..Arc::unwrap_or_clone(it) }));
+        let blank = Self::new(kind, &source, &publisher, Content::default());
+        Self { id, time: received, received, label, subject, provenance, vocabulary, ..blank }
     }
 
     /// The size of its attachment.

@@ -8,7 +8,7 @@ use std::sync::{Arc, LazyLock};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{BoundTerm, CsvOptions, Id, Json, Registration, RemoteSource, SourceInput, TopicInput};
+use super::{BoundTerm, CsvOptions, Id, Json, Registration, RemoteSource, SourceInput, StoredRelease, TopicInput};
 
 /// Maps each property that an entry's filters name without a vocabulary to the vocabulary that it belongs to.
 pub type PropertyVocabularies = BTreeMap<String, Id>;
@@ -112,6 +112,8 @@ pub struct Source {
     /// Whether its current records are a part of the knowledge.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_knowledge: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub release: Option<Box<StoredRelease>>,
 }
 
 impl Source {

@@ -3,6 +3,7 @@
 use std::fmt::{self, Display};
 
 use serde::Deserialize;
+use smallvec::SmallVec;
 
 use super::{
     Attachment, Attributes, Content, Error, Event, EventKind, Id, Key, Label, Origins, Owner, Position, Priority,
@@ -118,6 +119,8 @@ pub struct QueuedNotification {
     /// The position of its event, and of the event whose content it shows if that is another.
     pub event: Position,
     pub shown: Option<Position>,
+    /// The ids of the events whose content it shows, for the delivery record. A notice has none.
+    pub disclosed: SmallVec<[Id; 1]>,
     pub subject: Option<String>,
     pub topic: Option<Topic>,
     pub quality: Quality,

@@ -18,7 +18,7 @@ const MAX_REST: Duration = Duration::from_secs(20);
 
 /// Runs until it is dropped.
 pub async fn run_chores(services: &Services, demands: &Arc<DemandSubscriber>) {
-    let Services { delivery, registry, ingest, inputs, federation, replica, .. } = services;
+    let Services { delivery, registry, ingest, inputs, federation, recalls, replica, .. } = services;
     let dead_letter_interval = delivery.settings.dead_letter_retention.clamp(CHORE_INTERVAL, Duration::from_secs(60));
     tokio::join!(
         run_periodically(CHORE_INTERVAL, || delivery.enforce_backlog_bounds()),
@@ -36,6 +36,9 @@ pub async fn run_chores(services: &Services, demands: &Arc<DemandSubscriber>) {
         run_periodically(3 * CHORE_INTERVAL, || replica.store.check_fence()),
         run_periodically(3 * CHORE_INTERVAL, || registry.resume_catch_ups()),
         run_periodically(3 * CHORE_INTERVAL, || registry.delete_abandoned_sent_records()),
+        run_periodically(3 * CHORE_INTERVAL, || ingest.resume_refreshes()),
+        run_periodically(3 * CHORE_INTERVAL, || recalls.send_late_notices()),
+        run_periodically(3 * CHORE_INTERVAL, || recalls.resume_erasures()),
         run_periodically(TALLY_INTERVAL, || replica.store.apply_tallies()),
         run_periodically(REFUSAL_WINDOW, || registry.flush_refusals()),
     );

@@ -58,7 +58,7 @@ pub struct Security {
     /// identity provider's, and for ever for the gateway's own]
     #[arg(long, env = "INFOD_CLAIMS_LIFETIME", value_name = "DURATION", value_parser = duration)]
     claims_lifetime: Option<Duration>,
-    /// How long the audit log keeps a line
+    /// How long a line of the audit log, and the record of a delivery, are kept
     #[arg(long, env = "INFOD_AUDIT_RETENTION", value_name = "DURATION", default_value = "P1Y", value_parser = duration)]
     pub audit_retention: Duration,
     /// The default quota of events that a principal publishes in a second

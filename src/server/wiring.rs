@@ -14,11 +14,12 @@ use crate::api::{Authenticator, DemandSubscriber, LoadLimiter, Services};
 use crate::broker::commit::CommitLog;
 use crate::broker::connections::{Connections, Connector};
 use crate::broker::delivery::{Delivery, Settings, Sink};
-use crate::broker::federation::Federation;
+use crate::broker::federation::{Federation, Receivers};
 use crate::broker::ingest::{Ingest, Retention};
 use crate::broker::inputs::Inputs;
 use crate::broker::query::QueryService;
 use crate::broker::quotas::Quotas;
+use crate::broker::recall::Recalls;
 use crate::broker::registry::Registry;
 use crate::broker::replica::Replica;
 use crate::broker::streams::StreamRunner;
@@ -157,6 +158,7 @@ impl Foundation {
             workers.clone(),
             Arc::clone(quotas),
         ));
+        let recalls = Recalls::new(Arc::clone(&replica), Arc::clone(&log), Arc::clone(&delivery));
         let services = Services {
             queries: QueryService::new(
                 Arc::clone(&replica),
@@ -177,11 +179,15 @@ impl Foundation {
                 Arc::clone(&replica),
                 log,
                 Arc::clone(&delivery),
-                Arc::clone(&registry),
-                Arc::clone(&ingest),
+                Receivers {
+                    registry: Arc::clone(&registry),
+                    ingest: Arc::clone(&ingest),
+                    recalls: Arc::clone(&recalls),
+                },
                 workers.clone(),
                 stopping,
             )?,
+            recalls,
             registry,
             ingest,
             replica,

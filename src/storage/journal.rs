@@ -100,6 +100,7 @@ impl LogWriter {
         let queued = now();
         let added = self.make_entries(journal, queued).await?;
         packed_rows(journal, &added, queued)?.execute(&mut self.transaction).await?;
+        self.record_derivations(journal).await?;
         let mut edited = self.delete_superseded(&journal.superseded).await?;
         edited.extend(self.write_records(journal).await?);
         Ok(QueueChanges { added, edited })

@@ -19,6 +19,9 @@
 //! | `queues` | Notifications, leases, dead letters, delivery attempts and reviews |
 //! | `tally` | What each commit adds to the subscriptions' counts and to the last events on topics |
 //! | `records` | The current records of keyed sources, and what each route was sent of them |
+//! | `releases` | Which copy each release has made of each current record |
+//! | `deliveries` | Who has had which event, and what was made from it |
+//! | `recalls` | The recalls that are not finished |
 //! | `streams` | The inputs, replay cursors and retired definitions of stream processors |
 //! | `registry` | Entries, the audit log, and the state that belongs to an entry |
 //! | `federation` | This node, its links to peers, and the events that have arrived from them |
@@ -42,6 +45,7 @@
 //! Leases are timed by the database's clock, as the gateways' clocks may differ.
 
 mod backend;
+mod deliveries;
 mod encryption;
 mod events;
 mod federation;
@@ -52,8 +56,10 @@ mod log;
 mod open;
 mod packing;
 mod queues;
+mod recalls;
 mod records;
 mod registry;
+mod releases;
 mod requests;
 mod retention;
 mod streams;
@@ -64,6 +70,7 @@ use std::sync::Arc;
 
 pub use backend::{Durability, Opening, Page, wait_for_writer};
 use backend::{Fence, Pool};
+pub use deliveries::{DeliveryCursor, Descent};
 pub use encryption::{EncryptionKey, Keyring};
 pub use events::{EventRange, LatestOnTopic};
 pub use federation::{CausingEvent, LinkState, LinkTraffic, PeerExchange};
@@ -75,10 +82,12 @@ pub use queues::{
     ActivityCount, ActivityKind, Additions, Backoff, DataForm, DropSelection, DueQueues, EndpointState, Failure,
     FailureCount, HeadLimits, Hint, LEASE_DURATION, LeaseAction, LogTail, MAX_INLINE_DATA_BYTES,
     NotificationUnderReview, QueueCounts, QueueEntry, QueueGroup, RawQueues, Settlement, Settlements, StoredHead,
+    Withdrawal,
 };
 use queues::{Distribution, HintChannel};
 pub use records::{CatchUpCursor, CatchUpKey};
 pub use registry::{AuditQuery, ChangeRow, PatchRow, SetMembers, SetName, StandingResults, StoredChange, TableChange};
+pub use releases::{ReleaseFailures, ReleasedRecord};
 pub use requests::{IdempotencyReceipt, Receipts};
 pub use streams::{CompositionBacklog, ReplayCursor, STREAM_LEASE, StreamLease};
 

@@ -42,7 +42,8 @@ pub fn timestamp(milliseconds: i64) -> Result<Timestamp> {
 }
 
 pub fn priority(number: u8) -> Result<Priority> {
-    Priority::new(number).ok_or_else(|| Error::internal("a stored priority is out of range"))
+    let urgent = Some(Priority::URGENT).filter(|urgent| urgent.get() == number);
+    Priority::new(number).or(urgent).ok_or_else(|| Error::internal("a stored priority is out of range"))
 }
 
 /// The number of a text in its value's table.

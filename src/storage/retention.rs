@@ -5,8 +5,8 @@
 
 use std::collections::BTreeSet;
 
-use super::events::keep_only;
-use super::queues::{lock_intake, visit_entries};
+use super::events::rewrite_segment;
+use super::queues::{chunks_referring_to, lock_intake, visit_entries};
 use crate::model::{Position, Result, Timestamp};
 use crate::storage::Store;
 use crate::storage::backend::{Durability, Row, execute_batched, in_list, query, values};
@@ -85,11 +85,7 @@ impl Store {
         let rows = query(sql, values![first, last]).fetch_all(&self.readers).await?;
         let mut needed = rows.iter().map(|row| row.position("event")).collect::<Result<BTreeSet<_>>>()?;
         self.distribute().await?;
-        // Only a wide chunk can reach these events from far before them, and those have an index of their own.
-        let sql = "SELECT position, entries FROM chunks WHERE oldest_event BETWEEN $1 - 65536 AND $2 AND newest_event + 0 >= $1
-            UNION ALL SELECT position, entries FROM chunks
-                WHERE newest_event - oldest_event > 65536 AND newest_event >= $1 AND oldest_event + 0 <= $2";
-        visit_entries(&mut self.readers.acquire().await?, query(sql, values![first, last]), |entry| {
+        visit_entries(&mut self.readers.acquire().await?, chunks_referring_to(first, last), |entry| {
             needed.extend(entry.events().filter(|event| (first..=last).contains(event)));
         })
         .await?;
@@ -108,7 +104,8 @@ impl Store {
         let unneeded = in_list(unneeded.iter().map(|segment| segment.first));
         execute_batched(&mut transaction, "DELETE FROM segments WHERE position IN", &[], unneeded).await?;
         for segment in partly_needed {
-            keep_only(&mut transaction, segment.first, |event| needed.contains(&event)).await?;
+            let keep = |position, event| needed.contains(&position).then_some(event);
+            rewrite_segment(&mut transaction, segment.first, keep).await?;
         }
 
         let is_deleted = |event: &Position| {
@@ -135,6 +132,11 @@ impl Store {
 
     pub async fn delete_audit_before(&self, cutoff: Timestamp) -> Result<bool> {
         let sql = "DELETE FROM audit WHERE number IN (SELECT number FROM audit WHERE time < $1 LIMIT $2)";
+        self.delete_batch(sql, cutoff).await
+    }
+
+    pub async fn delete_deliveries_before(&self, cutoff: Timestamp) -> Result<bool> {
+        let sql = "DELETE FROM deliveries WHERE number IN (SELECT number FROM deliveries WHERE time < $1 LIMIT $2)";
         self.delete_batch(sql, cutoff).await
     }
 

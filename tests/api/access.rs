@@ -25,6 +25,7 @@ fn every_route_refuses_no_token_a_wrong_role_and_a_wrong_owner() {
         "compositions" => json!({"window": "PT1M", "construct": "CONSTRUCT WHERE { ?s ?p ?o }"}),
         "location" => json!({"lat": 0, "lon": 0}),
         "ack" => json!({"ids": []}),
+        "recall" => json!({"reason": "x"}),
         "renew" => json!({"expires": null}),
         _ => json!({}),
     };

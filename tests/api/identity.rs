@@ -243,7 +243,7 @@ fn claims_are_found_where_keycloak_and_entra_put_them() {
     "#;
     let gateway = trusting(&provider.settings("idp", settings));
     let claims = json!({
-        "oid": "42", "realm_access": {"roles": ["medic"]}, "resource_access": {"infod.example.org": {"roles": ["consumer"]}, "other": {"roles": ["publisher"]}},
+        "oid": "42", "realm_access": {"roles": ["medic", "releaser", "auditor"]}, "resource_access": {"infod.example.org": {"roles": ["consumer"]}, "other": {"roles": ["publisher"]}},
         "roles": ["Events.Read"], "groups": ["0000", "RESTRICTED", "6f1d"], "https://example.org/claims": {"nation": "NOR"},
     });
     let me = provider.user(&gateway, &key, claims).get("/v1/whoami").ok();

@@ -6,6 +6,7 @@
 mod harness;
 
 mod access;
+mod accountability;
 mod audit;
 mod binary;
 mod client;

@@ -775,3 +775,47 @@ scenario("an explanation shows the record that a subscription joins", async ({ g
   await press(page, "Explain");
   await sees(page.getByRole("table", { name: "Joined records" }), "attic");
 });
+
+scenario("a record is released, traced and recalled", async ({ gateway, enter }) => {
+  const officer = gateway.user("officer", "--role", "admin", "releaser", "--clearance", "SECRET");
+  const partner = gateway.user("partner", "--role", "subscriber", "consumer");
+  await officer.put("data-sources/tracks", { label: { classification: "SECRET" } });
+  await partner.put("consumers/desk", {});
+  await partner.put("subscriptions/all", { consumers: ["desk"] });
+  const page = await enter(officer);
+  const dialog = page.getByRole("dialog");
+  await create(page, "Sources", "source", {
+    Id: "coarse",
+    "Release of": "tracks",
+    "Released fields": "callsign\nround(lat, 1) AS lat",
+  });
+  const record = { callsign: "Fox", lat: 60.1234, task: "raid" };
+  await type(page, { Event: JSON.stringify(record) });
+  await press(page, "Preview");
+  await sees(page, '"lat": 60.1');
+
+  const [id] = (await officer.post("data-sources/tracks/events", record)).ids;
+  await partner.post("consumers/desk/pull", {});
+  await go(page, "Deliveries");
+  await type(page, { "Event's id": id });
+  await press(page, "Open");
+  await sees(page.getByRole("row", { name: /Made from it.*partner/ }), "Sent, not acknowledged");
+  await press(page, "Recall");
+  await type(dialog, { Reason: "wrong unit" });
+  await press(dialog, "Recall");
+  await sees(page, "Told of the recall");
+  await go(page, "Deliveries");
+  await type(page, { Principal: "partner" });
+  await press(page, "List");
+  await sees(page.getByRole("table", { name: "Deliveries" }), "coarse");
+
+  await officer.post("data-sources/tracks/events", [record, record]);
+  await go(page, "Sources");
+  await page.getByRole("link", { name: "tracks" }).click();
+  await press(page, "Recall events");
+  await type(dialog, { Since: "2020-01-01T00:00", Reason: "exercise" });
+  await press(dialog, "Count them");
+  await sees(dialog, "2 events would be recalled");
+  await press(dialog, "Recall");
+  await sees(page, "Recalled 2 events");
+});

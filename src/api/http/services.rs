@@ -9,6 +9,7 @@ use crate::broker::federation::Federation;
 use crate::broker::ingest::Ingest;
 use crate::broker::inputs::Inputs;
 use crate::broker::query::QueryService;
+use crate::broker::recall::Recalls;
 use crate::broker::registry::Registry;
 use crate::broker::replica::Replica;
 
@@ -19,6 +20,7 @@ pub struct Services {
     pub registry: Arc<Registry>,
     pub queries: QueryService,
     pub ingest: Arc<Ingest>,
+    pub recalls: Arc<Recalls>,
     pub inputs: Arc<Inputs>,
     pub federation: Arc<Federation>,
     pub delivery: Arc<Delivery>,

@@ -11,16 +11,19 @@ use crate::broker::registry::{AuditLine, Page};
 use crate::model::{AuditRecord, Result, parse_time};
 use crate::storage::AuditQuery;
 
+/// The one route under `/v1/admin` that is open to a role other than `admin`.
+pub const AUDIT_ROUTE: &str = "/v1/admin/audit";
+
 pub fn routes() -> Routes {
     Routes::new().routes(routes!(audit_log))
 }
 
 /// Read the audit log
-#[utoipa::path(get, path = "/v1/admin/audit", tag = "Access",
+#[utoipa::path(get, path = AUDIT_ROUTE, tag = "Access",
     params(
         Paging,
         ("who" = Option<String>, Query, description = "Only lines about the principal with this name"),
-        ("action" = Option<String>, Query, description = "`created`, `replaced`, `deleted`, `refused` or `configured`"),
+        ("action" = Option<String>, Query, description = "`created`, `replaced`, `deleted`, `recalled`, `refused` or `configured`"),
         ("target" = Option<String>, Query,
             description = "Only lines whose target contains this text, such as `/subscriptions/`"),
         ("since" = Option<String>, Query, format = DateTime),

@@ -1,4 +1,4 @@
-//! Routes that explain why an event matches a subscription, or why it does not.
+//! Routes that explain why an event matches a subscription, or why it does not, and what a release makes of it.
 
 use std::collections::BTreeMap;
 
@@ -17,12 +17,15 @@ use super::{App, Routes};
 use crate::api::http::UnreadBody;
 use crate::api::http::json::from_json;
 use crate::broker::ingest::Publication;
-use crate::broker::query::{ExplainedEvent, ExplainedSource, ExplainedSubscription};
+use crate::broker::query::{ExplainedEvent, ExplainedSource, ExplainedSubscription, ReleasePreview};
 use crate::engine::formats::text;
 use crate::model::{Content, Error, Explanation, Id, Kind, Result};
 
 pub fn routes() -> Routes {
-    Routes::new().routes(routes!(explain_event, explain_past_event)).routes(routes!(explain_draft))
+    Routes::new()
+        .routes(routes!(explain_event, explain_past_event))
+        .routes(routes!(explain_draft))
+        .routes(routes!(explain_release))
 }
 
 /// Explain an event
@@ -174,4 +177,25 @@ async fn explain_draft(app: App, caller: Caller, body: UnreadBody) -> Result<Jso
     let explained_subscription =
         ExplainedSubscription::Temporary(form.map_err(|error| error.in_field("subscription"))?);
     app.queries.explain(&caller, explained_subscription, draft.sample()?).await.map(Json)
+}
+
+/// Preview a release
+///
+/// Says what a source with a `release` would make of records that were published through its original. The body and the
+/// parameters are the same as for publishing, but nothing is published. Only the release's owner and `admin` may call this.
+#[utoipa::path(post, path = "/v1/data-sources/{id}/explain", tag = "Data sources",
+    params(EntryId, LabelParameters, PublishParameters),
+    request_body(content((Object = "application/json"), (String = "application/xml"), (String = "text/csv"))),
+    responses((status = OK, description = "The copy of each record, or why there is none", body = ReleasePreview)))]
+async fn explain_release(
+    app: App,
+    caller: Caller,
+    id: Id,
+    query: Query,
+    headers: HeaderMap,
+    body: UnreadBody,
+) -> Result<Json<ReleasePreview>> {
+    caller.require_role_for(Kind::Source)?;
+    let publication = read_publication(&query, &headers, &body.content().await?)?;
+    app.queries.preview_release(&caller, &id, publication).await.map(Json)
 }

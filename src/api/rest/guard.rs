@@ -16,7 +16,7 @@ use utoipa::openapi::path::ParameterIn;
 use utoipa::openapi::{OpenApi, RefOr};
 
 use super::extract::QueryParameters;
-use super::{health, openapi};
+use super::{audit, health, openapi};
 use crate::api::auth::authorization;
 use crate::api::http::problem::unknown_name;
 use crate::api::http::{Services, audit_refusal};
@@ -74,7 +74,7 @@ impl RequestGuard {
             return Ok(caller);
         }
         let caller = replica.fresh().await?.access.admit(&caller)?;
-        if route.starts_with("/v1/admin/") && !caller.has_role(Role::Admin) {
+        if route.starts_with("/v1/admin/") && route != audit::AUDIT_ROUTE && !caller.has_role(Role::Admin) {
             return Err(Error::forbidden("all under /v1/admin needs the role `admin`, which the caller lacks"));
         }
         Ok(caller)

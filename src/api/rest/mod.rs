@@ -9,6 +9,7 @@
 //!
 //! Handlers run concurrently, and keep no state of their own.
 
+mod accountability;
 mod audit;
 mod changes;
 mod discovery;
@@ -67,6 +68,7 @@ pub fn routes(services: &Arc<Services>) -> Router<Arc<Services>> {
         .merge(subscriptions::routes())
         .merge(explain::routes())
         .merge(history::routes())
+        .merge(accountability::routes())
         .merge(queues::routes())
         .merge(endpoints::routes())
         .merge(principals::routes())

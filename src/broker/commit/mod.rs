@@ -20,6 +20,7 @@
 mod append;
 mod catch_up;
 mod events;
+mod originals;
 mod records;
 mod registry;
 mod summary;
@@ -32,9 +33,10 @@ use std::sync::{Arc, OnceLock, Weak};
 pub use append::Append;
 pub use events::{EventBatch, RecordKeys};
 use hashbrown::HashSet;
+pub use originals::OriginalChanges;
 pub use registry::RegistryCommit;
 use tokio::sync::Mutex;
-pub use transaction::LogTransaction;
+pub use transaction::{LogTransaction, block_on};
 pub use turn::Turn;
 
 use crate::broker::replica::Replica;

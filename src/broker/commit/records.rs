@@ -8,7 +8,8 @@ use std::sync::Arc;
 
 use super::transaction::{LogTransaction, MAX_LOOKAHEAD, PAGE_BYTES, block_on};
 use crate::engine::routing::{Journal, KeyLedger, KeysToLoad, Member, SentRecord};
-use crate::model::{Entry, Key, Result, Source};
+use crate::model::{Entry, Key, Position, Result, Source};
+use crate::storage::Withdrawal;
 
 impl LogTransaction {
     /// Reads the state of some records of a source. It also reads the `SentRecord`s of the changing ones, if they fit
@@ -50,6 +51,31 @@ impl LogTransaction {
             |key| vec![(source.meta.key, key.as_str())],
             |key, ledger, journal| {
                 ledger.remove(source, &key, &registry, journal, &limits);
+                Ok(())
+            },
+        )
+    }
+
+    /// Takes recalled versions out of the state of their keys, and removes the records whose current versions they are.
+    pub fn recall_records(
+        &mut self,
+        source: &Entry<Member<Source>>,
+        keys: BTreeSet<String>,
+        recalled: &BTreeSet<Position>,
+        withdrawal: &Withdrawal,
+    ) -> Result<()> {
+        let registry = Arc::clone(&self.snapshot);
+        let limits = self.limits();
+        let keys = KeysToLoad { changing: keys, ..KeysToLoad::default() };
+        block_on(self.read_records(source.meta.key, &keys))?;
+        self.for_each_record(
+            Vec::from_iter(keys.changing),
+            |key| vec![(source.meta.key, key.as_str())],
+            |key, ledger, journal| {
+                let is_unaware = |route: &_| withdrawal.is_unaware(route, &source.meta.id, &key);
+                if ledger.forget_versions(source.meta.key, &key, recalled, is_unaware, journal) {
+                    ledger.remove(source, &key, &registry, journal, &limits);
+                }
                 Ok(())
             },
         )

@@ -5,6 +5,7 @@
 //! [`LogTransaction::write_page_if_full`] between two records and then waits for the database. All pages belong to one
 //! database transaction, so they are committed together or not at all.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,11 +14,12 @@ use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
 use super::Turn;
+use super::originals::{OriginalChanges, Originals};
 use super::summary::CommitSummary;
 use super::tables::TableEdits;
 use crate::broker::queues::Committed;
 use crate::engine::routing::{Journal, KeyLedger, Snapshot};
-use crate::model::{Error, Key, Limits, Position, Result};
+use crate::model::{Error, Id, Key, Limits, Position, Result};
 use crate::runtime::workers;
 use crate::storage::{IdempotencyReceipt, LogWriter, QueueChanges};
 
@@ -43,6 +45,7 @@ pub struct LogTransaction {
     pub(super) turn: Turn,
     summary: CommitSummary,
     pub(super) table_edits: TableEdits,
+    originals: Originals,
     /// Whether it is made for a publisher, who can be refused. One that has the log to itself from the start is not.
     pub(super) is_requested: bool,
     /// The queues that the pages so far have changed.
@@ -56,8 +59,13 @@ pub struct LogTransaction {
 }
 
 /// Waits for the database. It may be called only from the work of [`LogTransaction::run_blocking`].
-pub(super) fn block_on<T>(statement: impl Future<Output = T>) -> T {
+pub fn block_on<T>(statement: impl Future<Output = T>) -> T {
     Handle::current().block_on(statement)
+}
+
+fn fits_in_lane(sources: &[Key], snapshot: &Snapshot) -> bool {
+    let is_released = |key: Key| snapshot.sources.by_key(key).is_some_and(|it| snapshot.is_released(&it.meta.id));
+    sources.iter().all(|key| !snapshot.tables.contains_key(key) && !is_released(*key))
 }
 
 impl Turn {
@@ -69,7 +77,8 @@ impl Turn {
     /// As [`Self::begin`], for publications. They share the lock with those of other gateways, and have only the records
     /// of `keyed_sources` to themselves. Call [`LogTransaction::claim_positions`] before anything is added.
     ///
-    /// If one of the sources is a table, the transaction has the log to itself after all, as it may change the registry.
+    /// If one of the sources is a table or has releases, the transaction has the log to itself after all, as it may change
+    /// the registry or other sources.
     pub async fn begin_in_lane(self, keyed_sources: &[Key]) -> Result<LogTransaction> {
         let mut log = self.begin_with(Some(keyed_sources)).await?;
         log.is_requested = true;
@@ -80,9 +89,7 @@ impl Turn {
         let replica = &self.log.replica;
         let mut patience = MAX_CATCH_UP_UNDER_LOCK;
         loop {
-            let has_no_table =
-                |sources: &&[Key], snapshot: &Snapshot| sources.iter().all(|it| !snapshot.tables.contains_key(it));
-            let lane = lane.filter(|sources| has_no_table(sources, &replica.cached()));
+            let lane = lane.filter(|sources| fits_in_lane(sources, &replica.cached()));
             let writer = match lane {
                 Some(sources) => replica.store.lock_sources(sources).await?,
                 None => replica.store.lock_log().await?,
@@ -92,7 +99,7 @@ impl Turn {
             let known = replica.cached();
             if let Ok(snapshot) = tokio::time::timeout(patience, replica.at_least(&known, version)).await {
                 let snapshot = snapshot?;
-                if lane.is_none_or(|sources| has_no_table(&sources, &snapshot)) {
+                if lane.is_none_or(|sources| fits_in_lane(sources, &snapshot)) {
                     return Ok(LogTransaction::new(self, writer, snapshot));
                 }
                 continue;
@@ -115,6 +122,7 @@ impl LogTransaction {
             turn,
             summary: CommitSummary::default(),
             table_edits: TableEdits::default(),
+            originals: Originals::default(),
             is_requested: false,
             changed_queues: HashSet::new(),
             sent_record_bytes: 0,
@@ -144,6 +152,17 @@ impl LogTransaction {
     /// Takes a position for a registry change. Events and notifications get theirs from the journal.
     pub fn next_position(&mut self) -> Position {
         self.journal.next_position()
+    }
+
+    /// What has happened since the last call in the sources that have releases.
+    pub fn take_original_changes(&mut self) -> BTreeMap<Id, OriginalChanges> {
+        self.originals.collect(&self.journal, &self.snapshot);
+        self.originals.take(&self.ledger, &self.snapshot)
+    }
+
+    /// Notes that the writer has changed some queues, whose senders must then read them again.
+    pub fn note_edited_queues(&mut self, consumers: impl IntoIterator<Item = Key>) {
+        self.changed_queues.extend(consumers);
     }
 
     /// Runs work that may be long, or may fill several pages, on a thread of its own.
@@ -197,12 +216,14 @@ impl LogTransaction {
     fn start_page(&mut self, QueueChanges { added, edited }: QueueChanges) {
         self.changed_queues.extend(added.iter().map(|entry| entry.consumer).chain(edited));
         self.journal = self.writer.journal();
+        self.originals.start_page();
         self.ledger.forget_sent_records();
         self.sent_record_bytes = 0;
     }
 
     async fn write_journal(&mut self, is_last: bool) -> Result<QueueChanges> {
         self.summary.add(&self.journal);
+        self.originals.collect(&self.journal, &self.snapshot);
         self.table_edits.add(&self.journal, &self.snapshot);
         self.writer.write(&self.journal, is_last).await
     }

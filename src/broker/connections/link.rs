@@ -9,7 +9,7 @@ use tokio::sync::{Mutex, watch};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::connector::{Acknowledgement, Client, Connector};
-use crate::broker::delivery::{BrokerRoute, Message, RetryCause, SendReport};
+use crate::broker::delivery::{BrokerRoute, Message, SendReport};
 use crate::model::{Connection, Entry, Error, Position, Result};
 
 const MIN_BACKOFF: Duration = Duration::from_millis(100);
@@ -107,7 +107,7 @@ impl Link {
         let _turn = self.sending.lock().await;
         match self.client().await {
             Ok(client) => client.publish(route, message).await,
-            Err(error) => std::future::ready(SendReport::retry(RetryCause::Unavailable, error)).boxed(),
+            Err(error) => std::future::ready(SendReport::unsent(error)).boxed(),
         }
     }
 }

@@ -21,7 +21,7 @@ pub use self::connector::{
     Progress, ReadRequest, Received, Shards, Validators,
 };
 pub use self::link::{Backoff, Link};
-use crate::broker::delivery::{Delivery, Message, RetryCause, SendReport};
+use crate::broker::delivery::{Delivery, Message, SendReport};
 use crate::broker::replica::Replica;
 use crate::model::{Connection, Entry, Error, Key, Protocol, Result};
 
@@ -82,7 +82,7 @@ impl Connections {
         let route = message.route.as_ref().ok_or_else(|| Error::internal("the message is not for a broker"));
         match route.and_then(|route| Ok((self.link(&route.connection)?, route))) {
             Ok((link, route)) => link.publish(route, message).await,
-            Err(error) => std::future::ready(SendReport::retry(RetryCause::Unavailable, error)).boxed(),
+            Err(error) => std::future::ready(SendReport::unsent(error)).boxed(),
         }
     }
 

@@ -5,12 +5,14 @@ use std::time::{Duration, Instant};
 use super::batch::OutgoingBatch;
 use super::sink::{Outcome, SendReport, Sink};
 use crate::engine::access::Cleared;
-use crate::model::{Attempt, Endpoint, QueuedNotification, now};
+use crate::model::{Attempt, DeliveryStep, Endpoint, QueuedNotification, now};
 use crate::runtime::metrics::{Count, Metrics, Stage};
 
 /// The outcome of an attempt, with its entry for the attempt log.
 pub struct FinishedAttempt {
     pub outcome: Outcome,
+    /// What the delivery record says of it.
+    pub step: DeliveryStep,
     pub log_entry: Attempt,
 }
 
@@ -18,7 +20,12 @@ pub struct FinishedAttempt {
 pub async fn send(sink: &dyn Sink, endpoint: &Endpoint, batch: &OutgoingBatch) -> FinishedAttempt {
     let time = now();
     let started = Instant::now();
-    let SendReport { outcome, status, error, response } = sink.send(endpoint, &batch.message).await;
+    let SendReport { outcome, status, error, response, is_unsent } = sink.send(endpoint, &batch.message).await;
+    let step = match outcome {
+        Outcome::Delivered => DeliveryStep::Delivered,
+        _ if is_unsent => DeliveryStep::Unreached,
+        _ => DeliveryStep::Sent,
+    };
     let log_entry = Attempt {
         time,
         id: batch.id.clone(),
@@ -30,7 +37,7 @@ pub async fn send(sink: &dyn Sink, endpoint: &Endpoint, batch: &OutgoingBatch) -
         milliseconds: started.elapsed().as_millis() as usize,
         label: batch.label.clone(),
     };
-    FinishedAttempt { outcome, log_entry }
+    FinishedAttempt { outcome, step, log_entry }
 }
 
 /// Counts an attempt that carried `notifications`, under the batch's label.

@@ -23,7 +23,7 @@ pub struct CloudEvent {
     pub id: String,
     /// `infod.event`, `infod.route.added`, `infod.route.changed`, `infod.route.removed`, `infod.registry.changed`,
     /// `infod.demand.added`, `infod.demand.changed`, `infod.demand.removed`, `infod.vocabulary.found`,
-    /// `infod.queue.dropped`, `infod.claims.lapsing`, `infod.composition.trouble`, `infod.pattern.trouble` or
+    /// `infod.event.recalled`, `infod.queue.dropped`, `infod.claims.lapsing`, `infod.composition.trouble`, `infod.pattern.trouble` or
     /// `infod.ping`.
     #[schema(examples("infod.event"))]
     r#type: &'static str,

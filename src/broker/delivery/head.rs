@@ -48,7 +48,7 @@ impl Basis {
         Some(Self { snapshot, consumer, memory: None })
     }
 
-    fn exit_check(&self) -> ExitCheck<'_> {
+    pub fn exit_check(&self) -> ExitCheck<'_> {
         ExitCheck { snapshot: &self.snapshot, consumer: &self.consumer.meta, caller: None }
     }
 }

@@ -35,6 +35,7 @@ mod memory_budget;
 mod overflow;
 mod pull;
 mod queue_admin;
+mod record;
 mod requests;
 mod retry;
 mod scheduler;
@@ -68,7 +69,7 @@ pub use self::sink::{
 use self::wakeups::{WakeupListener, Wakeups};
 use crate::broker::commit::CommitLog;
 use crate::broker::replica::Replica;
-use crate::model::{DeliveryOptions, Endpoint, Error, Id, Key, Result};
+use crate::model::{DeliveryOptions, Endpoint, Error, Id, Key, Result, Timestamp, now};
 use crate::runtime::metrics::Metrics;
 use crate::runtime::outgoing::Outgoing;
 
@@ -102,6 +103,7 @@ pub struct Delivery {
     /// Tells an idle sender that a queue waits for a slot.
     slot_is_wanted: Notify,
     settler: Settler,
+    started: Timestamp,
     memory_budget: MemoryBudget,
     stopping: CancellationToken,
     tasks: TaskTracker,
@@ -123,6 +125,7 @@ impl Delivery {
             log,
             settings,
             sinks,
+            started: now(),
             wakeups: Wakeups::default(),
             slot_is_wanted: Notify::new(),
             memory_budget: MemoryBudget::default(),

@@ -17,13 +17,16 @@ use super::retry::Circumstances;
 use crate::engine::access::Cleared;
 use crate::engine::routing::Member;
 use crate::model::collections::hash;
-use crate::model::{Consumer, Entry, Error, Position, QueuedNotification, Result};
+use crate::model::{
+    Consumer, DeliveryRecord, DeliveryStep, Entry, Error, Position, QueuedNotification, Recipient, Result,
+};
 
 /// One attempt that is about to start.
 pub struct Request {
     pub consumer: Arc<Entry<Member<Consumer>>>,
     /// There is at least one.
     pub notifications: Vec<Cleared<QueuedNotification>>,
+    pub recipient: Recipient,
     pub batch: OutgoingBatch,
     pub circumstances: Circumstances,
     /// Held until the attempt ends.
@@ -74,9 +77,14 @@ impl Requests {
         self.records.extend(request.notifications.iter().filter_map(|it| record_of(it)));
         let is_for_broker = request.batch.message.route.is_some();
         let mut attempt = Box::pin(async move {
-            let Request { consumer, notifications, batch, circumstances, memory: _memory } = request;
+            let Request { consumer, notifications, recipient, batch, circumstances, memory: _memory } = request;
             let endpoint = consumer.spec.endpoint.as_ref().ok_or_else(|| Error::internal("there is no endpoint"))?;
-            let attempt = attempt::send(delivery.sink_for(endpoint)?, endpoint, &batch).await;
+            let sink = delivery.sink_for(endpoint)?;
+            let records =
+                DeliveryRecord::of_notifications(notifications.iter().map(|it| &**it), &recipient, DeliveryStep::Sent);
+            let open = delivery.settler.note_start(records);
+            let attempt = attempt::send(sink, endpoint, &batch).await;
+            open.end(attempt.step);
             attempt::record_metrics(&delivery.settings.metrics, &attempt.log_entry, &batch, &notifications);
             Ok(Finished { consumer, notifications, circumstances, attempt })
         });

@@ -125,6 +125,7 @@ impl Sender {
         let delivery = Arc::clone(&self.delivery);
         let wakeup = &mut delivery.wakeups.listen(self.consumer);
         let head = &mut Head::new(&delivery, self.consumer);
+        delivery.record_doubts(self.consumer).await?;
         while self.may_go_on(head).await? {
             // A change during the wait may release what is withheld, so the sweep must not take it as seen.
             let registry = delivery.replica.cached().position;
@@ -236,8 +237,9 @@ impl Sender {
             self.next_start = now + rate.interval(batch.message.body.len());
         }
         let circumstances = self.retry.circumstances(self.requests.count() + 1);
-        let memory = basis.memory.or(permit.flatten().map(Arc::new));
-        let request = Request { consumer: basis.consumer, notifications, batch, circumstances, memory };
+        let memory = basis.memory.clone().or(permit.flatten().map(Arc::new));
+        let recipient = basis.exit_check().recipient()?;
+        let request = Request { consumer: basis.consumer, notifications, recipient, batch, circumstances, memory };
         self.requests.start(Arc::clone(&self.delivery), request);
         Ok(Wait::Nothing)
     }
@@ -324,7 +326,7 @@ impl Sender {
     /// Applies the retry rule to a request that has ended.
     fn conclude(&mut self, finished: Finished, head: &mut Head<'_>) {
         let Finished { consumer, notifications, circumstances, attempt } = finished;
-        let FinishedAttempt { outcome, log_entry } = attempt;
+        let FinishedAttempt { outcome, log_entry, .. } = attempt;
         let Delivery { settings, settler, .. } = &*self.delivery;
         self.last_active = Instant::now();
         if outcome == Outcome::Delivered {

@@ -183,12 +183,14 @@ pub struct SendReport {
     pub error: Option<String>,
     /// The start of the endpoint's answer.
     pub response: String,
+    /// Whether it is certain that nothing of the message has left the gateway.
+    pub is_unsent: bool,
 }
 
 impl SendReport {
     /// The report on a message that got no answer, or one without a status.
     pub fn new(outcome: Outcome, error: Option<String>) -> Self {
-        Self { outcome, status: None, error, response: String::new() }
+        Self { outcome, status: None, error, response: String::new(), is_unsent: false }
     }
 
     pub fn delivered() -> Self {
@@ -197,6 +199,11 @@ impl SendReport {
 
     pub fn retry(cause: RetryCause, error: impl Display) -> Self {
         Self::new(Outcome::Retry { cause, retry_after: None }, Some(error.to_string()))
+    }
+
+    /// The report on a message that could not be sent at all, as there was no connection.
+    pub fn unsent(error: impl Display) -> Self {
+        Self { is_unsent: true, ..Self::retry(RetryCause::Unavailable, error) }
     }
 
     pub fn refused(error: impl Display) -> Self {

@@ -10,7 +10,7 @@ use super::link::Link;
 use super::wire::{Delta, Parcel, PeerMessage, Receipt};
 use super::wire_event::WireEvent;
 use crate::engine::routing::Snapshot;
-use crate::model::{Error, ErrorKind, Event, Fingerprint, Id, Limits, Owner, Result};
+use crate::model::{Error, ErrorKind, Event, Fingerprint, Id, Limits, Owner, RecallNotice, Result};
 use crate::storage::{LinkTraffic, PeerExchange};
 
 /// A parcel's events, decoded.
@@ -20,6 +20,7 @@ struct DecodedEvents {
     events: Vec<Event>,
     /// The sender's number for each of `events`.
     numbers: Vec<i64>,
+    recalls: Vec<RecallNotice>,
     /// Why each of the others is refused, by its number. An event that is skipped is in neither, and counts as
     /// accepted.
     refused: BTreeMap<i64, String>,
@@ -35,8 +36,15 @@ fn decode_events(
 ) -> DecodedEvents {
     let mut decoded = DecodedEvents::default();
     for (number, text) in events {
-        let wire_event = PeerMessage::decode::<WireEvent>(text.get().as_bytes());
-        match wire_event.and_then(|it| it.into_event(sender, snapshot, limits)) {
+        let decode = |mut wire_event: WireEvent| match wire_event.take_recall()? {
+            Some(notice) => {
+                decoded.recalls.push(notice);
+                Ok(None)
+            }
+            None => wire_event.into_event(sender, snapshot, limits).map(Some),
+        };
+        let Some(event) = PeerMessage::decode(text.get().as_bytes()).and_then(decode).transpose() else { continue };
+        match event {
             Ok(event) if event.provenance.as_ref().is_some_and(|it| it.via.contains(own_node)) => {}
             // A keyed record that has expired is kept, as it still ends the one before it.
             Ok(event) if event.subject.is_none() && event.expires.is_some_and(|end| end <= event.received) => {}
@@ -83,7 +91,7 @@ impl Federation {
             )));
         }
         let decode = move || Ok(decode_events(events, &sender, &own_node, &snapshot, &limits));
-        let DecodedEvents { events, numbers, mut refused } = self.workers.run(&peer, decode).await?;
+        let DecodedEvents { events, numbers, recalls, mut refused } = self.workers.run(&peer, decode).await?;
         // Each source needs a mirror here. For a keyed source, the map also holds the vocabulary of its records.
         let mut sources = BTreeMap::new();
         for event in &events {
@@ -100,6 +108,7 @@ impl Federation {
                 if error.kind == ErrorKind::Internal { "it cannot be read".to_owned() } else { error.detail },
             );
         }
+        self.recalls.recall_for_peer(&peer, &recalls).await?;
         Ok(refused)
     }
 

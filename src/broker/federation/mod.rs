@@ -53,6 +53,7 @@ pub use self::wire::{Parcel, PeerMessage, Pull, Receipt};
 use crate::broker::commit::CommitLog;
 use crate::broker::delivery::Delivery;
 use crate::broker::ingest::Ingest;
+use crate::broker::recall::Recalls;
 use crate::broker::registry::Registry;
 use crate::broker::replica::Replica;
 use crate::engine::access::{Principal, Role};
@@ -70,6 +71,7 @@ pub struct Federation {
     delivery: Arc<Delivery>,
     registry: Arc<Registry>,
     ingest: Arc<Ingest>,
+    recalls: Arc<Recalls>,
     workers: Workers,
     client: HttpClient,
     /// Where this gateway is, as last read from the database.
@@ -80,13 +82,19 @@ pub struct Federation {
     stopping: CancellationToken,
 }
 
+/// The services that take what peers send: declarations, events and recalls.
+pub struct Receivers {
+    pub registry: Arc<Registry>,
+    pub ingest: Arc<Ingest>,
+    pub recalls: Arc<Recalls>,
+}
+
 impl Federation {
     pub fn new(
         replica: Arc<Replica>,
         log: Arc<CommitLog>,
         delivery: Arc<Delivery>,
-        registry: Arc<Registry>,
-        ingest: Arc<Ingest>,
+        Receivers { registry, ingest, recalls }: Receivers,
         workers: Workers,
         stopping: CancellationToken,
     ) -> Result<Arc<Self>> {
@@ -97,6 +105,7 @@ impl Federation {
             delivery,
             registry,
             ingest,
+            recalls,
             workers,
             client,
             location: ArcSwapOption::empty(),

@@ -20,7 +20,8 @@ use crate::engine::access::{Cleared, Principal};
 use crate::engine::routing::{ExitCheck, Snapshot};
 use crate::engine::scalar::Place;
 use crate::model::{
-    Bundle, DeclarationSet, Error, Event, EventKind, Id, Kind, Peer, Position, QueuedNotification, Result, excerpt,
+    Bundle, DeclarationSet, DeliveryRecord, DeliveryStep, Error, Event, EventKind, Id, Kind, Peer, Position,
+    QueuedNotification, Result, excerpt,
 };
 use crate::runtime::workers;
 use crate::storage::{HeadLimits, LinkTraffic, PeerExchange};
@@ -61,6 +62,8 @@ struct Batch {
 struct EncodedBatch {
     /// The events that go now, each with the position of its notification.
     events: Vec<(i64, Box<RawValue>)>,
+    /// The records that say so.
+    records: Vec<DeliveryRecord>,
     /// The notifications that wait for a mobile peer to enter their event's area.
     out_of_area: Vec<Position>,
 }
@@ -204,6 +207,7 @@ impl Federation {
             self.replica.queues.acknowledge(ExitCheck { snapshot, consumer: &queue.meta, caller }, &ids).await?;
         }
         let mut causes = self.replica.store.causing_events(batch.iter().map(|it| &**it).collect()).await?;
+        let recipient = ExitCheck { snapshot, consumer: &queue.meta, caller }.recipient()?;
         let encode = {
             let snapshot = Arc::clone(snapshot);
             let node = link.node.clone();
@@ -216,6 +220,11 @@ impl Federation {
                     if is_asked_for || is_peer_in_area(&cause.event, &node, &snapshot) {
                         let event = WireEvent::new(queued, cause, with_entailments, &snapshot, &limits)?;
                         encoded.events.push((queued.id.position.0, to_raw_value(&event).map_err(Error::internal)?));
+                        encoded.records.extend(DeliveryRecord::of_notifications(
+                            [&**queued],
+                            &recipient,
+                            DeliveryStep::Sent,
+                        ));
                     } else {
                         encoded.out_of_area.push(queued.id.position);
                     }
@@ -223,7 +232,8 @@ impl Federation {
                 Ok(encoded)
             }
         };
-        let EncodedBatch { events, out_of_area } = workers::run_unqueued(encode).await?;
+        let EncodedBatch { events, records, out_of_area } = workers::run_unqueued(encode).await?;
+        self.replica.store.record_deliveries(&records).await?;
         if !out_of_area.is_empty() {
             self.park(link, snapshot, out_of_area).await?;
         }
@@ -278,8 +288,9 @@ impl Federation {
     }
 
     pub(super) async fn record_exchange(&self, link: &Link, exchange: PeerExchange) -> Result<()> {
-        let queue = self.replica.cached().link_queue(&link.node)?.meta.key;
-        self.replica.store.record_exchange(link.key, queue, &exchange).await
+        let snapshot = self.replica.cached();
+        let check = ExitCheck { snapshot: &snapshot, consumer: &snapshot.link_queue(&link.node)?.meta, caller: None };
+        self.replica.store.record_exchange(link.key, check.consumer.key, &check.recipient()?, &exchange).await
     }
 
     /// Whether the dialer of any gateway on this database gets through to the peer.

@@ -18,8 +18,8 @@ use crate::engine::routing::Snapshot;
 use crate::engine::scalar::{Number, Place};
 use crate::model::{
     Ancestor, Attachment, Attributes, Content, Error, Event, EventKind, Id, Label, Limits, Lineage, Marking, Mode,
-    Owner, PeerProvenance, Priority, Quality, QueuedNotification, RemoteSource, Result, Timestamp, Topic,
-    TopicSpelling, is_default,
+    Owner, PeerProvenance, Priority, Quality, QueuedNotification, RecallNotice, RecallRequest, RemoteSource, Result,
+    Timestamp, Topic, TopicSpelling, is_default,
 };
 use crate::storage::CausingEvent;
 
@@ -83,6 +83,9 @@ pub struct WireEvent {
     /// What it entails at the sender, in N-Triples, on a link with `entailments`.
     #[serde(skip_serializing_if = "Option::is_none")]
     entailed: Option<String>,
+    /// If set, this is no event, but the recall of the one with that `id`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    recall: Option<RecallRequest>,
 }
 
 /// A media type, and then the bytes as text or in base64.
@@ -138,6 +141,15 @@ impl WireEvent {
         snapshot: &Snapshot,
         limits: &Limits,
     ) -> Result<Self> {
+        if event.kind == EventKind::Recalled {
+            let RecallNotice { eventid, reason, erase } =
+                serde_json::from_slice(&event.content.bytes).map_err(Error::internal)?;
+            return Ok(Self {
+                id: eventid.to_string(),
+                recall: Some(RecallRequest { reason, erase }),
+                ..Self::default()
+            });
+        }
         let provenance = event.provenance.as_deref();
         let source = match (provenance, event.kind) {
             (Some(provenance), _) => provenance.origin.source.to_string(),
@@ -190,6 +202,13 @@ impl WireEvent {
             replaces: event.replaces,
             ..common
         })
+    }
+
+    /// The recall that it stands for, if it is one.
+    pub fn take_recall(&mut self) -> Result<Option<RecallNotice>> {
+        let Some(request) = self.recall.take() else { return Ok(None) };
+        request.validate()?;
+        Ok(Some(RecallNotice { eventid: self.id.parse()?, reason: request.reason, erase: request.erase }))
     }
 
     /// Takes out the content, and checks it as far as a publisher's is checked without a vocabulary.

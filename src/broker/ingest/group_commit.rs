@@ -5,7 +5,7 @@
 //!
 //! A large request gains nothing by a group, and would hold it up. So it is packed on a worker, and appended alone.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
@@ -13,6 +13,7 @@ use futures_util::FutureExt;
 use tokio::sync::{mpsc, oneshot};
 
 use super::proposal::{Outcome, PackedProposals, Proposal};
+use super::releases::follow_releases;
 use crate::broker::commit::{CommitLog, LogTransaction, Turn};
 use crate::engine::routing::{KeysToLoad, Snapshot};
 use crate::model::{Error, Key, Limits, Result};
@@ -140,7 +141,8 @@ async fn write_in_lane(turn: Turn, proposals: Vec<Proposal>) -> Result<Vec<Resul
         keys.add_batch(&proposal.lifted.events, &proposal.lifted.repeats);
         keys.load_all |= proposal.publication.is_snapshot;
     }
-    let mut log = turn.begin_in_lane(&Vec::from_iter(keys.keys().copied())).await?;
+    let locked = Vec::from_iter(BTreeSet::from_iter(proposals.iter().filter_map(Proposal::locked_source)));
+    let mut log = turn.begin_in_lane(&locked).await?;
     for (source, keys) in &keys {
         log.read_records(*source, keys).await?;
         if keys.load_all {
@@ -154,12 +156,13 @@ async fn write_in_lane(turn: Turn, proposals: Vec<Proposal>) -> Result<Vec<Resul
     let is_routed = |proposal: &Proposal| {
         proposal.admitted.snapshot.position == log.snapshot.position && !proposal.lifted.fan_out.is_deferred()
     };
-    let is_quick = keys.is_empty()
+    let is_quick = locked.is_empty()
         && proposals.iter().all(is_routed)
         && proposals.iter().map(|proposal| proposal.lifted.count()).sum::<usize>() <= MAX_QUICK_EVENTS;
     let add_to = move |log: &mut LogTransaction| {
         let outcomes = proposals.into_iter().map(|it| it.add_once(log, &mut receipts));
-        Ok((outcomes.collect::<Result<Vec<_>>>()?, receipts))
+        let outcomes = outcomes.collect::<Result<Vec<_>>>()?;
+        follow_releases(log).map(|()| (outcomes, receipts))
     };
     log.claim_positions().await?;
     let added;

@@ -2,7 +2,8 @@
 //!
 //! 1. **Admit.** The caller may use the source, and is within their quotas ([`Ingest::admit`]).
 //! 2. **Lift.** The body is parsed into events, and each is reasoned over, labelled, matched and authorised ([`lift`]).
-//! 3. **Commit.** The events of all waiting requests are written in one transaction ([`group_commit`]).
+//! 3. **Commit.** The events of all waiting requests are written in one transaction ([`group_commit`]), with the
+//!    copies that [`releases`] make of them.
 //!
 //! Admitting and lifting work on an immutable snapshot of the registry, outside any lock, for as many requests at once
 //! as there are workers. The registry may change meanwhile. The commit then routes the events for the entries that
@@ -19,6 +20,7 @@ mod proposal;
 mod publication;
 mod record_keys;
 mod relay;
+mod releases;
 mod removal;
 mod restarts;
 mod retention;
@@ -33,6 +35,7 @@ pub use lift::{Lifted, lift};
 pub use messages::{AlreadySent, LiftedMessages, MessageBatch, MessageOrigin};
 pub use parameters::{Lifetime, Parameters};
 pub use publication::{NotifyMessage, Publication};
+pub use releases::{follow_releases, lift_copy, refresh_releases};
 pub use retention::Retention;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -104,6 +107,12 @@ impl Admitted {
         caller.require_role_for(Kind::Source)?;
         let source = Arc::clone(snapshot.sources.require(source)?);
         caller.require_owner(Kind::Source, &source.meta)?;
+        if source.spec.release.is_some() {
+            let id = &source.meta.id;
+            return Err(Error::conflict(format!(
+                "the data source `{id}` is a `release`, so its records follow those of its original"
+            )));
+        }
         Ok(Self { caller, source, snapshot, is_fresh: false })
     }
 
@@ -195,6 +204,11 @@ impl Ingest {
             quotas,
             row_cache: RowCache::default(),
         }
+    }
+
+    /// Finishes the refreshes of releases that a request or another gateway has left.
+    pub async fn resume_refreshes(&self) -> Result<()> {
+        refresh_releases(Arc::clone(&self.log), self.replica.store.clone()).await
     }
 
     /// Checks that the caller may publish through a source. It is a step of its own, so that a refused body is never

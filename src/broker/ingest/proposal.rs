@@ -46,7 +46,7 @@ impl Proposal {
     /// Whether its commit needs to read nothing.
     pub fn is_appendable(&self) -> bool {
         !self.needs_lane
-            && self.keyed_source().is_none()
+            && self.locked_source().is_none()
             && !self.lifted.fan_out.is_deferred()
             && self.lifted.events.iter().all(Append::can_take)
     }
@@ -67,6 +67,12 @@ impl Proposal {
     pub fn keyed_source(&self) -> Option<Key> {
         let source = &self.admitted.source;
         source.spec.key.is_some().then_some(source.meta.key)
+    }
+
+    /// Its source, if the commit must have that to itself.
+    pub fn locked_source(&self) -> Option<Key> {
+        let Admitted { source, snapshot, .. } = &self.admitted;
+        self.keyed_source().or_else(|| snapshot.is_released(&source.meta.id).then_some(source.meta.key))
     }
 
     /// The names of the receipts that would show it, or a part of it, to be a repeat.

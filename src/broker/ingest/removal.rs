@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::releases::follow_releases;
 use super::{Admitted, Ingest};
-use crate::broker::commit::LogTransaction;
+use crate::broker::commit::{LogTransaction, block_on};
 use crate::engine::access::Principal;
 use crate::engine::routing::KeysToLoad;
 use crate::model::{Error, ErrorKind, Id, Key, Result, excerpt, now};
@@ -27,7 +28,11 @@ impl Ingest {
             .await?;
         log.read_snapshot_time(source.meta.key).await?;
         log.claim_positions().await?;
-        let (log, deleted) = log.run_blocking(move |log| log.delete_records(&source, vec![key])).await?;
+        let delete = move |log: &mut LogTransaction| {
+            let deleted = log.delete_records(&source, vec![key])?;
+            follow_releases(log).map(|()| deleted)
+        };
+        let (log, deleted) = log.run_blocking(delete).await?;
         if deleted == 0 {
             return Err(Error::new(ErrorKind::NotFound, format!("the data source `{id}` holds no record `{shown}`")));
         }
@@ -51,7 +56,10 @@ impl Ingest {
                 break;
             }
             let remove = move |log: &mut LogTransaction| {
-                due.into_iter().try_for_each(|(source, keys)| log.remove_records(&source, Vec::from_iter(keys)))
+                due.into_iter().try_for_each(|(source, keys)| log.remove_records(&source, Vec::from_iter(keys)))?;
+                // An expired copy may be among them, which its release is about to read.
+                block_on(log.write_page())?;
+                follow_releases(log)
             };
             let (log, ()) = log.run_blocking(remove).await?;
             log.commit().await?;

@@ -17,6 +17,7 @@ const MIN_ARRIVAL_RETENTION: Duration = Duration::from_hours(30 * 24);
 pub struct Retention {
     /// How long events are kept after their arrival. A current record, or an event that is in a queue, stays longer.
     pub events: Duration,
+    /// For the audit log and the delivery record.
     pub audit: Duration,
     pub idempotency_keys: Duration,
 }
@@ -34,6 +35,7 @@ impl Retention {
                 store.delete_tombstones_before(cutoff(self.events.max(MIN_TOMBSTONE_RETENTION))).await,
                 store.delete_arrivals_before(cutoff(self.events.max(MIN_ARRIVAL_RETENTION))).await,
                 store.delete_audit_before(cutoff(self.audit)).await,
+                store.delete_deliveries_before(cutoff(self.audit)).await,
                 store.delete_receipts_before(cutoff(self.idempotency_keys)).await,
             ];
             if !has_more.iter().any(|outcome| matches!(outcome, Ok(true))) {

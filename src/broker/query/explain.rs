@@ -6,10 +6,11 @@
 use std::sync::Arc;
 
 use super::QueryService;
+use super::deliveries::fetch_record;
 use crate::broker::ingest::{Lifted, Publication, lift};
 use crate::broker::registry::add_temporary_subscription;
 use crate::engine::access::Principal;
-use crate::engine::routing::{KeyLedger, KeysToLoad, MatchExplainer, Snapshot};
+use crate::engine::routing::{KeyLedger, KeysToLoad, MatchExplainer, Snapshot, SourceEntry};
 use crate::model::forms::SubscriptionForm;
 use crate::model::{Error, ErrorCode, Explanation, Id, Kind, Limits, Recipients, Result, Source, VocabularyKind};
 
@@ -35,6 +36,25 @@ pub enum ExplainedSource {
     Source(Id),
     /// A source of the caller's that lasts for this request, and has this vocabulary or none.
     Temporary(Option<Id>),
+}
+
+/// Makes the events that a publication would, if they are few enough to be explained.
+pub(super) fn lift_samples(
+    publication: &Publication,
+    source: &SourceEntry,
+    snapshot: &Snapshot,
+    limits: &Limits,
+) -> Result<Lifted> {
+    if publication.is_snapshot {
+        return Err(Error::invalid("explain tries records one by one, and not what a batch lacks; leave it out")
+            .in_field("snapshot"));
+    }
+    let limits = Limits { batch_events: limits.batch_events.min(MAX_RECORDS + 1), ..*limits };
+    match lift(publication, source, snapshot, None, &limits) {
+        Ok(lifted) if lifted.count() <= MAX_RECORDS => Ok(lifted),
+        Err(error) if error.code != Some(ErrorCode::TooManyEvents) => Err(error),
+        _ => Err(Error::over_limit(format!("explain takes up to {MAX_RECORDS} records at a time"))),
+    }
 }
 
 /// A private copy of the snapshot, with the temporary entries of one request.
@@ -149,7 +169,12 @@ impl QueryService {
         match event {
             ExplainedEvent::Past(id) => {
                 let found = self.replica.history.event_by_id(&id, &sandbox.snapshot).await?;
-                self.workers.run(name, move || sandbox.explainer()?.explain_past_event(&id, found)).await
+                // An explanation quotes the event.
+                let record =
+                    Vec::from_iter(found.iter().map(|(_, routed)| fetch_record(&sandbox.caller, &routed.event)));
+                let explanation =
+                    self.workers.run(name, move || sandbox.explainer()?.explain_past_event(&id, found)).await?;
+                self.replica.store.record_deliveries(&record).await.map(|()| explanation)
             }
             ExplainedEvent::New(source, publication) => self.explain_new(sandbox, source, *publication).await,
         }
@@ -161,10 +186,6 @@ impl QueryService {
         source: ExplainedSource,
         publication: Publication,
     ) -> Result<Explanation> {
-        if publication.is_snapshot {
-            return Err(Error::invalid("explain tries records one by one, and not what a batch lacks; leave it out")
-                .in_field("snapshot"));
-        }
         let name = &sandbox.caller.name().clone();
         // Otherwise the caller could probe the rest with events of their choice, through the labels that it gives them.
         let restrict = move || {
@@ -177,15 +198,9 @@ impl QueryService {
         let source = Arc::clone(sandbox.snapshot.sources.require(&id)?);
         let lift_snapshot = sandbox.snapshot.without_subscriptions_or_compositions();
         let lift_source = Arc::clone(&source);
-        let limits = Limits { batch_events: sandbox.limits.batch_events.min(MAX_RECORDS + 1), ..sandbox.limits };
-        let too_many = || Error::over_limit(format!("explain takes up to {MAX_RECORDS} records at a time"));
+        let limits = sandbox.limits;
         let Lifted { events, warnings, .. } =
-            match self.workers.run(name, move || lift(&publication, &lift_source, &lift_snapshot, None, &limits)).await
-            {
-                Ok(lifted) if lifted.count() <= MAX_RECORDS => lifted,
-                Err(error) if error.code != Some(ErrorCode::TooManyEvents) => return Err(error),
-                _ => return Err(too_many()),
-            };
+            self.workers.run(name, move || lift_samples(&publication, &lift_source, &lift_snapshot, &limits)).await?;
         let mut state = source.spec.key.is_some().then(|| (source.meta.key, KeyLedger::default()));
         if let Some((key, ledger)) = &mut state {
             let mut keys = KeysToLoad::default();

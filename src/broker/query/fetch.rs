@@ -7,14 +7,14 @@ use crate::broker::delivery::CloudEvent;
 use crate::engine::access::{Cleared, Principal};
 use crate::engine::routing::Snapshot;
 use crate::model::forms::SubscriptionForm;
-use crate::model::{Attachment, Error, ErrorKind, Id, Kind, QueuedNotification, Result};
+use crate::model::{Attachment, Error, ErrorKind, Id, Kind, QueuedNotification, Result, Via};
 
 impl QueryService {
     /// Returns an event as it would be delivered. Constraints see `consumer`, which must be the caller's.
     pub async fn fetch_event(&self, caller: &Principal, id: &Id, consumer: Option<&Id>) -> Result<CloudEvent> {
-        self.fetch(caller, id, consumer, false)
-            .await
-            .map(|(queued, snapshot)| self.envelope(&queued, consumer, &snapshot))
+        let (queued, snapshot) = self.fetch(caller, id, consumer, false).await?;
+        self.record_reading(caller, consumer, Via::Fetch, [&*queued]).await?;
+        Ok(self.envelope(&queued, consumer, &snapshot))
     }
 
     /// Returns the payload of an information object, with its bytes.
@@ -24,6 +24,7 @@ impl QueryService {
         let (attachment, bytes) = found.ok_or_else(|| {
             Error::new(ErrorKind::NotFound, format!("the event `{id}` has no payload beside its data"))
         })?;
+        self.record_reading(caller, consumer, Via::Fetch, [&*queued]).await?;
         Ok(Attachment { bytes: Some(bytes), ..*attachment })
     }
 

@@ -13,14 +13,13 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::QueryService;
-use super::matcher::parse_range;
 use crate::broker::delivery::CloudEvent;
 use crate::engine::access::{Cleared, Principal};
 use crate::engine::patterns::PatternMatcher;
 use crate::engine::routing::{HistoryMatcher, HistoryOutcome, RecordScope, RoutedEvent};
 use crate::model::forms::SubscriptionForm;
 use crate::model::{
-    Error, Id, Join, Kind, Period, Position, ProducerQuery, QueuedNotification, Result, Timestamp, listing, now,
+    Error, Id, Join, Kind, Period, Position, ProducerQuery, QueuedNotification, Result, Timestamp, Via, listing, now,
 };
 use crate::storage::{EventRange, Page};
 
@@ -96,7 +95,7 @@ fn format_cursor((time, position): (Timestamp, Position)) -> String {
 
 impl EventQuery {
     fn range(&self) -> Result<EventRange> {
-        match parse_range(&self.since, &self.until)? {
+        match EventRange::parse(&self.since, &self.until)? {
             EventRange { only_current_records: true, .. } if self.pattern.is_some() => {
                 Err(Error::invalid("it is sought in the past, so give `since` or `until`").in_field("pattern"))
             }
@@ -185,6 +184,8 @@ impl QueryService {
             (Some(last), None) if is_full => Some((last.time, last.id.position)),
             _ => Some(scan.range.after),
         };
+        self.record_reading(caller, consumer.as_ref(), Via::Query, Vec::from_iter(scan.found.iter().map(|it| &**it)))
+            .await?;
         let items = scan.found.iter().map(|queued| self.envelope(queued, consumer.as_ref(), &scan.matcher.snapshot));
         let warning = (!scan.unreadable.is_empty()).then(|| {
             format!(

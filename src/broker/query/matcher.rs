@@ -1,7 +1,6 @@
-//! What the readers of past events share: a range of time, a matcher, and the form of a result.
+//! What the readers of past events share: a matcher, and the form of a result.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use super::QueryService;
 use crate::broker::delivery::CloudEvent;
@@ -9,23 +8,7 @@ use crate::broker::registry::add_temporary_subscription;
 use crate::engine::access::{Cleared, Principal};
 use crate::engine::routing::{HistoryMatcher, Snapshot};
 use crate::model::forms::SubscriptionForm;
-use crate::model::{Error, Id, Kind, Position, QueuedNotification, Recipients, Result, Timestamp, now, parse_start};
-use crate::storage::EventRange;
-
-/// Parses `since` and `until`. With neither, the range holds only the current records of keyed sources.
-pub fn parse_range(since: &Option<String>, until: &Option<String>) -> Result<EventRange> {
-    let time = |field, text: &Option<String>| {
-        text.as_deref().map(|text| parse_start(text, now())).transpose().map_err(|error| error.in_field(field))
-    };
-    match (time("since", since)?, time("until", until)?) {
-        (Some(since), Some(until)) if since > until => Err(Error::invalid("`since` is later than `until`")),
-        (since, until) => Ok(EventRange {
-            after: (since.unwrap_or(Timestamp::MIN + Duration::from_secs(1)), Position::default()),
-            until: until.unwrap_or(Timestamp::MAX),
-            only_current_records: since.is_none() && until.is_none(),
-        }),
-    }
-}
+use crate::model::{Error, Id, Kind, QueuedNotification, Recipients, Result};
 
 impl QueryService {
     /// Makes a matcher for stored events from a temporary subscription of the caller's.

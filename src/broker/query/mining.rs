@@ -11,7 +11,6 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::QueryService;
-use super::matcher::parse_range;
 use crate::engine::access::Principal;
 use crate::engine::budget::OwnerBudgets;
 use crate::engine::filter::{Availability, EvalContext, Region};
@@ -183,7 +182,7 @@ impl QueryService {
         };
         let matcher = self.history_matcher(caller, form, None).await?;
         let deadline = Instant::now() + MAX_READ_TIME;
-        let mut range = EventRange { only_current_records: false, ..parse_range(&since, &None)? };
+        let mut range = EventRange { only_current_records: false, ..EventRange::parse(&since, &None)? };
         let mut numbers = Vec::new();
         loop {
             let Page { items: events, has_more } =

@@ -4,6 +4,8 @@
 //! |---|---|
 //! | `history`, `fetch` | Which past events and current records match? What was this event? |
 //! | `explain` | Why does an event match a subscription, or why not? |
+//! | `release` | What would a release make of a record? |
+//! | `deliveries` | Who has had this event? What has this principal had? |
 //! | `routes` | What would flow from which source to which consumer? |
 //! | `topics` | Which topics are there, and what is the last message on one? |
 //! | `sparql` | A SPARQL query over the knowledge or the registry |
@@ -13,8 +15,9 @@
 //!
 //! Each request takes the current snapshot, checks access as its caller, and computes on a worker. Any number may run
 //! at once, and none takes the log's lock. The one exception is a lookup with `notify`, which has the registry create a
-//! standing query.
+//! standing query. Whoever is shown an event is added to the delivery record first.
 
+mod deliveries;
 mod explain;
 mod fetch;
 mod history;
@@ -22,16 +25,19 @@ mod lookup;
 mod matcher;
 mod mining;
 mod proposal;
+mod release;
 mod routes;
 mod sparql;
 mod topics;
 
 use std::sync::Arc;
 
+pub use self::deliveries::{DeliveryLine, DeliveryQuery, EventDeliveries};
 pub use self::explain::{ExplainedEvent, ExplainedSource, ExplainedSubscription};
 pub use self::history::{EventPage, EventQuery};
 pub use self::lookup::{LookupRequest, LookupResult};
 pub use self::mining::{MinedTerms, MiningRequest};
+pub use self::release::ReleasePreview;
 
 use super::registry::Registry;
 use crate::broker::delivery::Delivery;

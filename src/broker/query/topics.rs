@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::QueryService;
+use super::deliveries::fetch_record;
 use crate::engine::access::Principal;
 use crate::engine::routing::Snapshot;
 use crate::engine::schema::xml_form;
-use crate::model::{Id, Kind, Label, Result, Topic};
+use crate::model::{DeliveryRecord, Id, Kind, Label, Result, Topic};
 use crate::storage::LatestOnTopic;
 
 /// The present label of a topic's last message, or `None` if the caller may not see the message.
@@ -39,7 +40,9 @@ impl QueryService {
         let snapshot = self.replica.fresh().await?;
         for latest in candidates.iter().filter(|latest| source.is_none_or(|id| *id == latest.source)) {
             let Some(label) = visible_label(latest, caller, &snapshot) else { continue };
-            let Some(event) = self.replica.store.event_at(latest.position).await? else { continue };
+            let event = self.replica.store.event_at(latest.position).await?;
+            let Some(event) = event.filter(|event| !event.is_blank()) else { continue };
+            let record = fetch_record(caller, &event);
             let registry = Arc::clone(&snapshot);
             let limits = self.replica.limits;
             let read = move || {
@@ -49,6 +52,7 @@ impl QueryService {
             };
             let (message, label) = self.workers.run(caller.name(), read).await?;
             if snapshot.access.caller_reader(caller).passes(&label) {
+                self.replica.store.record_deliveries(&[DeliveryRecord { label: label.clone(), ..record }]).await?;
                 return Ok(Some((message, label)));
             }
         }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use super::{Queues, may_leave};
 use crate::engine::access::Cleared;
 use crate::engine::routing::ExitCheck;
-use crate::model::{Key, NotificationId, Originals, QueuedNotification, Result};
+use crate::model::{DeliveryStep, Key, NotificationId, Originals, QueuedNotification, Result};
 use crate::storage::{Durability, HeadLimits, QueueEntry};
 
 /// How many bytes of data one pull takes, unless its first notification alone has more.
@@ -63,6 +63,7 @@ impl Queues {
         let max_bytes = first.next_size.unwrap_or(0).max(MAX_PULLED_BYTES);
         let limits = HeadLimits { max_count, max_bytes, may_lag: false };
         let head = transaction.lease_head(limits, &counts, lease, stream.map(|stream| stream.sent)).await?;
+        transaction.record(&head.entries, &check.recipient()?, DeliveryStep::Sent).await?;
         transaction.commit().await?;
         Ok(Some(self.load(check, head, originals).await?.items))
     }
@@ -72,9 +73,12 @@ impl Queues {
     pub async fn acknowledge(&self, check: ExitCheck<'_>, ids: &[NotificationId]) -> Result<u64> {
         self.review(check).await?;
         let mut transaction = self.raw.begin(check.consumer.key, Durability::Synced).await?;
-        let deleted = transaction.delete(ids, &|entry| may_leave(check, entry)).await?;
+        let mut deleted = transaction.delete(ids, &|entry| may_leave(check, entry)).await?;
+        let count = deleted.len() as u64;
+        deleted.retain(|entry| !entry.is_dead());
+        transaction.record(&deleted, &check.recipient()?, DeliveryStep::Delivered).await?;
         transaction.commit().await?;
-        Ok(deleted)
+        Ok(count)
     }
 
     /// Opens a stream, and returns its number. `last` is the last notification that the client got from the previous
@@ -82,7 +86,8 @@ impl Queues {
     pub async fn open_stream(&self, check: ExitCheck<'_>, last: Option<&NotificationId>) -> Result<i64> {
         self.review(check).await?;
         let mut transaction = self.raw.begin(check.consumer.key, Durability::Synced).await?;
-        let number = transaction.start_stream(last, &|entry| may_leave(check, entry)).await?;
+        let (number, received) = transaction.start_stream(last, &|entry| may_leave(check, entry)).await?;
+        transaction.record(&received, &check.recipient()?, DeliveryStep::Delivered).await?;
         transaction.commit().await?;
         Ok(number)
     }

@@ -105,7 +105,7 @@ impl Reviewer {
             if (attributes.term_label != verdict.term_label || attributes.is_barred != verdict.is_barred)
                 && change.is_some()
                 && let Some(source) = snapshot.sources.get(&attributes.source)
-                && is_released_by(&verdict, attributes, check)
+                && is_let_out_by(&verdict, attributes, check)
             {
                 released_changes.entry(source.meta.key).or_default().push(position);
             }
@@ -123,7 +123,7 @@ impl Reviewer {
 
 /// Whether a notification is withheld from its consumer, and will not be under a new verdict. The caller's token plays
 /// no part, as the outcome is stored for all readers.
-fn is_released_by(verdict: &ReviewVerdict, before: AccessAttributes, check: ExitCheck<'_>) -> bool {
+fn is_let_out_by(verdict: &ReviewVerdict, before: AccessAttributes, check: ExitCheck<'_>) -> bool {
     let check = ExitCheck { caller: None, ..check };
     let after =
         AccessAttributes { term_label: verdict.term_label.clone(), is_barred: verdict.is_barred, ..before.clone() };

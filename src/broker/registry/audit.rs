@@ -13,7 +13,7 @@ use utoipa::ToSchema;
 use super::Registry;
 use super::request::Page;
 use crate::engine::access::Principal;
-use crate::model::{AuditRecord, Kind, Owner, Result};
+use crate::model::{AuditRecord, Owner, Result};
 use crate::storage::AuditQuery;
 
 /// Bounds how many lines a flood of refusals writes between two flushes.
@@ -47,7 +47,7 @@ pub struct AuditLine {
     time: String,
     /// Who acted. It is null for the gateway itself, and for a caller without a valid token.
     who: Option<Owner>,
-    /// `created`, `replaced`, `deleted`, `refused` or `configured`.
+    /// `created`, `replaced`, `deleted`, `recalled`, `refused` or `configured`.
     action: &'static str,
     /// The resource's path. For a refusal, the request's method comes before the path.
     target: String,
@@ -108,9 +108,9 @@ impl Registry {
             .await
     }
 
-    /// Reads a page of the audit log, for an administrator.
+    /// Reads a page of the audit log, for an auditor or an administrator.
     pub async fn audit_log(&self, caller: &Principal, query: AuditQuery) -> Result<Page<AuditLine>> {
-        caller.require_role_for(Kind::Principal)?;
+        caller.require_auditor()?;
         self.flush_refusals().await?;
         let snapshot = self.replica.fresh().await?;
         let limit = query.limit;

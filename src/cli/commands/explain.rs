@@ -1,4 +1,4 @@
-//! `infod explain`: why an event matches a subscription, or why not.
+//! `infod explain`: why an event matches a subscription, or why not, and what a release makes of it.
 
 use std::path::PathBuf;
 
@@ -18,6 +18,9 @@ pub struct Explain {
     /// A subscription's id. Without it, the flags under "What to match" stand for one
     #[arg(value_name = "SUBSCRIPTION")]
     subscription: Option<String>,
+    /// Or a data source with a `release`, to see what it would make of the event
+    #[arg(long, value_name = "ID", conflicts_with_all = ["subscription", "event", "source", "attribute", "match_topic", "match_area"])]
+    release: Option<String>,
     /// An event to try, or - for standard input; nothing is published
     #[arg(short, long, value_name = "FILE", required_unless_present_any = ["data", "event"])]
     file: Option<PathBuf>,
@@ -107,7 +110,29 @@ impl Explain {
         Ok(request.query(query_pairs(own)).query(parameters))
     }
 
+    async fn preview(&self, release: &str, client: &Client, out: &Output) -> Result<Exit> {
+        if let Some(field) = self.selectors.fields().keys().next() {
+            return Err(Error::usage(format!("`{field}` is for a subscription, and does not go with --release")));
+        }
+        let path = format!("{}/explain", EntryName::new(Kind::Source, release)?.path());
+        let request = ApiRequest::post(path, self.content(None)?.unwrap_or_default()).query(self.parameters.pairs());
+        let answer = client.json(&request).await?;
+        let records = items(&answer["records"]);
+        let line = |record: &Value| match record["released"] == true {
+            true => format!("released as {} under the label {}", record["data"], record["label"]),
+            false => format!("not released: {}", to_text(&record["reason"])),
+        };
+        match out.wants_json {
+            true => out.json(&answer)?,
+            false => records.iter().try_for_each(|record| out.line(line(record)))?,
+        }
+        Ok(if records.iter().any(|record| record["released"] == true) { Exit::Success } else { Exit::NoMatch })
+    }
+
     pub async fn run(&self, client: &Client, out: &Output) -> Result<Exit> {
+        if let Some(release) = &self.release {
+            return self.preview(release, client, out).await;
+        }
         // A draft's payload is decoded here, which needs the source's charset. If the source cannot be read, the
         // gateway will say why.
         let source = match self.source.as_ref().filter(|_| self.file.is_some() && self.subscription.is_none()) {

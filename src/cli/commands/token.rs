@@ -13,7 +13,7 @@ pub struct Token {
     /// Whom the token names; they own what they create
     #[arg(long, value_name = "NAME")]
     sub: Owner,
-    /// admin, publisher, subscriber, consumer, peer, or a role of the organisation's own
+    /// admin, publisher, subscriber, consumer, announcer, releaser, auditor, peer, or a role of the organisation's own
     #[arg(long, value_name = "ROLE", num_args = 1.., value_delimiter = ',')]
     role: Vec<String>,
     /// The highest classification that they may see [default: the lowest level]

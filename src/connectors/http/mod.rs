@@ -57,9 +57,13 @@ impl HttpTransport {
         };
         let (mut response, token) = match timeout_at(deadline, send).await {
             Ok(Ok(Exchange { response: Ok(response), token })) => (response, token),
-            Ok(Err(error)) => return SendReport::retry(RetryCause::Unavailable, error),
+            // With an access token, this may be the second try, after the endpoint has refused the token of the first.
+            Ok(Err(error)) => return SendReport { is_unsent: endpoint.oauth2.is_none(), ..SendReport::unsent(error) },
             Ok(Ok(Exchange { response: Err(error), .. })) if !error.is_timeout() => {
-                return SendReport::retry(RetryCause::Unavailable, causes(&error.without_url()));
+                return SendReport {
+                    is_unsent: error.is_connect(),
+                    ..SendReport::unsent(causes(&error.without_url()))
+                };
             }
             _ => {
                 let error = format!("the endpoint did not answer within {} s", ATTEMPT_TIMEOUT.as_secs());
@@ -79,7 +83,7 @@ impl HttpTransport {
             false => format!("the endpoint answered {status}"),
         });
         let response = redacted_excerpt(&body, endpoint.credentials().chain(token.as_deref()));
-        SendReport { outcome, status: Some(status.as_u16()), error, response }
+        SendReport { outcome, status: Some(status.as_u16()), error, response, is_unsent: false }
     }
 
     async fn request(&self, method: Method, endpoint: &Endpoint) -> Result<RequestBuilder> {

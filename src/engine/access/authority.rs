@@ -10,6 +10,7 @@ use imbl::OrdMap;
 use smallvec::SmallVec;
 
 use super::decision::{Ceiling, Denial, decide};
+use super::token::token_error;
 use super::{Policy, Principal, Role};
 use crate::model::collections::PersistentMap;
 use crate::model::{
@@ -56,7 +57,7 @@ impl Authority {
         self.record(name).map(|record| record.quota).unwrap_or_default().or(self.policy.default_quota)
     }
 
-    /// Refuses a suspended caller, and caps any other's claims by their principal record.
+    /// Refuses a suspended caller and a token that has been ended, and caps any other's claims by their principal record.
     pub fn admit(&self, caller: &Principal) -> Result<Principal> {
         match self.capping_record(caller.name(), caller.is_vouched) {
             _ if caller.name().is_peer() => {
@@ -64,6 +65,11 @@ impl Authority {
             }
             Some(record) if record.suspended => {
                 Err(Error::forbidden(format!("`{}` is suspended; an administrator can lift that", caller.name())))
+            }
+            Some(PrincipalRecord { not_before: Some(start), .. }) if caller.issued < *start => {
+                Err(token_error(format_args!(
+                    "was not issued at or after {start} by its `iat`, and an administrator has ended such tokens; get a new one"
+                )))
             }
             record => Ok(caller.with_claims(record.map(|record| self.cap_claims(caller.token_claims(), record)))),
         }
@@ -73,16 +79,20 @@ impl Authority {
         Ceiling::of_record(record, &self.policy).cap(claims, &self.policy)
     }
 
-    /// Whether a principal's record is the same in both authorities, its quota aside.
+    /// Whether a principal's record is the same in both authorities, its quota and `not_before` aside.
     pub fn grants_same_access(&self, other: &Self, name: &Owner) -> bool {
-        let record =
-            |state: &Self| state.record(name).map(|it| PrincipalRecord { quota: Quota::default(), ..it.clone() });
+        let record = |state: &Self| {
+            state.record(name).map(|it| PrincipalRecord { quota: Quota::default(), not_before: None, ..it.clone() })
+        };
         record(self) == record(other)
     }
 
     /// Whether a new record caps every claim at least as low as the principal's present one does.
     pub fn is_as_strict(&self, new: &PrincipalRecord, name: &Owner) -> bool {
         let Some(old) = self.record(name) else { return true };
+        if new.not_before < old.not_before {
+            return false;
+        }
         let [old, new] = [old, new].map(|record| Ceiling::of_record(record, &self.policy));
         let lists =
             [(old.affiliations, new.affiliations), (old.compartments, new.compartments), (old.roles, new.roles)];

@@ -61,6 +61,17 @@ pub fn clear_match(
     })
 }
 
+/// Addresses the notice of a recall to a consumer that passes its label, or would if its owner were active. It is then
+/// withheld until they are.
+pub fn clear_notice(
+    notification: Notification,
+    consumer: &EntryMetadata,
+    authority: &Authority,
+) -> Option<Cleared<Notification>> {
+    let passes = authority.entry_reader(consumer).as_if_active().passes(&notification.label);
+    passes.then(|| Cleared(Notification { consumer: consumer.key, ..notification }))
+}
+
 /// Decides whether an item may leave a queue, which every one of `readers` must allow. Claims that have lapsed pass
 /// nothing here.
 pub fn clear<T>(item: T, label: &Label, readers: &[Reader<'_>]) -> Option<Cleared<T>> {

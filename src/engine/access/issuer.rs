@@ -144,7 +144,7 @@ impl Issuer {
 
     pub fn verify(&self, token: &str, key: &IssuerKey, policy: &Policy) -> Result<Principal> {
         let validation = validation(key.algorithm, &self.url, &self.audience);
-        let VerifiedToken { typ, claims: all, expires } =
+        let VerifiedToken { typ, claims: all, expires, issued } =
             verify_jwt(token, &key.key, &validation, "its issuer's", &self.audience)?;
         refuse_wrong_kind(unmarked_id_token(typ.as_deref(), &all))?;
         let path = self.claims.sub.as_deref().unwrap_or("sub");
@@ -152,7 +152,7 @@ impl Issuer {
         let name = subject.and_then(|subject| format!("{}:{subject}", self.name).parse().ok());
         let name = name.ok_or_else(|| token_error(format_args!("lacks a name as its `{path}`")))?;
         self.refuse_overflow(&all)?;
-        Ok(Principal::new(name, self.granted(&all, policy), expires))
+        Ok(Principal::new(name, self.granted(&all, policy), expires).issued_at(issued))
     }
 
     /// Refuses a token that lacks a claim only because it was too long. Entra then says where to fetch it instead.

@@ -35,7 +35,7 @@ mod token;
 mod token_kind;
 
 pub use authority::{Authority, Reader};
-pub use cleared::{Cleared, clear, clear_match, clear_route, is_open_to};
+pub use cleared::{Cleared, clear, clear_match, clear_notice, clear_route, is_open_to};
 pub use issuer::{Issuer, IssuerKey};
 pub use lapse::Lapse;
 pub use policy::{Policy, validate_names};

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::model::{Claims, EntryMetadata, Error, Kind, Owner, Result, Timestamp, now};
+use crate::model::{Choices, Claims, EntryMetadata, Error, Kind, Label, Marking, Owner, Result, Timestamp, now};
 
 /// The built-in roles. A token may hold others, which are the organisation's own.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -13,6 +13,8 @@ pub enum Role {
     Subscriber,
     Consumer,
     Announcer,
+    Releaser,
+    Auditor,
     Peer,
 }
 
@@ -24,6 +26,8 @@ impl Role {
             Self::Subscriber => "subscriber",
             Self::Consumer => "consumer",
             Self::Announcer => "announcer",
+            Self::Releaser => "releaser",
+            Self::Auditor => "auditor",
             Self::Peer => "peer",
         }
     }
@@ -33,17 +37,23 @@ impl Role {
         [Self::Publisher, Self::Subscriber, Self::Consumer].map(|role| role.name().to_owned()).into()
     }
 
-    /// Whether a role lets its holder act for others.
+    /// Whether a role gives power over what belongs to others. It is never granted by a wildcard, or to a password.
     pub(super) fn is_privileged(name: &str) -> bool {
-        [Self::Admin, Self::Peer].map(Self::name).contains(&name)
+        [Self::Admin, Self::Peer, Self::Releaser, Self::Auditor].map(Self::name).contains(&name)
     }
 
+    /// Whether a role only says what kind of work an entry does, so that it stays when someone else writes the entry.
     pub(super) fn is_built_in(name: &str) -> bool {
-        let others = [Self::Publisher, Self::Subscriber, Self::Consumer, Self::Announcer];
-        Self::is_privileged(name) || others.map(Self::name).contains(&name)
+        let roles = [Self::Admin, Self::Peer, Self::Publisher, Self::Subscriber, Self::Consumer, Self::Announcer];
+        roles.map(Self::name).contains(&name)
     }
 
-    /// Whether `held` has this role, or `admin`, which stands in for every role.
+    /// The label that only those pass who have this very role.
+    pub fn label(self) -> Label {
+        Marking { roles: Choices::one_of(vec![self.name().to_owned()]), ..Marking::default() }.into()
+    }
+
+    /// Whether `held` has this role, or `admin`, which stands in for it.
     pub(super) fn is_among<'a>(self, held: impl IntoIterator<Item = &'a String>) -> bool {
         held.into_iter().any(|held| held == self.name() || held == Self::Admin.name())
     }
@@ -77,6 +87,8 @@ pub struct Principal {
     claims: Arc<Claims>,
     /// When its token expires.
     pub expires: Timestamp,
+    /// When its token was issued: the earliest time if that does not say, and the latest for a caller without a token.
+    pub(super) issued: Timestamp,
     /// Whether the caller authenticated with a password that an administrator set, rather than a token. The caller then
     /// acts only through entries that were not written with a token.
     pub is_vouched: bool,
@@ -85,7 +97,18 @@ pub struct Principal {
 impl Principal {
     pub(super) fn new(name: Owner, token_claims: Claims, expires: Timestamp) -> Self {
         let token_claims = Arc::new(token_claims);
-        Self { name, claims: Arc::clone(&token_claims), token_claims, expires, is_vouched: false }
+        Self {
+            name,
+            claims: Arc::clone(&token_claims),
+            token_claims,
+            expires,
+            issued: Timestamp::MAX,
+            is_vouched: false,
+        }
+    }
+
+    pub(super) fn issued_at(self, issued: Timestamp) -> Self {
+        Self { issued, ..self }
     }
 
     /// This principal with other effective claims. `None` gives it those of its token.
@@ -138,6 +161,13 @@ impl Principal {
             return Ok(());
         }
         Err(Error::forbidden("announcing needs the role `announcer`, which the caller lacks").in_field("announce"))
+    }
+
+    pub fn require_auditor(&self) -> Result<()> {
+        if Role::Auditor.is_among(&self.claims.roles) {
+            return Ok(());
+        }
+        Err(Error::forbidden("this needs the role `auditor` or `admin`, which the caller lacks"))
     }
 
     pub fn require_admin_to_name_owner(&self) -> Result<()> {

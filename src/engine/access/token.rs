@@ -75,6 +75,8 @@ pub(super) struct VerifiedToken {
     pub typ: Option<String>,
     pub claims: Value,
     pub expires: Timestamp,
+    /// Its `iat`, or the earliest time if it has none.
+    pub issued: Timestamp,
 }
 
 /// Checks a token's signature, times, issuer, audience and kind.
@@ -112,7 +114,14 @@ pub(super) fn verify_jwt(
     }
     refuse_wrong_kind(wrong_kind(token.header.typ.as_deref(), &token.claims))?;
     let expires = Timestamp::from_second(expires as i64).ok();
-    Ok(VerifiedToken { typ: token.header.typ, claims: token.claims, expires: expires.unwrap_or(Timestamp::MAX) })
+    let issued =
+        token.claims["iat"].as_f64().and_then(|it| Timestamp::from_millisecond((it * 1e3).round() as i64).ok());
+    Ok(VerifiedToken {
+        typ: token.header.typ,
+        claims: token.claims,
+        expires: expires.unwrap_or(Timestamp::MAX),
+        issued: issued.unwrap_or(Timestamp::MIN),
+    })
 }
 
 /// Issues and verifies the gateway's own tokens.
@@ -139,14 +148,15 @@ impl Tokens {
     }
 
     pub fn issue(&self, subject: &Owner, claims: &Claims, lifetime: Duration) -> Result<String> {
-        let issued = now().as_second();
-        let expires = issued.saturating_add_unsigned(lifetime.as_secs());
+        let issued = now();
+        let expires = issued.as_second().saturating_add_unsigned(lifetime.as_secs());
         let mut all = json!(claims);
         for (name, value) in [
             ("iss", json!(NAME)),
             ("aud", json!(NAME)),
             ("sub", json!(subject)),
-            ("iat", json!(issued)),
+            // With the fraction, a token that is made just after a `not_before` is not taken for an earlier one.
+            ("iat", json!(issued.as_millisecond() as f64 / 1e3)),
             ("exp", json!(expires)),
         ] {
             all[name] = value;
@@ -156,7 +166,7 @@ impl Tokens {
 
     pub fn verify(&self, token: &str, policy: &Policy) -> Result<Principal> {
         let with_advice = |error: Error| Error::new(error.kind, format!("{error}; `infod token` makes a new one"));
-        let VerifiedToken { claims: all, expires, .. } =
+        let VerifiedToken { claims: all, expires, issued, .. } =
             verify_jwt(token, &self.verifying, &self.validation, "this gateway's", NAME).map_err(with_advice)?;
         let name =
             Owner::deserialize(&all["sub"]).map_err(|_| with_advice(token_error("lacks a name as its `sub`")))?;
@@ -184,6 +194,6 @@ impl Tokens {
             compartments: list("compartments")?,
             roles: list("roles")?,
         };
-        Ok(Principal::new(name, claims, expires))
+        Ok(Principal::new(name, claims, expires).issued_at(issued))
     }
 }

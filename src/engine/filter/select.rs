@@ -91,6 +91,11 @@ impl Selection {
         self.items.iter().map(|item| &item.expression.paths)
     }
 
+    /// Whether the record that it builds may have a field of this name at its top.
+    pub fn has_field(&self, name: &str) -> bool {
+        self.items.iter().any(|item| item.name() == name)
+    }
+
     pub fn mentions_a_party(&self) -> bool {
         self.paths().any(FieldPaths::mentions_a_party)
     }

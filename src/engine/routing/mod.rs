@@ -14,6 +14,7 @@
 //! |---|---|
 //! | [`knowledge_change`] | The checks that a change of the knowledge must pass |
 //! | [`lowering`] | The rule that nobody lowers a label which they do not pass |
+//! | [`releases`] | What a release makes of an event, and when it stops |
 //! | [`explain`] | Why an event does or does not reach a subscription |
 //! | [`discovery`] | What callers are told of the registry: routes, demand, notices, its RDF form, vocabulary lookup |
 //! | [`exit`] | The second access check, when a notification leaves its queue |
@@ -42,6 +43,7 @@ mod journal;
 mod keyed;
 mod knowledge_change;
 mod lowering;
+mod releases;
 mod routes;
 mod snapshot;
 mod streams;
@@ -53,7 +55,7 @@ pub use self::discovery::{AppliedChanges, Demand, Likeness, Route, RouteQuery, R
 pub use self::dispatch::{FanOutBudget, RoutedEvent};
 pub use self::entries::{
     AnyMember, CompiledComposition, DerivedParameter, EntryContent, EntryReference, Member, MemberDetails,
-    ReferenceRule, RegistryChange, SubscriptionEntry,
+    ReferenceRule, RegistryChange, SourceEntry, SubscriptionEntry,
 };
 pub use self::exit::{ConstraintCheck, ExitCheck, ReviewCase, ReviewCause, ReviewVerdict};
 pub use self::explain::MatchExplainer;
@@ -68,6 +70,7 @@ pub use self::keyed::{
 };
 pub use self::knowledge_change::TermLabelChange;
 pub use self::lowering::{check_contexts, check_lowering, protecting_label};
+pub use self::releases::Reduction;
 pub use self::routes::RouteKey;
 pub use self::snapshot::{MemberKind, Snapshot, VisibleRegistry};
 pub use self::streams::{

@@ -27,6 +27,10 @@ pub struct PrincipalForm {
     /// An entry that needs a role which is not in this list stops working, as if its owner were suspended.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub roles: Option<Vec<String>>,
+    /// Every token of theirs that was issued before this time is refused, as is one that has no `iat`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(format = DateTime)]
+    pub not_before: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub quota: Option<Quota>,
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::common::member_form;
-use crate::model::{CsvOptions, Derive, Id, KeyFields, OAuth2, Period, Registration, Start};
+use crate::model::{CsvOptions, Derive, Id, KeyFields, OAuth2, Period, Registration, Release, Start};
 
 member_form! {
     /// A stream of events. Only its owner publishes through it.
@@ -55,6 +55,10 @@ member_form! {
         /// Puts the current records of a keyed source in the knowledge, under the source's label. It needs `admin`.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         pub knowledge: bool,
+        /// Makes the source publish a reduced copy of another's records. It needs the role `releaser`, and is shown only to
+        /// those who pass the labels that it lowers.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub release: Option<Release>,
         /// Only RegisterPublisher sets it, and a `PUT` keeps it.
         #[serde(skip)]
         pub registration: Option<Registration>,

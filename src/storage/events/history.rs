@@ -4,11 +4,12 @@
 //! derived events up to date, so queries and replays read through that.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use super::load::{Parts, load_events, load_page};
 use super::search::{TimeRange, ids_among, positions_by_time};
 use super::segment::is_past_event;
-use crate::model::{Event, Id, Position, Result, Timestamp};
+use crate::model::{Error, Event, Id, Position, Result, Timestamp, now, parse_start};
 use crate::storage::backend::{Connection, Page};
 use crate::storage::{LogWriter, Store};
 
@@ -21,6 +22,23 @@ pub struct EventRange {
     pub until: Timestamp,
     /// Whether to read only the current records of keyed sources.
     pub only_current_records: bool,
+}
+
+impl EventRange {
+    /// Parses `since` and `until`. With neither, the range holds only the current records of keyed sources.
+    pub fn parse(since: &Option<String>, until: &Option<String>) -> Result<Self> {
+        let time = |field, text: &Option<String>| {
+            text.as_deref().map(|text| parse_start(text, now())).transpose().map_err(|error| error.in_field(field))
+        };
+        match (time("since", since)?, time("until", until)?) {
+            (Some(since), Some(until)) if since > until => Err(Error::invalid("`since` is later than `until`")),
+            (since, until) => Ok(Self {
+                after: (since.unwrap_or(Timestamp::MIN + Duration::from_secs(1)), Position::default()),
+                until: until.unwrap_or(Timestamp::MAX),
+                only_current_records: since.is_none() && until.is_none(),
+            }),
+        }
+    }
 }
 
 fn is_past((_, event): &(Position, Event)) -> bool {

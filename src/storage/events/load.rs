@@ -2,7 +2,7 @@
 //!
 //! The first statement finds the segments that hold the positions, and the second reads each of those once.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
 
 use hashbrown::{HashMap, HashSet};
@@ -92,6 +92,12 @@ pub async fn load_events(
     parts: Parts,
 ) -> Result<HashMap<Position, Event>> {
     Locations::find(connection, positions).await?.read(connection, positions, parts).await
+}
+
+/// The first positions of the segments that hold some events.
+pub(super) async fn segments_of(connection: &mut Connection, positions: &[Position]) -> Result<BTreeSet<Position>> {
+    let locations = Locations::find(connection, positions).await?;
+    Ok(positions.iter().filter_map(|event| Some(locations.of(*event)?.first)).collect())
 }
 
 /// Pairs the first `items` with their events, as far as those fit in a page. The caller has looked for [`PAGE_ROWS`]

@@ -70,10 +70,9 @@ pub struct Summary<'a> {
     pub is_listed: bool,
 }
 
-/// Queries and replays see all events but notices and the removals of records.
+/// Queries and replays see all events but notices, the removals of records, and those that have been recalled.
 pub fn is_past_event(kind: EventKind, media_type: &str) -> bool {
-    use EventKind::*;
-    matches!(kind, Published | Repeat | Composite | Inconsistency | Match) && !media_type.is_empty()
+    !kind.is_notice() && !media_type.is_empty()
 }
 
 impl Header<'_> {
@@ -184,16 +183,17 @@ pub fn pack_events(events: &[(Position, Event)], inserts: &mut Inserts) -> Resul
     Ok(())
 }
 
-/// Erases from a segment all events but those that `is_kept` accepts. The segment's bounds stay, as a reader may have
-/// looked them up already. If another gateway has just done the same, its result stands.
-pub async fn keep_only(
+/// Writes a segment again, with what `edit` makes of each event. The segment's bounds stay, as a reader may have looked
+/// them up already. The caller holds the intake's lock, so that no other gateway does the same meanwhile.
+pub async fn rewrite_segment(
     connection: &mut Connection,
     segment: Position,
-    is_kept: impl Fn(Position) -> bool,
+    edit: impl Fn(Position, Event) -> Option<Event>,
 ) -> Result<()> {
     let select = query("SELECT position, count, headers, payloads FROM segments WHERE position = $1", values![segment]);
     let Some(row) = select.fetch_optional(&mut *connection).await? else { return Ok(()) };
-    let kept = decode_events(&row, is_kept)?;
+    let events = decode_events(&row, |_| true)?.into_iter();
+    let kept: Vec<_> = events.filter_map(|(position, event)| Some((position, edit(position, event)?))).collect();
     let mut writer = SegmentWriter::new(segment);
     for (position, event) in &kept {
         writer.add(*position, PackedId::of(&event.id), event);

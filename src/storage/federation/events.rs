@@ -2,7 +2,7 @@
 
 use hashbrown::{HashMap, HashSet};
 
-use crate::model::{Event, EventKind, Id, Key, Position, QueuedNotification, Result, Timestamp, now};
+use crate::model::{Event, EventKind, Id, Key, Position, QueuedNotification, RecordChange, Result, Timestamp, now};
 use crate::storage::backend::{Row, execute_batched, fetch_batched, in_list, query, values};
 use crate::storage::events::{Parts, ids_among, load_events};
 use crate::storage::queues::{Edit, edit_at};
@@ -67,7 +67,8 @@ impl Store {
         let epoch = query("SELECT epoch FROM node", []).fetch_one(connection).await?.integer("epoch")?;
 
         let cause = |notification: &QueuedNotification| {
-            let mut event = events.get(&notification.event)?.clone();
+            let is_removal = notification.change == Some(RecordChange::Removed);
+            let mut event = events.get(&notification.event).filter(|event| is_removal || !event.is_blank())?.clone();
             let shown = notification.shown.and_then(|shown| shown_events.get(&shown));
             let repeat = shown.filter(|shown| shown.kind == EventKind::Repeat);
             event.expires = repeat.map_or(renewed.get(&notification.event).copied().or(event.expires), |it| it.expires);

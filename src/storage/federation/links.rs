@@ -2,8 +2,9 @@
 
 use hashbrown::{HashMap, HashSet};
 
-use crate::model::{Fingerprint, Key, Position, Result, Timestamp, now};
+use crate::model::{DeliveryStep, Fingerprint, Key, Position, Recipient, Result, Timestamp, now};
 use crate::storage::backend::{Row, query, values};
+use crate::storage::queues::record_entries;
 use crate::storage::queues::{Edit, LEASE_DURATION, QueueEntry, edit_at, lock_intake, lock_queues};
 use crate::storage::{LogWriter, Store};
 
@@ -129,7 +130,13 @@ impl Store {
     }
 
     /// Settles the notifications of an exchange and updates the link, in one transaction.
-    pub async fn record_exchange(&self, peer: Key, queue: Key, exchange: &PeerExchange) -> Result<()> {
+    pub async fn record_exchange(
+        &self,
+        peer: Key,
+        queue: Key,
+        recipient: &Recipient,
+        exchange: &PeerExchange,
+    ) -> Result<()> {
         let PeerExchange { traffic, accepted, refused, is_dialled, peer_fingerprint } = exchange;
         let mut transaction = self.writers.begin().await?;
         let refused: HashMap<_, _> = refused.iter().map(|(position, reason)| (*position, reason)).collect();
@@ -139,7 +146,7 @@ impl Store {
             lock_intake(&mut transaction).await?;
             lock_queues(&mut transaction, vec![queue]).await?;
         }
-        let mut sent = 0_usize;
+        let mut sent = Vec::new();
         let settle = |entry: &mut QueueEntry| match refused.get(&entry.position()) {
             Some(reason) => {
                 entry.progress.attempts += 1;
@@ -147,11 +154,12 @@ impl Store {
                 Edit::Changed
             }
             None => {
-                sent += usize::from(!entry.is_dead());
+                sent.extend((!entry.is_dead()).then(|| entry.clone()));
                 Edit::remove_if(!entry.is_dead())
             }
         };
         edit_at(&mut transaction, settled, settle).await?;
+        record_entries(&mut transaction, &sent, recipient, DeliveryStep::Delivered).await?;
         let sql = "UPDATE links SET heard = $2, is_reached = CASE WHEN $3 = 1 THEN 1 ELSE is_reached END,
             failed = CASE WHEN $3 = 1 THEN NULL ELSE failed END, events_sent = events_sent + $4, events_received = events_received + $5,
             subscriptions_sent = subscriptions_sent + $6, bytes_sent = bytes_sent + $7, holds = COALESCE($8, holds) WHERE peer = $1";
@@ -160,7 +168,7 @@ impl Store {
             peer,
             now(),
             *is_dialled,
-            sent,
+            sent.iter().filter(|entry| !entry.attributes.kind.is_notice()).count(),
             events_received,
             subscriptions_sent,
             bytes_sent,

@@ -6,8 +6,8 @@
 use std::collections::BTreeMap;
 
 use crate::model::{Attempt, Key, Result};
-use crate::storage::Store;
-use crate::storage::backend::{Connection, Row, execute_batched, query, values};
+use crate::storage::backend::{Connection, Row, execute_batched, in_list, query, values};
+use crate::storage::{LogWriter, Store};
 
 /// How many failures, and how many successes, a trim leaves.
 const KEPT_ATTEMPTS: usize = 100;
@@ -63,6 +63,15 @@ fn decode_attempt(row: &Row) -> Result<(i64, Attempt)> {
         label: row.label()?,
     };
     Ok((row.integer("number")?, attempt))
+}
+
+impl LogWriter {
+    /// Forgets what the endpoints of some consumers have answered, which may quote what they were sent.
+    pub async fn erase_responses(&mut self, consumers: Vec<Key>) -> Result<()> {
+        self.lock_intake().await?;
+        let sql = "UPDATE attempts SET response = '' WHERE response <> '' AND consumer IN";
+        execute_batched(&mut self.transaction, sql, &[], in_list(consumers)).await.map(drop)
+    }
 }
 
 impl Store {

@@ -9,7 +9,7 @@ use super::intake::lock_intake;
 use super::raw::QueueTransaction;
 use super::rewrite::{Edit, Rewrite, edit_chunks, lock_queues};
 use super::scan::Scan;
-use crate::model::{BacklogBound, Key, Label, Overflow, Position, Result, Timestamp, now};
+use crate::model::{BacklogBound, Key, Label, Overflow, Position, Priority, Result, Timestamp, now};
 use crate::storage::backend::{Connection, Durability, fetch_batched, in_list, query, values};
 use crate::storage::{LogWriter, Store};
 
@@ -58,9 +58,12 @@ impl Excess {
         Ok(excess)
     }
 
-    /// Expired notifications, replayed dead letters and the notice of drops do not count against a bound.
+    /// Expired notifications, replayed dead letters and the notices of drops and recalls do not count against a bound.
     fn counts(&self, entry: &QueueEntry) -> bool {
-        !entry.has_expired(self.time) && !entry.progress.is_replayed && Some(entry.position()) != self.notice
+        entry.priority != Priority::URGENT
+            && !entry.has_expired(self.time)
+            && !entry.progress.is_replayed
+            && Some(entry.position()) != self.notice
     }
 
     fn count(&self) -> usize {

@@ -1,6 +1,6 @@
 //! Chunks: the rows in which a queue's entries lie, and the ways to read them.
 //!
-//! A queue has eleven *lanes*: one for each priority, from the highest down, and one for its dead letters. A chunk holds
+//! A queue has twelve *lanes*: one for each priority, from the highest down, and one for its dead letters. A chunk holds
 //! consecutive entries of one lane, and the chunks of a lane never overlap. So reading the chunks by lane and position
 //! gives the order of delivery, and an entry is in the last chunk of its lane that starts at or before it.
 //!
@@ -17,15 +17,17 @@ use crate::storage::backend::{
 };
 use crate::storage::packing::clusters;
 
+/// The lane of [`Priority::URGENT`].
+const FIRST_LANE: i64 = -1;
 const DEAD_LANE: i64 = 10;
 /// The most chunks that are in memory at once while they are written or scanned.
 pub(super) const BATCH_CHUNKS: usize = 256;
 /// Entries whose positions are this close are looked up as one range.
-const MAX_GAP: i64 = 4096;
+pub(super) const MAX_GAP: i64 = 4096;
 
 /// The lane of the backlog that has a priority.
 pub(super) fn lane_for(priority: Priority) -> i64 {
-    i64::from(Priority::HIGHEST.get() - priority.get())
+    i64::from(Priority::HIGHEST.get()) - i64::from(priority.get())
 }
 
 pub(super) fn lane_of(entry: &QueueEntry) -> i64 {
@@ -40,9 +42,9 @@ pub struct Lanes {
 }
 
 impl Lanes {
-    pub const BACKLOG: Self = Self { first: 0, last: DEAD_LANE - 1 };
+    pub const BACKLOG: Self = Self { first: FIRST_LANE, last: DEAD_LANE - 1 };
     pub const DEAD_LETTERS: Self = Self { first: DEAD_LANE, last: DEAD_LANE };
-    pub const ALL: Self = Self { first: 0, last: DEAD_LANE };
+    pub const ALL: Self = Self { first: FIRST_LANE, last: DEAD_LANE };
 
     /// Selects the chunks of these lanes of one queue, for [`visit_entries`].
     pub(super) fn select(self, consumer: Key) -> Query {
@@ -61,6 +63,16 @@ pub(super) struct Chunk {
 pub(super) fn decode_chunk(row: &Row) -> Result<Chunk> {
     let position = row.position("position")?;
     Ok(Chunk { position, entries: unpack_entries(row.bytes("entries")?, position)? })
+}
+
+/// Selects the chunks that may refer to an event from `first` to `last`, for [`visit_entries`]. One may come twice.
+pub fn chunks_referring_to(first: Position, last: Position) -> Query {
+    // Only a wide chunk can reach these events from far before them, and those have an index of their own.
+    let sql =
+        "SELECT position, entries FROM chunks WHERE oldest_event BETWEEN $1 - 65536 AND $2 AND newest_event + 0 >= $1
+        UNION ALL SELECT position, entries FROM chunks
+            WHERE newest_event - oldest_event > 65536 AND newest_event >= $1 AND oldest_event + 0 <= $2";
+    query(sql, values![first, last])
 }
 
 /// Passes each entry of the selected rows to `visit`. It is one statement, so it sees them as they were at one moment.
@@ -143,7 +155,7 @@ pub(super) async fn locate(connection: &mut Connection, wanted: &[(Key, Position
     }
     let sql = for_each!(
         connection,
-        "(VALUES {}) wanted CROSS JOIN (VALUES (0), (1), (2), (3), (4), (5), (6), (7), (8), (9), (10)) lanes",
+        "(VALUES {}) wanted CROSS JOIN (VALUES (-1), (0), (1), (2), (3), (4), (5), (6), (7), (8), (9), (10)) lanes",
         "chunks",
         "t.consumer, t.position, t.last",
         "t.consumer = wanted.column1 AND t.lane = lanes.column1 AND t.position <= wanted.column3

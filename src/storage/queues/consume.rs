@@ -93,23 +93,28 @@ impl QueueTransaction {
                 Edit::Changed
             });
         }
+        builder.head.entries.iter_mut().for_each(|entry| entry.progress.streamed = streamed);
         rewrite.write(&mut self.connection).await.map(|()| builder.head)
     }
 
-    /// Deletes notifications or dead letters, and returns how many were still there.
-    pub async fn delete(&mut self, ids: &[NotificationId], is_visible: EntryFilter<'_>) -> Result<u64> {
-        let mut count = 0;
-        let delete = |_: &mut QueueEntry| {
-            count += 1;
+    /// Deletes notifications or dead letters, and returns those that were still there.
+    pub async fn delete(&mut self, ids: &[NotificationId], is_visible: EntryFilter<'_>) -> Result<Vec<QueueEntry>> {
+        let mut deleted = Vec::new();
+        let delete = |entry: &mut QueueEntry| {
+            deleted.push(entry.clone());
             Edit::Removed
         };
         self.edit_named(ids, is_visible, delete).await?;
-        Ok(count)
+        Ok(deleted)
     }
 
     /// Numbers a new stream, which takes over from any earlier one. What that one sent up to and including `last` is
-    /// deleted. The rest goes back in the queue, as if it had not been sent.
-    pub async fn start_stream(&mut self, last: Option<&NotificationId>, is_visible: EntryFilter<'_>) -> Result<i64> {
+    /// deleted. The rest goes back in the queue, as if it had not been sent. Returns the number, and what was deleted.
+    pub async fn start_stream(
+        &mut self,
+        last: Option<&NotificationId>,
+        is_visible: EntryFilter<'_>,
+    ) -> Result<(i64, Vec<QueueEntry>)> {
         let number = self.latest_stream.map_or(0, |latest| latest + 1);
         let sql = "UPDATE queues SET stream = $2 WHERE consumer = $1";
         query(sql, values![self.consumer, number]).execute(&mut self.connection).await?;
@@ -120,8 +125,10 @@ impl QueueTransaction {
             Edit::Unchanged
         };
         self.edit_named(last.map_or(&[], std::slice::from_ref), is_visible, find).await?;
+        let mut deleted = Vec::new();
         let settle = |entry: &mut QueueEntry| {
             if streaming_order(entry).is_some_and(|place| Some(place) <= received) && is_visible(entry) {
+                deleted.push(entry.clone());
                 return Edit::Removed;
             }
             entry.progress.streamed = None;
@@ -129,7 +136,7 @@ impl QueueTransaction {
             Edit::Changed
         };
         self.edit_streamed(settle).await?;
-        Ok(number)
+        Ok((number, deleted))
     }
 
     /// Ends any backoff, and enables a disabled endpoint.

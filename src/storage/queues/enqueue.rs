@@ -6,8 +6,8 @@ use super::entry::{Made, Progress, QueueEntry, RecordHash, pack_entries, split_i
 use super::rewrite::{Edit, edit_at};
 use crate::engine::routing::Journal;
 use crate::model::{
-    AccessAttributes, Content, Event, Key, Label, Notification, NotificationData, NotificationId, Position, Result,
-    Timestamp,
+    AccessAttributes, Content, Event, Key, Label, Notification, NotificationData, NotificationId, Position,
+    RecordChange, Result, Timestamp,
 };
 use crate::storage::LogWriter;
 use crate::storage::backend::{Connection, Inserts, execute_batched, values};
@@ -89,9 +89,11 @@ impl QueueEntry {
 pub fn new_entries(journal: &Journal, earlier: &HashMap<Position, Event>, queued: Timestamp) -> Vec<QueueEntry> {
     let event_at = |position: Position| journal.event_at(position).or_else(|| earlier.get(&position));
     let mut entries = Vec::with_capacity(journal.notifications.len());
-    // A replay may have read an event just before retention deleted it.
+    // A replay may have read an event just before retention deleted it, or before it was recalled.
     entries.extend(journal.notifications.iter().filter_map(|added| {
-        let entry = QueueEntry::new(&added.notification, added.position, event_at(added.event)?, queued);
+        let is_removal = added.notification.change == Some(RecordChange::Removed);
+        let event = event_at(added.event).filter(|event| is_removal || !event.is_blank())?;
+        let entry = QueueEntry::new(&added.notification, added.position, event, queued);
         let shown_record =
             entry.shown.and_then(event_at).and_then(|shown| shown.subject.as_deref()).map(RecordHash::of);
         Some(QueueEntry { event: added.event, shown_record, ..entry })

@@ -116,6 +116,20 @@ impl QueueEntry {
         self.record.is_some() || self.shown.is_some()
     }
 
+    pub(super) fn is_removal(&self) -> bool {
+        self.change == Some(RecordChange::Removed)
+    }
+
+    /// The position of the event whose content it shows. A removal shows the record as it last was.
+    pub(super) fn disclosed_position(&self) -> Position {
+        self.shown.filter(|_| self.is_removal()).unwrap_or(self.event)
+    }
+
+    /// Whether it is a removal whose record has been recalled.
+    pub(super) fn shows_nothing(&self) -> bool {
+        self.is_removal() && matches!(&self.made, Some(Made::Inline(content)) if *content == Content::empty_record())
+    }
+
     /// Makes it a dead letter.
     pub(in crate::storage) fn fail(&mut self, time: Timestamp, reason: &str) {
         self.progress.failed = Some(time.as_millisecond());
@@ -152,7 +166,9 @@ impl QueueEntry {
             Originals::OfXml => shown.as_published_xml(),
             Originals::All => shown.original.as_ref().unwrap_or(&shown.content),
         };
+        let disclosed = Some(sent.unwrap_or(shown)).filter(|it| !it.is_blank() && !it.kind.is_notice());
         QueuedNotification {
+            disclosed: disclosed.map(|event| event.id.clone()).into_iter().collect(),
             id: self.id,
             attributes: self.attributes,
             event: self.event,

@@ -13,9 +13,10 @@ use super::chunks::Lanes;
 use super::entry::QueueEntry;
 use super::intake::distribute_all;
 use super::rewrite::{Edit, edit_at, lock_queues};
-use crate::model::{Attempt, Key, Label, Position, Result, now};
+use crate::model::{Attempt, DeliveryRecord, Key, Label, Position, Result, Timestamp, now};
 use crate::storage::Store;
 use crate::storage::backend::{Connection, Durability, Row, execute_batched, fetch_batched, in_list, query, values};
+use crate::storage::deliveries::append_records;
 
 /// How long the lease on a queue or a link lasts. With delivery's sweep, a dead gateway's queues are taken over within
 /// 30 seconds.
@@ -28,6 +29,7 @@ pub struct Settlements {
     pub delivered: Vec<(Key, Position)>,
     /// The entries for the attempt log.
     pub attempts: Vec<(Key, Attempt)>,
+    pub records: Vec<DeliveryRecord>,
     pub of_queues: Vec<Settlement>,
 }
 
@@ -187,7 +189,7 @@ impl Store {
                 SELECT MIN((SELECT c.position FROM chunks c
                     WHERE c.consumer = q.consumer AND lane = lanes.column1 AND (last_expiry IS NULL OR last_expiry > $3)
                     ORDER BY c.position LIMIT 1))
-                FROM (VALUES (0), (1), (2), (3), (4), (5), (6), (7), (8), (9)) lanes) AS oldest
+                FROM (VALUES (-1), (0), (1), (2), (3), (4), (5), (6), (7), (8), (9)) lanes) AS oldest
             FROM queues q, clock
             WHERE pushes = 1 AND disabled = 0 AND not_before <= ms + $2 AND (holder = $1 OR q.leased_until <= ms) AND (
                 SELECT c.position FROM chunks c
@@ -198,11 +200,20 @@ impl Store {
         Ok(DueQueues { queues, as_of })
     }
 
+    /// If a queue's last sender died while its endpoint was taking notifications, a time by which it was dead. Its last
+    /// deliveries may be unrecorded. `holder` is this gateway, which has `started` at a time, and has no sender on the queue.
+    pub async fn lost_sender(&self, consumer: Key, holder: &str, started: Timestamp) -> Result<Option<Timestamp>> {
+        let sql = "SELECT CASE WHEN holder = $2 THEN $3 ELSE leased_until END AS time FROM queues, clock
+            WHERE consumer = $1 AND failures = 0 AND not_before <= ms AND (holder = $2 OR (holder IS NOT NULL AND leased_until <= ms))";
+        let row = query(sql, values![consumer, holder, started]).fetch_optional(&self.readers).await?;
+        row.map(|row| row.time("time")).transpose()
+    }
+
     /// Records settlements in one transaction. Returns one item for each of `of_queues`, which is `Some` if it has
     /// renewed its lease.
     pub async fn settle(
         &self,
-        Settlements { delivered, attempts, of_queues }: &Settlements,
+        Settlements { delivered, attempts, records, of_queues }: &Settlements,
         holder: &str,
         durability: Durability,
     ) -> Result<Vec<Option<EndpointState>>> {
@@ -233,6 +244,7 @@ impl Store {
         };
         edit_at(&mut transaction, edited, edit).await?;
         attempts::append(&mut transaction, attempts).await?;
+        append_records(&mut transaction, records).await?;
         transaction.commit().await?;
         Ok(of_queues.iter().map(|it| renewed.get(&it.consumer).copied()).collect())
     }

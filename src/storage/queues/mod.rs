@@ -15,6 +15,7 @@
 //!   `broker::queues` does, and passes down which entries to skip.
 //! - A sender holds its queue's lease and records its requests (`leases`, `attempts`).
 //! - `backlogs` cuts queues back, `counts`, `classes` and `activity` measure them, and `keyed` follows changes to keyed records.
+//! - `recording` adds what happens to entries to the delivery record, and `recall` takes recalled events out of the queues.
 //! - `hints` tells other gateways that a queue has grown, and `tail` reads what they have added.
 //!
 //! # Concurrency
@@ -41,6 +42,8 @@ mod keyed;
 mod leases;
 mod raw;
 mod read;
+mod recall;
+mod recording;
 mod reviews;
 mod rewrite;
 mod scan;
@@ -49,7 +52,7 @@ mod tail;
 
 pub use activity::{ActivityCount, ActivityKind};
 pub use backlogs::DropSelection;
-pub(super) use chunks::{insert_entries, visit_entries};
+pub(super) use chunks::{chunks_referring_to, insert_entries, visit_entries};
 pub use counts::QueueGroup;
 pub use enqueue::MAX_INLINE_DATA_BYTES;
 pub(super) use enqueue::{new_entries, pack_intake, store_apart};
@@ -64,6 +67,8 @@ pub use leases::{
 };
 pub use raw::RawQueues;
 pub use read::{HeadLimits, QueueCounts, StoredHead};
+pub use recall::Withdrawal;
+pub(super) use recording::record_entries;
 pub use reviews::NotificationUnderReview;
 pub(super) use rewrite::{Edit, edit_at, lock_queues};
 pub use tail::{Additions, LogTail};

@@ -192,7 +192,9 @@ impl EntryContents {
         };
         let event = self.events.get(&entry.event)?;
         let shown = entry.shown.map_or(Some(event), |shown| self.events.get(&shown))?;
-        Some(entry.into_notification(event, shown, made, form))
+        // The event has been recalled since the entry was read.
+        let is_recalled = if entry.is_removal() { shown.is_blank() && made.is_none() } else { event.is_blank() };
+        (!is_recalled).then(|| entry.into_notification(event, shown, made, form))
     }
 }
 
@@ -247,7 +249,8 @@ impl RawQueues {
         }
         if !orphans.is_empty() {
             let mut transaction = self.begin(consumer, Durability::Deferred).await?;
-            transaction.delete(&orphans, &|_| true).await?;
+            // A removal that a recall has just changed is read again.
+            transaction.delete(&orphans, &|entry| !entry.shows_nothing()).await?;
             transaction.commit().await?;
         }
         Ok(notifications)

@@ -18,6 +18,9 @@ impl LogWriter {
                     "DELETE FROM holdings WHERE source = $1",
                     "DELETE FROM rejected_messages WHERE source = $1",
                     "DELETE FROM rejection_counts WHERE source = $1",
+                    "DELETE FROM released_records WHERE source = $1",
+                    "DELETE FROM release_refreshes WHERE source = $1",
+                    "DELETE FROM release_failures WHERE source = $1",
                 ]
             }
             Kind::Subscription => {

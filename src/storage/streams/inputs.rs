@@ -6,6 +6,8 @@
 //!
 //! An input with `retracts` takes an earlier input out of its window, because that keyed record is no longer current.
 
+use std::collections::BTreeSet;
+
 use crate::engine::patterns::{InputState, InputStates};
 use crate::engine::routing::{InputStep, Journal, JournalInput, StoredInput};
 use crate::model::{Event, Key, Label, Position, Result, StreamInput};
@@ -125,6 +127,16 @@ impl LogWriter {
         let mut inserts = Inserts::default();
         inserts.add(INSERT_INPUTS, 2, rows);
         inserts.execute(&mut self.transaction).await
+    }
+
+    /// Deletes the inputs of some events. If there were any, it raises the version, so that the processors are rebuilt
+    /// without them, and a step that has read them does not commit.
+    pub(in crate::storage) async fn delete_inputs_of(&mut self, events: &BTreeSet<Position>) -> Result<()> {
+        let sql = "DELETE FROM inputs WHERE event IN";
+        if execute_batched(&mut self.transaction, sql, &[], in_list(events.iter().copied())).await? > 0 {
+            query("UPDATE reading SET turn = turn + 1", []).execute(&mut self.transaction).await?;
+        }
+        Ok(())
     }
 
     /// Stores the new states of processed inputs, and raises the version. If another gateway has settled since

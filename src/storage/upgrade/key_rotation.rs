@@ -11,6 +11,7 @@ use crate::model::{AuditRecord, Endpoint, Error, Key, Kind, Position, Result};
 use crate::storage::Store;
 use crate::storage::backend::{Connection, Dialect, PAGE_ROWS, query, values};
 use crate::storage::encryption::{DEMAND_CONTEXT, EncryptionKey, credential_pointers, entry_context, stored_key_id};
+use crate::storage::recalls::rewrite_file;
 
 /// Erases the old versions of rows that held credentials. An updated row stays in Postgres's files, and even `VACUUM
 /// FULL` copies it while any older transaction runs. Changing a column's type rewrites the table with only its live
@@ -86,9 +87,7 @@ impl Store {
         let connection = &mut self.writers.without_deadlines().acquire().await?;
         match connection.dialect() {
             Dialect::Sqlite => {
-                connection.execute_script("VACUUM").await.map_err(failed)?;
-                let checkpoint = query("PRAGMA wal_checkpoint(TRUNCATE)", []).fetch_one(&mut *connection).await;
-                if checkpoint.map_err(failed)?.flag("busy")? {
+                if !rewrite_file(connection).await.map_err(failed)? {
                     return Err(Error::invalid(
                         "cannot erase earlier copies of credentials while another program reads the file; close that, and start again",
                     ));

@@ -1,5 +1,6 @@
 //! The `infod` command as a client.
 
+mod accountability;
 mod batches;
 mod connecting;
 mod explaining;

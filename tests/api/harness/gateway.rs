@@ -97,6 +97,18 @@ impl Gateway {
         text.split_inclusive('\n').filter(|line| !is_command(line)).collect::<String>().into()
     }
 
+    /// Whether a text is in any of SQLite's files, or in any row of Postgres.
+    pub fn has_stored(&self, text: &str) -> bool {
+        let has = |bytes: &[u8], text: &str| bytes.windows(text.len()).any(|window| window == text.as_bytes());
+        let Some(database) = &self.storage.database else {
+            let file = |ending| fs::read(self.storage.folder.path().join(format!("{SQLITE_FILE}{ending}")));
+            return [file("").unwrap(), file("-wal").unwrap_or_default()].iter().any(|bytes| has(bytes, text));
+        };
+        let dump = Command::new("pg_dump").arg(database.url()).output().unwrap();
+        assert!(dump.status.success(), "{}", String::from_utf8_lossy(&dump.stderr));
+        has(&dump.stdout, text) || has(&dump.stdout, &String::from_iter(text.bytes().map(|byte| format!("{byte:02x}"))))
+    }
+
     pub fn database_url(&self) -> String {
         self.storage.database_url()
     }

@@ -1,6 +1,7 @@
 //! Two gateways get the same low requests and different high ones. What low callers see must be the same.
 
 mod knowledge;
+mod releases;
 
 use std::collections::BTreeSet;
 use std::sync::LazyLock;

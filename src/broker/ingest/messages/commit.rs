@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use super::{Item, LiftedMessages};
 use crate::broker::commit::{CommitLog, EventBatch, LogTransaction, RecordKeys};
+use crate::broker::ingest::releases::follow_releases;
 
 use crate::broker::ingest::lift::Lifted;
 use crate::broker::ingest::restarts::Restarts;
@@ -166,7 +167,7 @@ impl LiftedMessages {
                 (Item::Rejected(_), _) => {}
             }
         }
-        Ok(())
+        follow_releases(log)
     }
 
     /// Returns `false`, and writes nothing, if a change of the registry means that the batch must be lifted again.

@@ -12,6 +12,7 @@ mod input;
 mod knowledge;
 mod parties;
 mod peer;
+mod release;
 mod source;
 mod standing_query;
 mod subscription;

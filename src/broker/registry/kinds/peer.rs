@@ -217,9 +217,9 @@ impl Form for PeerForm {
         for form in forms {
             let Some(peer) = form.id.as_ref().and_then(|id| snapshot.peers.get(id)) else { continue };
             show_link_state(form, states.remove(&peer.meta.key).unwrap_or_default());
-            let release =
+            let check =
                 ExitCheck { snapshot, consumer: &snapshot.link_queue(&peer.meta.id)?.meta, caller: Some(caller) };
-            let counts = registry.replica.queues.count(release).await?;
+            let counts = registry.replica.queues.count(check).await?;
             form.backlog = counts.backlog;
             form.dead_letters = counts.dead_letters;
         }

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use super::input::check_input;
+use super::release::{add_release_warnings, build_release, check_release_settings};
 use crate::broker::registry::Registry;
 use crate::broker::registry::entries::{MemberBuildContext, MemberForm, ViewContext};
 use crate::broker::registry::request::Target;
 use crate::broker::registry::transaction::Transaction;
 use crate::engine::access::{Principal, Role};
 use crate::engine::formats::text;
-use crate::engine::routing::Member;
+use crate::engine::routing::{Member, Snapshot};
 use crate::model::forms::{InputForm, SourceForm};
 use crate::model::{Entry, Error, Id, Kind, Registration, Result, Source};
 
@@ -42,7 +43,9 @@ impl MemberForm for SourceForm {
                 .in_field("knowledge"));
         }
         let before = context.previous.and_then(|previous| previous.spec.input.as_deref());
+        let release = self.release.map(|release| build_release(release, context).map(Box::new)).transpose();
         let source = Source {
+            release: release.map_err(|error| error.in_field("release"))?,
             has_input: self.input.is_some(),
             input: self.input.map(|input| input.build(context.id, before)).transpose()?.map(Box::new),
             is_streaming: self.history == Some(false),
@@ -59,11 +62,29 @@ impl MemberForm for SourceForm {
             mirrors: None,
             derive: self.derive.map(Box::new),
         };
+        check_release_settings(&source)?;
         check_input(&source, &context.visible).map(|()| source)
+    }
+
+    fn check_access(source: &Member<Source>, context: &MemberBuildContext<'_, Source>) -> Result<()> {
+        source.plan.release.iter().try_for_each(|release| release.validate(&context.visible).map(drop))
+    }
+
+    async fn add_runtime_state(
+        forms: &mut [Self],
+        registry: &Registry,
+        _: &Principal,
+        snapshot: &Snapshot,
+    ) -> Result<()> {
+        for form in forms {
+            add_release_warnings(form, registry, snapshot).await?;
+        }
+        Ok(())
     }
 
     /// Refuses another key or vocabulary while the source holds records, as those were read by the old ones.
     async fn after_write(transaction: &mut Transaction<'_>, Target { id, .. }: &Target) -> Result<()> {
+        transaction.follow_release_change(id).await?;
         let Some((old, new)) = transaction.before.sources.get(id).zip(transaction.after.sources.get(id)) else {
             return Ok(());
         };
@@ -78,12 +99,16 @@ impl MemberForm for SourceForm {
         if new.spec.has_same_record_keys(&old.spec) || !transaction.log.writer().has_records(old.meta.key).await? {
             return Ok(());
         }
+        let advice = if new.spec.release.is_some() { "delete it first" } else { "publish `[]` with ?snapshot=true" };
         Err(Error::conflict(format!(
-            "the data source `{id}` holds records, so its `key` and `vocabulary` must stay; to remove them all, publish `[]` with ?snapshot=true"
+            "the data source `{id}` holds records, so its `key` and `vocabulary` must stay; to remove them all, {advice}"
         )))
     }
 
-    fn show_details(entry: &Entry<Member<Source>>, ViewContext { caller, is_creator, .. }: &ViewContext<'_>) -> Self {
+    fn show_details(
+        entry: &Entry<Member<Source>>,
+        ViewContext { caller, is_creator, visible, .. }: &ViewContext<'_>,
+    ) -> Self {
         let Source {
             publisher,
             vocabulary,
@@ -98,16 +123,24 @@ impl MemberForm for SourceForm {
             has_input,
             is_streaming,
             is_knowledge,
+            release,
             ..
         } = entry.spec.details.clone();
         let sees_secrets = caller.owns(&entry.meta) || *is_creator;
         let lost = "its `input` was discarded with a lost encryption key; PUT it again";
-        let warnings = Vec::from_iter((has_input && input.is_none()).then(|| lost.to_owned()));
+        let mut warnings = Vec::from_iter((has_input && input.is_none()).then(|| lost.to_owned()));
+        let release = release.filter(|_| visible.reader.passes(&visible.snapshot.release_label(entry)));
+        if let Some(plan) = entry.spec.plan.release.as_ref().filter(|_| release.is_some()) {
+            warnings.extend(
+                plan.validate(visible).unwrap_or_else(|error| vec![format!("it no longer fits its original: {error}")]),
+            );
+        }
         let input = input.filter(|_| sees_secrets || caller.has_role(Role::Admin));
         Self {
             input: input.map(|input| InputForm::show(*input, sees_secrets)),
             history: is_streaming.then_some(false),
             knowledge: is_knowledge,
+            release: release.map(|release| release.stated),
             warnings,
             publisher,
             vocabulary,

@@ -12,7 +12,7 @@ use crate::broker::registry::transaction::Transaction;
 use crate::engine::access::{Policy, Principal, validate_names};
 use crate::engine::routing::{EntryContent, Snapshot};
 use crate::model::forms::PrincipalForm;
-use crate::model::{Entry, Error, ErrorKind, Kind, Owner, PrincipalRecord, Quota, Result};
+use crate::model::{Entry, Error, ErrorKind, Kind, Owner, PrincipalRecord, Quota, Result, parse_time};
 
 /// The caller as the gateway sees them: the claims of their token, limited by their issuer's ceiling and their
 /// principal record.
@@ -29,9 +29,19 @@ pub struct Whoami {
 }
 
 pub fn to_form(Entry { meta, spec }: &Entry<PrincipalRecord>) -> PrincipalForm {
-    let PrincipalRecord { suspended, clearance, affiliations, compartments, roles, quota } = spec.clone();
+    let PrincipalRecord { suspended, clearance, affiliations, compartments, roles, not_before, quota } = spec.clone();
+    let not_before = not_before.map(|time| time.to_string());
     let quota = Some(quota).filter(|quota| !quota.is_empty());
-    PrincipalForm { id: Some(meta.owner.clone()), suspended, clearance, affiliations, compartments, roles, quota }
+    PrincipalForm {
+        id: Some(meta.owner.clone()),
+        suspended,
+        clearance,
+        affiliations,
+        compartments,
+        roles,
+        not_before,
+        quota,
+    }
 }
 
 fn require_record<'a>(snapshot: &'a Snapshot, name: &Owner) -> Result<&'a Entry<PrincipalRecord>> {
@@ -100,7 +110,7 @@ impl Registry {
 
 impl PrincipalForm {
     pub(in crate::broker::registry) fn into_record(self, name: &Owner, policy: &Policy) -> Result<PrincipalRecord> {
-        let Self { id, suspended, clearance, affiliations, compartments, roles, quota } = self;
+        let Self { id, suspended, clearance, affiliations, compartments, roles, not_before, quota } = self;
         if id.is_some_and(|id| id != *name) {
             return Err(Error::invalid("the body names someone else than the path; leave it out").in_field("id"));
         }
@@ -114,6 +124,11 @@ impl PrincipalForm {
             affiliations,
             compartments,
             roles,
+            not_before: not_before
+                .as_deref()
+                .map(parse_time)
+                .transpose()
+                .map_err(|error| error.in_field("not_before"))?,
             quota: quota.unwrap_or_default(),
         })
     }

@@ -79,6 +79,7 @@ impl Transaction<'_> {
             }
             EntryContent::Source(source) => {
                 is_deleted(source.publisher.as_ref(), Kind::Publisher)
+                    || is_deleted(source.release.as_ref().map(|release| &release.stated.of), Kind::Source)
                     || is_deleted(source.vocabulary(), Kind::Vocabulary)
             }
             EntryContent::Subscription(subscription)

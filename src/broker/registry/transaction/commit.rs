@@ -7,8 +7,9 @@ use hashbrown::HashSet;
 
 use super::Transaction;
 use crate::broker::commit::RegistryCommit;
+use crate::broker::ingest::refresh_releases;
 use crate::broker::registry::checks::check_knowledge_sources;
-use crate::engine::routing::Snapshot;
+use crate::engine::routing::{EntryContent, RegistryChange, Snapshot};
 use crate::model::{Kind, Result, now};
 
 /// A request is answered after this long, even if its routes are still being sent their current records.
@@ -87,11 +88,19 @@ impl Transaction<'_> {
         let replaced = changes.iter().filter(|change| change.kind == Kind::Consumer && !change.meta.is_first_version());
         let replaced: Vec<_> = replaced.map(|change| change.meta.key).collect();
         let patience = if author.is_some() { MAX_WAIT_FOR_CATCH_UP } else { Duration::ZERO };
+        let has_release =
+            |change: &RegistryChange| matches!(&change.content, Some(EntryContent::Source(it)) if it.release.is_some());
+        let has_release = changes.iter().any(has_release);
         let commit = RegistryCommit { changes, author, catch_up_all_routes, term_labels, survey, read_ahead };
         let (after, job) = Box::pin(log.commit_registry(after, commit)).await?;
         registry.delivery.resume_queues(&after, replaced);
         if let Some(job) = job {
             registry.log.finish_catch_up(job, patience).await;
+        }
+        if has_release {
+            // What fails or is left is finished by a chore.
+            let refresh = tokio::spawn(refresh_releases(Arc::clone(&registry.log), registry.replica.store.clone()));
+            let _ = tokio::time::timeout(patience, refresh).await;
         }
         Ok(after)
     }

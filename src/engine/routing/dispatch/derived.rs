@@ -190,7 +190,7 @@ impl Snapshot {
             self.subscribers.iter().take_while(|_| reads_subscriber).filter(|entry| entry.meta.owner == *owner);
         let subscribers: Vec<_> = subscribers.map(|entry| Some(&**entry)).chain([None]).collect();
         let pairs = self
-            .consumers_owned_by(owner)
+            .consumers_owned_by(owner.clone())
             .flat_map(|consumer| subscribers.iter().map(move |subscriber| (consumer, *subscriber)));
         pairs.take(MAX_RECEIVERS_TRIED).any(|(consumer, subscriber)| {
             origins.iter().all(|origin| {

@@ -16,6 +16,7 @@ mod member;
 mod producer_filter;
 mod reference;
 mod registry_view;
+mod release;
 mod source;
 mod subscription;
 

@@ -3,6 +3,7 @@
 use super::member::{Member, MemberDetails};
 use super::reference::{EntryReference, ReferenceRule};
 use super::registry_view::RegistryView;
+use super::release::ReleasePlan;
 use crate::engine::filter::{Catalogue, FieldPaths, Filter, ParseContext, PathRoot, ValueExpression, parse_field_path};
 use crate::engine::scalar::{Scalar, Type};
 use crate::engine::schema::{Openness, Outline};
@@ -105,6 +106,7 @@ pub struct SourcePlan {
     /// The expressions of one parameter are adjacent. `time` comes before `lifetime`, which counts from it.
     pub derive: Vec<(DerivedParameter, ValueExpression)>,
     pub offer: Option<Filter>,
+    pub release: Option<Box<ReleasePlan>>,
 }
 
 impl MemberDetails for Source {
@@ -145,9 +147,14 @@ impl MemberDetails for Source {
         let path = |field, text: &Option<String>| {
             text.as_deref().map(parse_field_path).transpose().map_err(|error| error.in_field(field))
         };
+        let key = self.key.as_ref().map(key_paths).transpose().map_err(|error| error.in_field("key"))?;
+        let release = self.release.as_ref().map(|release| {
+            ReleasePlan::compile(&release.stated, key.as_deref().unwrap_or_default(), context).map(Box::new)
+        });
         Ok(SourcePlan {
+            release: release.transpose().map_err(|error| error.in_field("release"))?,
             offer: offer.map_err(|error| error.in_field("offer"))?,
-            key: self.key.as_ref().map(key_paths).transpose().map_err(|error| error.in_field("key"))?,
+            key,
             records: path("records", &self.records)?,
             replaces: path("replaces", &self.replaces)?,
             derive,
@@ -162,10 +169,25 @@ impl MemberDetails for Source {
         self.key.is_some()
     }
 
+    fn find_removed_field(
+        &self,
+        plan: &SourcePlan,
+        before: &dyn RegistryView,
+        after: &dyn RegistryView,
+    ) -> Option<String> {
+        plan.release.as_ref()?.find_removed_field(before, after)
+    }
+
     fn references(&self) -> Vec<EntryReference> {
         let connection = self.input_topic().map(|input| &input.connection);
         EntryReference::each("publisher", Kind::Publisher, ReferenceRule::SameOwner, &self.publisher)
             .chain(EntryReference::each("input.connection", Kind::Connection, ReferenceRule::Exists, connection))
+            .chain(EntryReference::each(
+                "release.of",
+                Kind::Source,
+                ReferenceRule::Exists,
+                self.release.as_ref().map(|it| &it.stated.of),
+            ))
             .collect()
     }
 

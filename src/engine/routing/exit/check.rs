@@ -2,7 +2,7 @@
 
 use crate::engine::access::{Cleared, Principal, Reader, clear};
 use crate::engine::routing::snapshot::Snapshot;
-use crate::model::{AccessAttributes, EntryMetadata, EventKind, Label};
+use crate::model::{AccessAttributes, EntryMetadata, EventKind, Kind, Label, Recipient, Result};
 
 /// Decides what may be read from one consumer's queue.
 #[derive(Clone, Copy)]
@@ -19,12 +19,17 @@ impl<'a> ExitCheck<'a> {
         self.caller.map_or(consumer, |caller| consumer.capped_by(caller.claims()))
     }
 
+    /// How the delivery record names the consumer.
+    pub fn recipient(&self) -> Result<Recipient> {
+        self.snapshot.recipient(self.consumer.key).ok_or_else(|| Kind::Consumer.not_found(&self.consumer.id))
+    }
+
     /// Whether the reader may be told about notifications with this label, such as how many there are.
     pub fn passes(&self, label: &Label) -> bool {
         self.reader().as_if_active().passes(label)
     }
 
-    /// Brings a notification's label up to date, and releases it if the consumer and the sender both pass that label.
+    /// Brings a notification's label up to date, and lets it out if the consumer and the sender both pass that label.
     pub fn clear<T: AsMut<AccessAttributes>>(&self, mut item: T) -> Option<Cleared<T>> {
         let access = &self.snapshot.access;
         let attributes = item.as_mut();

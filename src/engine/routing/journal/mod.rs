@@ -91,6 +91,8 @@ pub struct Journal {
     pub ended_records: Vec<EndedRecord>,
     /// The source, the key and the event of each record that has stopped being current.
     pub ended_keys: Vec<(Key, String, Position)>,
+    /// The position of each repeat, after that of the record which it repeats.
+    pub repeats: Vec<(Position, Position)>,
     bytes: usize,
 }
 
@@ -110,6 +112,7 @@ impl Journal {
             inputs: Vec::new(),
             ended_records: Vec::new(),
             ended_keys: Vec::new(),
+            repeats: Vec::new(),
             bytes: 0,
         }
     }

@@ -16,8 +16,9 @@ use super::state::{IncomingRecord, KeyState};
 use crate::engine::routing::dispatch::RoutedEvent;
 use crate::engine::routing::entries::SourceEntry;
 use crate::engine::routing::journal::{CurrentRecord, Journal, SentRecord, Tombstone};
+use crate::engine::routing::routes::RouteKey;
 use crate::engine::routing::snapshot::Snapshot;
-use crate::model::{Content, Event, EventKind, Id, Key, Limits, Owner, RecordChange, Timestamp, now};
+use crate::model::{Content, Event, EventKind, Id, Key, Limits, Owner, Position, RecordChange, Timestamp, now};
 
 /// The state of some keys, by source and record key.
 #[derive(Default)]
@@ -151,9 +152,7 @@ impl KeyLedger {
     }
 
     pub fn keys_without_current_record<'k>(&self, source: Key, keys: impl Iterator<Item = &'k String>) -> Vec<&'k str> {
-        let is_current =
-            |key: &String| self.states.get(&(source, key.clone())).is_some_and(|state| state.current.is_some());
-        keys.filter(|key| !is_current(key)).map(String::as_str).collect()
+        keys.filter(|key| !self.has_current_record(source, key)).map(String::as_str).collect()
     }
 
     /// Applies records that are expected to be unchanged, and returns true. If one of them is a change after all, or
@@ -358,6 +357,36 @@ impl KeyLedger {
         let vocabulary = source.spec.vocabulary.clone();
         state.emit_removal(Event { label, vocabulary, ..removal }, &mut ChangeEmitter::new(snapshot, journal, limits));
         Some(current)
+    }
+
+    /// Takes the recalled versions of a record out of its state, and returns whether the current one is among them. The caller
+    /// then [removes](Self::remove) it. A later removal shows nothing of those versions, and is not sent on a route that
+    /// `is_unaware` of the record.
+    pub fn forget_versions(
+        &mut self,
+        source: Key,
+        key: &str,
+        recalled: &BTreeSet<Position>,
+        is_unaware: impl Fn(&RouteKey) -> bool,
+        journal: &mut Journal,
+    ) -> bool {
+        let Some(state) = self.states.get_mut(&(source, key.to_owned())) else { return false };
+        state.sent_records.retain(|route, sent| {
+            if !recalled.contains(&sent.event) {
+                return true;
+            }
+            journal.sent_records.delete(sent.position);
+            sent.made = Some(Content::empty_record());
+            let is_kept = !is_unaware(route);
+            journal.sent_records.inserted.extend(is_kept.then(|| (sent.position, sent.clone())));
+            is_kept
+        });
+        state.current.as_ref().is_some_and(|current| recalled.contains(&current.event))
+    }
+
+    /// Whether a key that has been loaded has a current record.
+    pub fn has_current_record(&self, source: Key, key: &str) -> bool {
+        self.states.get(&(source, key.to_owned())).is_some_and(|state| state.current.is_some())
     }
 
     /// Keeps only the keys that were sent to a consumer which `is_wanted` accepts.

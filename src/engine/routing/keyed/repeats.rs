@@ -63,6 +63,7 @@ impl Snapshot {
         // The repeat's event gets a new id, because a repeat from a peer has the id of the record that it repeats.
         let position =
             journal.append(Event { id: Id::generate(), kind: EventKind::Repeat, attachment: None, ..event }, []);
+        journal.repeats.push((current.event, position));
         journal.append_follow_ups(position, time, FollowUps { pattern_inputs, ..FollowUps::default() });
         for (link, notification) in links {
             let again = Notification { data: NotificationData::Earlier(position, size), ..notification };

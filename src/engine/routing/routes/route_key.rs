@@ -13,7 +13,7 @@ pub struct RouteKey {
 impl RouteKey {
     /// Stands in for the subscription on the route of a link. An event crosses a link once, however many subscriptions
     /// want it, so what a link was sent is recorded under no subscription.
-    pub(in crate::engine::routing) const LINK_SUBSCRIPTION: Key = Key(0);
+    pub const LINK_SUBSCRIPTION: Key = Key(0);
 
     pub(in crate::engine::routing) fn is_link_route(&self) -> bool {
         self.subscription == Self::LINK_SUBSCRIPTION

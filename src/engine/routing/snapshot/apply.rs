@@ -68,6 +68,7 @@ impl Snapshot {
             EntryContent::Source(spec) => {
                 self.input_sources.extend(spec.input.is_some().then_some(meta.key));
                 self.knowledge_sources.extend(spec.is_knowledge.then_some(meta.key));
+                self.releases.extend(spec.release.as_ref().map(|release| (release.stated.of.clone(), meta.key)));
                 self.sources.insert(Entry { meta, spec });
             }
             EntryContent::Subscriber(spec) => _ = self.subscribers.insert(Entry { meta, spec }),
@@ -115,7 +116,10 @@ impl Snapshot {
             Kind::Vocabulary => _ = self.vocabularies.remove(id),
             Kind::Publisher => _ = self.publishers.remove(id),
             Kind::Source => {
-                self.sources.remove(id);
+                if let Some(release) = self.sources.remove(id).as_ref().and_then(|source| source.spec.release.as_ref())
+                {
+                    self.releases.remove(&(release.stated.of.clone(), *key));
+                }
                 self.input_sources.remove(key);
                 self.knowledge_sources.remove(key);
             }

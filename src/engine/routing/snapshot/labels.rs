@@ -8,7 +8,7 @@ use crate::engine::graph::vocabulary::show;
 use crate::engine::reasoning::TermDigests;
 use crate::engine::routing::entries::EntryContent;
 use crate::engine::routing::entries::{AnyMember, CompiledComposition, SourceEntry, SubscriptionEntry};
-use crate::model::{Entry, EntryMetadata, Id, Kind, Label};
+use crate::model::{Entry, EntryMetadata, EventKind, Id, Kind, Label};
 
 impl Snapshot {
     /// The label that an entry gets if it states `label`. A vocabulary shows the fields of those that it imports, so it
@@ -53,6 +53,16 @@ impl Snapshot {
             let of_source = self.source_labels.get(source).cloned().unwrap_or_default();
             self.join_vocabulary_labels(&self.join_labels(&so_far, &of_source), vocabulary)
         })
+    }
+
+    /// The current label of the entry that an event of some kind comes from. It is known for a deleted source too.
+    pub fn label_of_origin(&self, kind: EventKind, origin: &Id) -> Label {
+        match kind.origin() {
+            Kind::Source => {
+                self.label_of_sources([(origin, self.sources.get(origin).map_or(&None, |it| &it.spec.vocabulary))])
+            }
+            kind => self.entry_label(kind, origin).unwrap_or_default(),
+        }
     }
 
     /// Whether a label's classification is at most the subscription's `up_to`.

@@ -41,7 +41,8 @@ use crate::engine::schema::Vocabulary;
 use crate::model::collections::{PersistentMap, SmallOrdMap};
 use crate::model::{
     Connection, Consumer, DeclarationSet, Entry, EntryMetadata, Id, Key, Kind, Label, Limits, Owner, Peer, Position,
-    Profile, Publisher, Recipients, RegistryVersion, Result, Source, StandingQuery, Subscriber, Timestamp,
+    Profile, Publisher, Recipient, Recipients, RegistryVersion, Result, Source, StandingQuery, Subscriber, Timestamp,
+    Via,
 };
 
 /// The whole registry at one position of the log, compiled and indexed.
@@ -78,6 +79,8 @@ pub struct Snapshot {
     pub peers: EntryTable<Peer>,
     pub declarations: EntryTable<Arc<DeclarationSet>>,
     pub connections: EntryTable<Connection>,
+    /// Each release, under the id of the source that it copies.
+    pub(in crate::engine::routing) releases: OrdSet<(Id, Key)>,
     /// The sources that have an input.
     input_sources: OrdSet<Key>,
     /// The sources' labels that are not empty. A deleted source's label is kept, so that deleting the source does not
@@ -137,6 +140,7 @@ impl Snapshot {
             peers: EntryTable::new(Kind::Peer),
             declarations: EntryTable::new(Kind::Declarations),
             connections: EntryTable::new(Kind::Connection),
+            releases: OrdSet::new(),
             input_sources: OrdSet::new(),
             original_consumer_count: 0,
             consumers_by_owner: OrdSet::new(),
@@ -272,6 +276,18 @@ impl Snapshot {
         EvalContext { catalogue: Some(self), ..EvalContext::new(knowledge, event, now) }
     }
 
+    /// How the delivery record names a consumer.
+    pub fn recipient(&self, consumer: Key) -> Option<Recipient> {
+        let Entry { meta, spec } = &**self.consumers.by_key(consumer)?;
+        let via = match &spec.endpoint {
+            _ if meta.owner.is_peer() => Via::Peer,
+            Some(_) if spec.output_topic().is_some() => Via::Connection,
+            Some(_) => Via::Webhook,
+            None => Via::Pull,
+        };
+        Some(Recipient { owner: meta.owner.clone(), consumer: Some(meta.id.clone()), via })
+    }
+
     /// The consumers that a subscription delivers to.
     pub fn consumers_of(&self, subscription: &SubscriptionEntry) -> Vec<&ConsumerEntry> {
         let sender = self.access.entry_reader(&subscription.meta);
@@ -291,12 +307,9 @@ impl Snapshot {
         keys.filter_map(|(_, key)| self.consumers.by_key(*key)).map(|entry| &**entry)
     }
 
-    pub(in crate::engine::routing) fn consumers_owned_by<'a>(
-        &'a self,
-        owner: &'a Owner,
-    ) -> impl Iterator<Item = &'a Entry<Member<Consumer>>> {
+    pub fn consumers_owned_by(&self, owner: Owner) -> impl Iterator<Item = &Entry<Member<Consumer>>> {
         self.consumers_indexed_under(Some(owner.clone()))
-            .chain(self.consumers_indexed_under(None).filter(move |entry| entry.meta.owner == *owner))
+            .chain(self.consumers_indexed_under(None).filter(move |entry| entry.meta.owner == owner))
     }
 
     /// The consumers that a sender may deliver to: their own, and the shared ones that they may see.

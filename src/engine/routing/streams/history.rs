@@ -107,6 +107,11 @@ impl HistoryMatcher {
     ) -> Option<Cleared<QueuedNotification>> {
         let meta = &self.subscription.meta;
         let data = data.and_then(NotificationData::made).cloned().unwrap_or(event.content);
+        // A match that a query has found is not stored, so it is its rows that count as read.
+        let disclosed = match event.lineage.as_ref().filter(|_| position == Position::default()) {
+            Some(lineage) => lineage.events().cloned().collect(),
+            None => [event.id.clone()].into(),
+        };
         let attributes = AccessAttributes {
             label: label.clone(),
             term_label: Label::default(),
@@ -123,6 +128,7 @@ impl HistoryMatcher {
             attributes,
             event: position,
             shown: None,
+            disclosed,
             subject: event.subject,
             topic: event.topic,
             quality: event.quality,

@@ -171,6 +171,10 @@ impl StreamProcessor {
     pub fn process(&mut self, inputs: &[StoredInput], context: &StreamContext<'_>, output: &mut StreamOutput) {
         for stored in inputs {
             match (&mut self.state, &self.definition) {
+                // A replay has read the event just before it was recalled.
+                _ if stored.event.is_blank() && stored.input.retracts.is_none() => {
+                    output.input_states.insert(stored.position, InputState::Dropped);
+                }
                 (ProcessorState::Window(Ok(window)), StreamDefinition::Composition(entry)) => {
                     compose(window, entry, stored, context, output)
                 }

@@ -68,7 +68,14 @@
 /** @typedef {Entry & Selectors & SubscriptionState} Subscription */
 /**
  * @typedef {Entry & Partial<Record<"vocabulary" | "publisher" | "records" | "replaces" | "offer" | "charset", string>> &
- *   {input?: Input, history?: boolean, knowledge?: boolean, key?: string | string[], csv?: Partial<Record<"delimiter" | "decimal" | "date_order", string>>}} Source
+ *   {input?: Input, release?: Release, history?: boolean, knowledge?: boolean, key?: string | string[], csv?: Partial<Record<"delimiter" | "decimal" | "date_order", string>>}} Source
+ */
+/** @typedef {{of: string, select: string[], filter?: string, from?: Label}} Release */
+/** @typedef {{released: boolean, reason?: string, data?: object, label?: Label}} CopyPreview */
+/**
+ * @typedef {Record<"eventid" | "source" | "owner" | "via" | "time", string> &
+ *   Record<"consumer" | "subscription", string | null> & {exposed: boolean, notified?: string, label: Label,
+ *   state: "delivered" | "sent" | "in_doubt" | "dead_letter" | "queued" | "recalled"}} Delivery
  */
 /** @typedef {{url?: string, connection?: string, topic?: string, oauth2?: {token_url: string}}} Address */
 /** @typedef {Address & {every?: string, headers?: Record<string, string>}} Input */

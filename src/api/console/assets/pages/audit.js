@@ -5,14 +5,21 @@ import { get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { exact, number } from "../lib/format.js";
 import { button } from "../ui/actions.js";
-import { afterTyping, fields } from "../ui/fields.js";
+import { afterTyping, fields, instant } from "../ui/fields.js";
 import { badge, empty, heading, muted, prose } from "../ui/parts.js";
 import { PAGE_LENGTH, paged, table } from "../ui/table.js";
 
 /** @import {AuditLine, Page, Visit} from "../lib/types.js" */
 
 /** @type {Record<string, import("../ui/parts.js").Tone>} */
-const ACTIONS = { created: "good", replaced: "info", deleted: "warn", refused: "bad", configured: "plain" };
+const ACTIONS = {
+  created: "good",
+  replaced: "info",
+  deleted: "warn",
+  recalled: "warn",
+  refused: "bad",
+  configured: "plain",
+};
 
 /** @type {import("../ui/fields.js").Field[]} */
 const FILTERS = [
@@ -49,7 +56,7 @@ export const audit = {
   title: "Audit log",
   group: "Inspect",
   key: "a",
-  role: "admin",
+  role: "auditor",
   icon: "M12 3 5 6v6c0 4 3 7.5 7 9 4-1.5 7-5 7-9V6ZM9 12l2 2 4-4",
   render,
 };
@@ -58,7 +65,6 @@ export const audit = {
 function render({ query, signal }) {
   const given = FILTERS.map(({ name }) => [name, query.get(name) ?? undefined]);
   const filters = fields(FILTERS, Object.fromEntries(given));
-  const instant = (/** @type {string | undefined} */ local) => local && new Date(local).toISOString();
   const list = paged({
     signal,
     fetch(cursor, signal) {

@@ -4,6 +4,7 @@ import { audit } from "./audit.js";
 import { classes } from "./classes.js";
 import { connections } from "./connections.js";
 import { consumers } from "./consumers.js";
+import { deliveries } from "./deliveries.js";
 import { knowledge } from "./knowledge.js";
 import { live } from "./live.js";
 import { peers } from "./peers.js";
@@ -25,5 +26,6 @@ export const PAGES = [
   classes,
   playground,
   live,
+  deliveries,
   audit,
 ];

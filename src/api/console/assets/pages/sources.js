@@ -10,6 +10,8 @@ import { editEntry, entryHeading, entryList, readEntry, withStatedCredentials } 
 import { ANNOUNCING, eventEditor, MODE } from "../ui/events.js";
 import { inputCards } from "../ui/input.js";
 import { card, code, facts, link, literal, muted } from "../ui/parts.js";
+import { askToRecallMany } from "../ui/recall.js";
+import { previewCard, RELEASE_FIELDS, releaseCard } from "../ui/release.js";
 import { paged, table } from "../ui/table.js";
 
 /** @import {Demand, Me, Page, Source, Visit} from "../lib/types.js" */
@@ -49,6 +51,7 @@ const SOURCE = {
           hint: "A field that identifies a record, to keep current state. Or several: sender, identifier",
         },
         ...(has(visit.me, "admin") ? [KNOWLEDGE] : []),
+        ...(visit.me.roles.includes("releaser") ? RELEASE_FIELDS : []),
         { name: "input.connection", label: "Connection", hint: "To read from a message broker." },
         { name: "input.topic", label: "Topic to read", hint: "It may have the broker's wildcards." },
         { name: "input.url", label: "Feed URL", placeholder: "https://…", hint: "Or else, to poll a feed." },
@@ -111,9 +114,13 @@ function vocabulary(source) {
 async function one(visit) {
   const existing = await readEntry(SOURCE, visit);
   const { id, owner, publisher, key, records, replaces, charset, csv, offer, constraint } = existing.entry;
-  const { input, history, knowledge } = existing.entry;
-  const takesEvents = !madeFor(existing.entry);
-  const actions = h("a", { class: "button", href: address("routes", "", { source: id }) }, "Routes");
+  const { input, history, knowledge, release } = existing.entry;
+  const takesEvents = !madeFor(existing.entry) && !release;
+  const isMine = mayChange(visit.me, existing.entry);
+  const actions = [
+    h("a", { class: "button", href: address("routes", "", { source: id }) }, "Routes"),
+    isMine && button("Recall events", () => askToRecallMany(existing.entry), { class: "risky" }),
+  ];
   const settings = facts({
     Owner: owner,
     Publisher: publisher,
@@ -134,7 +141,9 @@ async function one(visit) {
     entryHeading(SOURCE, visit, existing, { actions }),
     input && inputCards(existing.entry, visit),
     card("Settings", settings),
-    mayChange(visit.me, existing.entry) && demand(existing.entry, visit.signal),
+    release && releaseCard(release, visit.me),
+    release && isMine && previewCard(id, visit.me),
+    isMine && demand(existing.entry, visit.signal),
     takesEvents &&
       card(
         "Publish an event",
@@ -204,7 +213,7 @@ function publishing(id, me) {
         { class: "notice good" },
         h("strong", {}, `Published ${counted(ids.length, "event")}`),
         Boolean(unchanged) && h("p", {}, `${counted(unchanged ?? 0, "record")} changed nothing.`),
-        ids.slice(0, 5).map((event) => h("p", {}, h("code", {}, event))),
+        ids.slice(0, 5).map((event) => h("p", {}, h("a", { href: address("deliveries", event) }, h("code", {}, event)))),
       ),
     );
   }

@@ -11,9 +11,10 @@ import { compact, parse, parseObject, pretty } from "../lib/json.js";
  * @typedef {object} Field
  * @property {string} name Its key in the object, or `outer.inner`.
  * @property {string} label
- * @property {"list" | "phrases" | "paths" | "object" | "place" | "count" | "code" | "check" | "password" | "datetime-local"} [kind]
+ * @property {"list" | "phrases" | "lines" | "paths" | "object" | "place" | "count" | "code" | "check" | "password" | "datetime-local"} [kind]
  *   By default a line of text. A `list` is split at commas and spaces, and `phrases` only at commas. `paths` are split at
  *   commas outside double quotes, and a single one is read as text. An `object` is typed as JSON, and a `place` may be.
+ *   `lines` has one item on each line.
  * @property {string[] | Record<string, string>} [options] The values to choose from, perhaps each with its text.
  * @property {string} [suggest] The path of a list whose ids are offered.
  * @property {string} [hint]
@@ -41,6 +42,14 @@ export function afterTyping(work) {
     clearTimeout(timer);
     timer = setTimeout(work, TYPING_PAUSE);
   };
+}
+
+/**
+ * What a field of the kind `datetime-local` holds, as the API takes it.
+ * @param {string | undefined} local
+ */
+export function instant(local) {
+  return local && new Date(local).toISOString();
 }
 
 /**
@@ -75,6 +84,7 @@ export function fields(list, values = {}, others) {
 export function control(field, value) {
   const [id, hintId] = [uniqueId(), uniqueId()];
   const { kind, required, placeholder, options, hint } = field;
+  const isTall = kind === "code" || kind === "lines";
   const shared = {
     id,
     required,
@@ -90,7 +100,7 @@ export function control(field, value) {
         shared,
         choices.map(([value, text]) => h("option", { value }, text)),
       )
-    : kind === "code"
+    : isTall
       ? h("textarea", { ...shared, rows: field.rows ?? 3 })
       : h("input", { ...shared, type: INPUT_TYPES[kind ?? ""] });
   const box = /** @type {HTMLInputElement} */ (input);
@@ -100,6 +110,7 @@ export function control(field, value) {
     if (kind === "check") box.checked = Boolean(value);
     // An input drops line breaks, which would join two coordinates.
     else if (kind === "object" || kind === "place") input.value = compact(value ?? "").replace(/[\r\n]+/g, " ");
+    else if (kind === "lines") input.value = (value ?? []).join("\n");
     else if (kind === "paths") input.value = [value ?? []].flat().map(quotedPath).join(", ");
     else input.value = Array.isArray(value) ? value.join(", ") : (value ?? choices[0]?.[0] ?? "");
   }
@@ -111,6 +122,7 @@ export function control(field, value) {
     if (kind === "count") return Number(text);
     if (kind === "list") return text.split(/[\s,]+/).filter(Boolean);
     if (kind === "phrases") return text.split(/\s*,\s*/).filter(Boolean);
+    if (kind === "lines") return text.split(/\s*\n\s*/);
     if (kind === "paths") {
       const paths = (text.match(/("[^"]*"|[^,])+/g) ?? []).map((path) => path.trim()).filter(Boolean);
       return paths.length > 1 ? paths : paths[0];
@@ -121,7 +133,7 @@ export function control(field, value) {
   write(value);
   const element = h(
     "div",
-    { class: `field ${kind ?? ""} ${field.wide || kind === "code" ? "wide" : ""}` },
+    { class: `field ${kind ?? ""} ${field.wide || isTall ? "wide" : ""}` },
     h("label", { for: id }, field.label),
     input,
     field.suggest && suggestions(box, field.suggest),
