@@ -78,7 +78,8 @@ function ofEvent(id, { me, signal, refresh }) {
       "Who has had this event",
       h("code", {}, id),
       button("Refresh", refresh),
-      (has(me, "publisher") || has(me, "subscriber")) && button("Recall", () => askToRecall(id, refresh), { class: "risky" }),
+      (has(me, "publisher") || has(me, "subscriber")) &&
+        button("Recall", () => askToRecall(id, refresh), { class: "risky" }),
     ),
     has(me, "auditor") ? list() : muted("Seeing who has had it needs the role auditor."),
   ];

@@ -213,7 +213,9 @@ function publishing(id, me) {
         { class: "notice good" },
         h("strong", {}, `Published ${counted(ids.length, "event")}`),
         Boolean(unchanged) && h("p", {}, `${counted(unchanged ?? 0, "record")} changed nothing.`),
-        ids.slice(0, 5).map((event) => h("p", {}, h("a", { href: address("deliveries", event) }, h("code", {}, event)))),
+        ids
+          .slice(0, 5)
+          .map((event) => h("p", {}, h("a", { href: address("deliveries", event) }, h("code", {}, event)))),
       ),
     );
   }

@@ -9,7 +9,8 @@ import { fields, instant } from "./fields.js";
 /** @import {Source} from "../lib/types.js" */
 /** @import {Field} from "./fields.js" */
 
-const CONSEQUENCES = "All that was made from it is recalled too, and those who have had it are told. This cannot be undone.";
+const CONSEQUENCES =
+  "All that was made from it is recalled too, and those who have had it are told. This cannot be undone.";
 
 /** @type {Field[]} */
 const REQUEST = [
@@ -64,7 +65,11 @@ export function askToRecallMany({ id, key }) {
   }
   const countThem = async () => fill(count, `${counted((await send(true)).events, "event")} would be recalled.`);
   ask(`Recall events of ${id}?`, {
-    body: [h("p", {}, CONSEQUENCES), request.element, h("div", { class: "row" }, button("Count them", countThem), count)],
+    body: [
+      h("p", {}, CONSEQUENCES),
+      request.element,
+      h("div", { class: "row" }, button("Count them", countThem), count),
+    ],
     action: "Recall",
     isDestructive: true,
     submit: async () => report(await send(false)),
