@@ -108,6 +108,10 @@ fn join(given: &str) -> Result<(String, Value)> {
     Ok((name.to_owned(), json!({"source": source, "key": key})))
 }
 
+fn json_or_file(given: &str) -> Result<Value> {
+    serde_json::from_str(&text_or_file(given)?).map_err(|error| Error::invalid(format!("it is not JSON: {error}")))
+}
+
 // What a subscription asks of an event's content. A doc comment here would end up in `--help`.
 #[derive(Args)]
 #[command(next_help_heading = "What to match (@FILE reads a text from a file)")]
@@ -145,6 +149,36 @@ pub struct Selectors {
     /// The longest time of a match of --pattern
     #[arg(long, value_name = "DURATION", value_parser = time_or_duration)]
     within: Option<String>,
+    /// An expression for whose every value --for, --throttle, --window and --changes hold apart; may be repeated
+    #[arg(long, value_name = "TEXT")]
+    by: Vec<String>,
+    /// Send `added` once the filter has held for this long, and `removed` when it stops
+    #[arg(long = "for", id = "for", value_name = "DURATION", value_parser = time_or_duration)]
+    hold: Option<String>,
+    /// The condition that ends what --for has raised
+    #[arg(long, value_name = "TEXT", value_parser = text_or_file, allow_hyphen_values = true)]
+    clear: Option<String>,
+    /// Send the first at once, and then none for this long
+    #[arg(long, value_name = "DURATION", value_parser = time_or_duration)]
+    throttle: Option<String>,
+    /// Send one notification for each window of this length; --select may use COUNT, SUM, AVG, MIN, MAX, FIRST and LAST
+    #[arg(long, value_name = "DURATION", value_parser = time_or_duration)]
+    window: Option<String>,
+    /// How often a --window starts
+    #[arg(long, value_name = "DURATION", value_parser = time_or_duration)]
+    every: Option<String>,
+    /// The condition under which a --window is sent, such as "AVG(temp) > 25"
+    #[arg(long, value_name = "TEXT", value_parser = text_or_file, allow_hyphen_values = true)]
+    having: Option<String>,
+    /// The changes to send, with commas between them
+    #[arg(long, value_name = "CHANGES", value_delimiter = ',', value_parser = ["added", "changed", "removed"])]
+    changes: Vec<String>,
+    /// The data to deliver, as JSON whose strings are expressions
+    #[arg(long, value_name = "JSON", value_parser = json_or_file)]
+    body: Option<Value>,
+    /// Deliver each record in the terms of this vocabulary
+    #[arg(long, value_name = "ID")]
+    deliver_as: Option<String>,
     /// Only events that are no older than this
     #[arg(long, value_name = "DURATION", value_parser = time_or_duration)]
     max_age: Option<String>,
@@ -161,7 +195,9 @@ impl Selectors {
             "filter": self.filter, "sparql": self.sparql, "xpath": self.xpath, "namespaces": namespaces,
             "vocabulary": self.vocabulary, "constraint": self.constraint, "subscriber": self.subscriber,
             "select": self.select, "join": joins, "pattern": self.pattern, "within": self.within, "up_to": self.up_to,
-            "max_age": self.max_age,
+            "max_age": self.max_age, "by": self.by, "for": self.hold, "clear": self.clear, "throttle": self.throttle,
+            "window": self.window, "every": self.every, "having": self.having, "changes": self.changes,
+            "body": self.body, "deliver_as": self.deliver_as,
         }))
     }
 }

@@ -31,8 +31,14 @@ pub fn print_notification(notification: &Value, out: &Output) -> Result<()> {
     }
     let field = |name: &str| Some(to_text(&notification[name])).filter(|text| !text.is_empty() && text != "{}");
     let origin = field("source").map(|source| source.rsplit('/').next().unwrap_or_default().to_owned());
-    let named =
-        [("event", "eventid"), ("topic", "topic"), ("key", "subject"), ("change", "change"), ("label", "label")];
+    let named = [
+        ("event", "eventid"),
+        ("topic", "topic"),
+        ("key", "subject"),
+        ("change", "change"),
+        ("suppressed", "suppressed"),
+        ("label", "label"),
+    ];
     let named = named.iter().filter_map(|(word, name)| Some(format!("{word}={}", field(name)?)));
     let payload = field("payloadsize").map(|size| format!("payload={size} bytes"));
     out.line(field("time").into_iter().chain(origin).chain(named).chain(payload).collect::<Vec<_>>().join("  "))?;

@@ -23,7 +23,7 @@ pub struct Composition {
     pub trouble: Option<Trouble>,
 }
 
-/// The last time that a composition or a pattern had to give something up.
+/// The last time that a composition, a pattern or an alert had to give something up.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Trouble {
@@ -95,7 +95,7 @@ impl Lineage {
     }
 }
 
-/// An event's place in the queue of a composition, or of a subscription with a pattern.
+/// An event's place in the queue of a composition, or of a subscription with a pattern or an alert.
 #[derive(Debug, Clone, Default)]
 pub struct StreamInput {
     /// The key of that composition or subscription.
@@ -116,6 +116,8 @@ pub struct StreamInput {
     pub rank: Option<OrderValue>,
     /// The event is a keyed record that is no longer current, so the input at this position leaves its window.
     pub retracts: Option<Position>,
+    /// For an alert, all that it needs of the event's content, in the engine's encoding.
+    pub alert_row: Option<bytes::Bytes>,
 }
 
 impl StreamInput {

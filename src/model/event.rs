@@ -11,6 +11,8 @@ use super::{
     Topic, excerpt,
 };
 
+const PROFILE_PREFIX: &str = "application/json; profile=\"urn:infod:vocabulary:";
+
 /// Bytes with their media type.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Content {
@@ -30,6 +32,18 @@ impl Content {
 
     pub fn json(value: &serde_json::Value) -> Self {
         Self::new("application/json", value.to_string())
+    }
+
+    /// A record in a vocabulary, which its media type names as its profile (RFC 6906).
+    pub fn record_in(vocabulary: &Id, record: &serde_json::Value) -> Self {
+        Self::new(format!("{PROFILE_PREFIX}{vocabulary}\""), record.to_string())
+    }
+
+    /// Undoes what [`Self::record_in`] has added, and returns the vocabulary.
+    pub fn take_vocabulary(&mut self) -> Option<Id> {
+        let vocabulary = self.media_type.strip_prefix(PROFILE_PREFIX)?.strip_suffix('"')?.parse().ok()?;
+        self.media_type = "application/json".to_owned();
+        Some(vocabulary)
     }
 }
 
@@ -95,13 +109,15 @@ macro_rules! named {
 named!(
     /// Whether an event was published, was derived from other events, or is one of the gateway's notices.
     ///
-    /// A `Repeat` is a keyed record that was published again unchanged. Only patterns read it.
+    /// A `Repeat` is a keyed record that was published again unchanged. Only patterns and alerts read it. A `Match` is what
+    /// those send. A `Pane` is no event: it names the part of a window that a record has gone into, in the delivery record.
     EventKind {
         Published = "infod.event",
         Repeat = "repeat",
         Composite = "composite",
         Inconsistency = "inconsistency",
         Match = "match",
+Pane = "window",
         RouteAdded = "infod.route.added",
         RouteChanged = "infod.route.changed",
         RouteRemoved = "infod.route.removed",
@@ -138,7 +154,7 @@ impl EventKind {
             Self::ResultChanged | Self::VocabularyFound => Kind::Query,
             Self::Dropped | Self::Recalled | Self::ClaimsLapsing => Kind::Consumer,
             Self::Composite | Self::CompositionTrouble => Kind::Composition,
-            Self::Match | Self::PatternTrouble => Kind::Subscription,
+            Self::Match | Self::Pane | Self::PatternTrouble => Kind::Subscription,
             _ => Kind::Source,
         }
     }
@@ -146,12 +162,19 @@ impl EventKind {
 
 named!(
     /// What has become of a keyed record, as one consumer of one subscription sees it.
+    #[derive(Serialize, Deserialize, utoipa::ToSchema)]
+    #[serde(rename_all = "lowercase")]
+    #[schema(as = Change)]
     RecordChange {
         Added = "added",
         Changed = "changed",
         Removed = "removed",
     }
 );
+
+impl RecordChange {
+    pub const ALL: [Self; 3] = [Self::Added, Self::Changed, Self::Removed];
+}
 
 /// Something that happened: published, made from other events, or a notice of the gateway's own.
 #[derive(Debug, Clone)]
@@ -170,7 +193,7 @@ pub struct Event {
     pub expires: Option<Timestamp>,
     pub priority: Priority,
     pub label: Label,
-    /// A record's key, if its source has one.
+    /// A record's key, if its source has one. For what an alert sends, it names the partition.
     pub subject: Option<String>,
     /// Where it happened, as a place's text.
     pub area: Option<String>,
@@ -187,6 +210,8 @@ pub struct Event {
     /// Set if it was made from other events.
     pub lineage: Option<Arc<Lineage>>,
     pub attachment: Option<Box<Attachment>>,
+    /// For what an alert sends, how many notifications its `throttle` has held back before it.
+    pub suppressed: u64,
     /// A record is held as JSON, whatever format it was published in. Any other event is held as it was published.
     pub content: Content,
     /// The bytes that a record was published as, if it came alone and they differ from `content`.
@@ -314,6 +339,7 @@ impl Event {
             provenance: None,
             lineage: None,
             attachment: None,
+            suppressed: 0,
             content,
             original: None,
         }

@@ -3,7 +3,7 @@
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::Id;
+use super::{Id, PartitionId, PartitionStatus};
 
 #[derive(Default, Serialize, ToSchema)]
 pub struct Explanation {
@@ -18,6 +18,12 @@ pub struct Explanation {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<Object>)]
     pub joined: Option<serde_json::Value>,
+    /// For an alert, where the record's partition stands for each consumer.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub partitions: Vec<PartitionStatus>,
+    /// The partitions to look up for `partitions`, each with its subject.
+    #[serde(skip)]
+    pub partition_ids: Vec<(PartitionId, Option<String>)>,
     /// The id of a past event.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub event: Option<Id>,
@@ -32,7 +38,7 @@ pub struct Explanation {
 
 #[derive(Clone, Default, Serialize, ToSchema)]
 pub struct Verdict {
-    /// Whether a consumer is sent the event or, for a `pattern`, whether it becomes a row.
+    /// Whether a consumer is sent the event or, for a `pattern` or an alert, whether it counts towards that.
     pub matched: bool,
     /// The first stage that stops the event.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -7,6 +7,7 @@
 //! They are values, with no I/O. Those that recur, such as labels and owners' names, are interned in process-wide
 //! tables under a short lock, so that a million subscriptions share one copy.
 
+mod alert;
 mod attributes;
 mod audit;
 mod broker_url;
@@ -49,6 +50,7 @@ mod time;
 mod topic;
 mod vocabulary;
 
+pub use alert::{Alert, PartitionId, PartitionStatus};
 pub use attributes::Attributes;
 pub use audit::AuditRecord;
 pub use broker_url::{BrokerUrl, Server};

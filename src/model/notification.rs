@@ -55,11 +55,28 @@ pub enum NotificationData {
     Made(Content),
     /// What the subscription made of the event at this position.
     MadeEarlier(Position, Content),
+    /// What the subscription made of the event for each of [`RecordChange::ALL`], as that reads `change()`. It is not
+    /// known yet which change the event is.
+    MadeByChange(Box<[Content; 3]>),
 }
 
 impl NotificationData {
+    /// What was made of the event or, if that depends on the change, for an `added`.
     pub fn made(&self) -> Option<&Content> {
-        if let Self::Made(content) | Self::MadeEarlier(_, content) = self { Some(content) } else { None }
+        self.made_for(RecordChange::Added)
+    }
+
+    pub fn made_for(&self, change: RecordChange) -> Option<&Content> {
+        match self {
+            Self::Made(content) | Self::MadeEarlier(_, content) => Some(content),
+            Self::MadeByChange(all) => Some(&all[change as usize]),
+            Self::Event(_) | Self::Earlier(..) => None,
+        }
+    }
+
+    /// The data of a notification that has turned out to be this change.
+    pub fn for_change(self, change: RecordChange) -> Self {
+        if let Self::MadeByChange(all) = self { Self::Made(all[change as usize].clone()) } else { self }
     }
 }
 
@@ -127,6 +144,10 @@ pub struct QueuedNotification {
     /// Those of its event.
     pub message_attributes: Attributes,
     pub change: Option<RecordChange>,
+    /// How many notifications a `throttle` has held back before it.
+    pub suppressed: u64,
+    /// The vocabulary of its data, if its subscription has `deliver_as`.
+    pub data_schema: Option<Id>,
     pub time: Timestamp,
     pub queued: Timestamp,
     pub expires: Option<Timestamp>,

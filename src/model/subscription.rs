@@ -10,7 +10,7 @@ use serde::de::{self, Deserializer, SeqAccess, Visitor};
 use serde::{Deserialize, Serialize, Serializer};
 use utoipa::ToSchema;
 
-use super::{Event, Id, Json, Mode, Period, Timestamp, Trouble};
+use super::{Alert, Event, Id, Json, Mode, Period, RecordChange, Timestamp, Trouble};
 use crate::model::collections::Interner;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -76,6 +76,15 @@ pub struct SubscriptionExtras {
     /// When it was paused for its owner's backlog quota, until it is resumed.
     pub over_quota: Option<Timestamp>,
     pub pattern: Option<RowPattern>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub alert: Option<Box<Alert>>,
+    /// The changes that it wants, or none for all.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub changes: Vec<RecordChange>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub body: Option<Json>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deliver_as: Option<Id>,
     /// The time from which it wants past events too.
     pub since: Option<Timestamp>,
     /// It is being sent past events, and takes no new one until it has caught up.
@@ -113,6 +122,10 @@ impl SubscriptionExtras {
             up_to,
             over_quota,
             pattern,
+            alert,
+            changes,
+            body,
+            deliver_as,
             since,
             is_replaying: _,
             mode,
@@ -129,11 +142,32 @@ impl SubscriptionExtras {
             up_to.is_some(),
             over_quota.is_some(),
             pattern.is_some(),
+            alert.is_some(),
+            !changes.is_empty(),
+            body.is_some(),
+            deliver_as.is_some(),
             since.is_some(),
             !mode.is_mixed(),
             declaration.is_some(),
         ];
         given.contains(&true).then(|| self.into())
+    }
+
+    /// If the subscription is a stream processor, the number of its present run. Its state lasts for one run.
+    pub fn run(&self) -> Option<i64> {
+        self.pattern.as_ref().map(|pattern| pattern.run).or(self.alert.as_ref().map(|alert| alert.run))
+    }
+
+    /// If the subscription is a stream processor, the last time that it had to give something up.
+    pub fn trouble_mut(&mut self) -> Option<&mut Option<Trouble>> {
+        self.pattern
+            .as_mut()
+            .map(|pattern| &mut pattern.trouble)
+            .or(self.alert.as_mut().map(|alert| &mut alert.trouble))
+    }
+
+    pub fn wants_change(&self, change: RecordChange) -> bool {
+        self.changes.is_empty() || self.changes.contains(&change)
     }
 }
 
@@ -178,25 +212,37 @@ impl Subscription {
             (&self.vocabulary, &self.filter, &self.sparql, &self.topic),
             (&extras.xpath, &extras.namespaces, &extras.select, &extras.up_to, extras.area.as_ref().map(Json::text)),
             (pattern, extras.max_age.map(|age| age.to_string()), &extras.join),
+            (
+                extras.alert.as_ref().map(|alert| alert.settings()),
+                extras.body.as_ref().map(Json::text),
+                &extras.deliver_as,
+            ),
             self.status(now) == Status::Active,
         )
     }
 
-    /// Keeps the partial matches of the `previous` version, unless they would have a gap, or rows that are no longer
-    /// wanted.
-    pub fn continue_pattern_from(&mut self, previous: &Self, now: Timestamp) {
-        let Some(before) = &previous.extras().pattern else { return };
+    /// Keeps the partial matches or the partitions of the `previous` version, unless they would have a gap, or records
+    /// that are no longer wanted. An alert without a window outlasts a change of its conditions, so that what it has
+    /// raised is still cleared.
+    pub fn continue_run_from(&mut self, previous: &Self, now: Timestamp) {
+        let Some(run) = previous.extras().run() else { return };
+        let layout = |it: &Self| {
+            let alert = it.extras().alert.as_ref().filter(|alert| alert.window.is_none())?;
+            Some((alert.by.clone(), alert.hold.is_some(), it.extras().up_to.clone()))
+        };
+        let is_laid_out_alike = layout(self).is_some() && layout(self) == layout(previous);
         let is_stopped = self.status(now) != Status::Active && previous.status(now) == Status::Active;
         let paused_alike = Self { paused: self.paused, expires: self.expires, ..previous.clone() };
         // A pause only holds a replay up, so it leaves no gap.
         let has_no_gap = is_stopped || previous.extras().is_replaying;
-        let starts_again = self.match_signature(now)
-            != (if has_no_gap { &paused_alike } else { previous }).match_signature(now)
+        let asks_otherwise =
+            self.match_signature(now) != (if has_no_gap { &paused_alike } else { previous }).match_signature(now);
+        let starts_again = (asks_otherwise && !is_laid_out_alike)
             || (&self.sources, self.extras().since) != (&previous.sources, previous.extras().since);
+        let run = run + i64::from(starts_again);
         self.change_extras(|extras| {
-            if let Some(pattern) = &mut extras.pattern {
-                pattern.run = before.run + i64::from(starts_again);
-            }
+            extras.pattern.iter_mut().for_each(|pattern| pattern.run = run);
+            extras.alert.iter_mut().for_each(|alert| alert.run = run);
         });
     }
 

@@ -85,6 +85,11 @@ impl Period {
         length.ok_or_else(|| Error::invalid("it is shorter than a millisecond; give a duration such as PT10M"))
     }
 
+    /// Whether it has months or years, whose length varies.
+    pub fn has_months(self) -> bool {
+        self.0.get_months() != 0 || self.0.get_years() != 0
+    }
+
     /// How long it lasts if it starts now.
     pub fn length(self) -> Result<Duration> {
         let start = now();

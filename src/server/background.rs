@@ -26,6 +26,7 @@ pub async fn run_chores(services: &Services, demands: &Arc<DemandSubscriber>) {
         run_periodically(CHORE_INTERVAL, || registry.expire_subscriptions()),
         run_periodically(CHORE_INTERVAL, || registry.refresh_standing_queries()),
         run_periodically(CHORE_INTERVAL, || ingest.remove_expired_records()),
+        run_periodically(CHORE_INTERVAL / 2, || registry.recheck_records()),
         run_periodically(CHORE_INTERVAL, || registry.lapse_claims()),
         run_periodically(CHORE_INTERVAL, || registry.enforce_backlog_quotas()),
         run_periodically(CHORE_INTERVAL, || inputs.connections.follow_registry(replica, delivery)),

@@ -7,6 +7,7 @@ mod harness;
 
 mod access;
 mod accountability;
+mod alerts;
 mod audit;
 mod binary;
 mod client;

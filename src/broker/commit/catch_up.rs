@@ -8,7 +8,10 @@
 //! need something sent, does those again under it, and commits their notifications with its cursor. So nothing is
 //! missed or sent twice, whichever gateway finishes it. A record that is published meanwhile goes its usual way, and
 //! the job skips it.
+//!
+//! The same step matches single records again when time alone may have changed a filter's result.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -17,7 +20,7 @@ use tokio::task::JoinHandle;
 use super::CommitLog;
 use super::transaction::{LogTransaction, block_on};
 use crate::engine::routing::{CatchUp, Reconciler, Snapshot};
-use crate::model::Result;
+use crate::model::{Result, now};
 use crate::runtime::workers;
 use crate::storage::{CatchUpCursor, CatchUpKey};
 
@@ -116,6 +119,26 @@ impl CommitLog {
             }
         };
         let _ = tokio::time::timeout(patience, finished).await;
+    }
+
+    /// Matches again the keyed records whose time for that has come, some in each transaction, until none is left.
+    pub async fn recheck_records(self: &Arc<Self>) -> Result<()> {
+        while self.replica.store.has_due_rechecks(now()).await? {
+            let mut log = self.begin().await?;
+            let keys = log.writer().take_due_rechecks(now()).await?;
+            let recheck = move |log: &mut LogTransaction| {
+                let snapshot = Arc::clone(&log.snapshot);
+                let sources: BTreeSet<_> = keys.iter().map(|key| key.source).collect();
+                let catch_up = CatchUp { position: log.journal.position, ..CatchUp::of_clock(sources, &snapshot) };
+                let mut done = 0;
+                while done < keys.len() && !catch_up.is_empty() {
+                    done += log.reconcile(&catch_up, &snapshot, &keys[done..])?;
+                }
+                Ok(())
+            };
+            log.run_blocking(recheck).await?.0.commit().await?;
+        }
+        Ok(())
     }
 
     /// Takes on the jobs that a gateway has left unfinished.

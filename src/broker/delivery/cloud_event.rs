@@ -40,14 +40,20 @@ pub struct CloudEvent {
     /// query that names no consumer.
     #[serde(skip_serializing_if = "Option::is_none")]
     consumer: Option<Id>,
-    /// A keyed record's key.
+    /// A keyed record's key, or the values of an alert's `by`.
     #[serde(skip_serializing_if = "Option::is_none")]
     subject: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     topic: Option<String>,
-    /// For a keyed record: `added`, `changed` or `removed`.
+    /// For a keyed record or an alert: `added`, `changed` or `removed`.
     #[serde(skip_serializing_if = "Option::is_none")]
     change: Option<&'static str>,
+    /// How many notifications the subscription's `throttle` has held back since the last one. It is absent for none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    suppressed: Option<u32>,
+    /// The URL of the vocabulary that `data` is a record of, if the subscription has `deliver_as`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    dataschema: Option<String>,
     /// The event's precision. `precision`, `accuracy`, `importance` and `trust` are numbers written as text, and are
     /// present only if the publisher states them.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -163,6 +169,9 @@ impl CloudEvent {
             subject: queued.subject.clone(),
             topic: queued.topic.as_ref().map(Topic::to_string),
             change: queued.change.map(RecordChange::name),
+            // An integer of CloudEvents has 32 bits and a sign.
+            suppressed: Some(queued.suppressed.min(i32::MAX as u64) as u32).filter(|count| *count > 0),
+            dataschema: queued.data_schema.as_ref().map(|id| Kind::Vocabulary.url(public_url, id)),
             eventid: queued.id.event.to_string(),
             classification: policy.classification(label).to_owned(),
             label: label.json().to_owned(),

@@ -52,7 +52,11 @@ impl Delivery {
             if groups.is_some()
                 && let Ok(count) = store.count_waiting_inputs().await
             {
-                scrape.gauge("waiting_inputs", "Events that compositions and patterns have yet to take.", count);
+                scrape.gauge(
+                    "waiting_inputs",
+                    "Events that compositions, patterns and alerts have yet to take.",
+                    count,
+                );
             }
             if groups.is_some()
                 && let Ok(jobs) = store.unfinished_catch_ups().await

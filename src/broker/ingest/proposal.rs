@@ -55,7 +55,7 @@ impl Proposal {
     pub fn is_outdated(&self, snapshot: &Snapshot) -> bool {
         let source = &self.admitted.source;
         // A pattern reads unchanged rows too, and those were skipped.
-        let misses_rows = || !self.lifted.repeats.is_empty() && snapshot.has_pattern_on(source);
+        let misses_rows = || !self.lifted.repeats.is_empty() && snapshot.has_reader_of_repeats(source);
         self.admitted.snapshot.position != snapshot.position && (misses_rows() || self.admitted.is_outdated(snapshot))
     }
 

@@ -172,8 +172,9 @@ impl QueryService {
                 // An explanation quotes the event.
                 let record =
                     Vec::from_iter(found.iter().map(|(_, routed)| fetch_record(&sandbox.caller, &routed.event)));
-                let explanation =
-                    self.workers.run(name, move || sandbox.explainer()?.explain_past_event(&id, found)).await?;
+                let explain = move || Ok((sandbox.explainer()?.explain_past_event(&id, found)?, sandbox));
+                let (explanation, sandbox) = self.workers.run(name, explain).await?;
+                let explanation = self.with_partitions(explanation, &sandbox).await?;
                 self.replica.store.record_deliveries(&record).await.map(|()| explanation)
             }
             ExplainedEvent::New(source, publication) => self.explain_new(sandbox, source, *publication).await,
@@ -213,9 +214,20 @@ impl QueryService {
                 ledger.retain_sent_to(is_own);
             }
         }
-        let mut explanation =
-            self.workers.run(name, move || sandbox.explainer()?.explain_new_events(events, state)).await?;
+        let explain = move || Ok((sandbox.explainer()?.explain_new_events(events, state)?, sandbox));
+        let (mut explanation, sandbox) = self.workers.run(name, explain).await?;
         explanation.warnings.extend(warnings);
+        self.with_partitions(explanation, &sandbox).await
+    }
+
+    /// Adds where an alert's partitions stand.
+    async fn with_partitions(&self, mut explanation: Explanation, sandbox: &Sandbox) -> Result<Explanation> {
+        let key = sandbox.snapshot.subscriptions.table.require(&sandbox.subscription)?.meta.key;
+        let mut stored = Vec::new();
+        for (id, _) in &explanation.partition_ids {
+            stored.push(self.replica.store.partition(key, id).await?);
+        }
+        sandbox.explainer()?.add_partitions(stored, &mut explanation);
         Ok(explanation)
     }
 }

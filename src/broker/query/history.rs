@@ -15,11 +15,12 @@ use utoipa::ToSchema;
 use super::QueryService;
 use crate::broker::delivery::CloudEvent;
 use crate::engine::access::{Cleared, Principal};
-use crate::engine::patterns::PatternMatcher;
-use crate::engine::routing::{HistoryMatcher, HistoryOutcome, RecordScope, RoutedEvent};
+
+use crate::engine::routing::{HistoryMatcher, HistoryOutcome, PastSearch, RecordScope, RoutedEvent};
 use crate::model::forms::SubscriptionForm;
 use crate::model::{
-    Error, Id, Join, Kind, Period, Position, ProducerQuery, QueuedNotification, Result, Timestamp, Via, listing, now,
+    Error, Id, Join, Kind, Period, Position, ProducerQuery, QueuedNotification, RecordChange, Result, Timestamp, Via,
+    listing, now,
 };
 use crate::storage::{EventRange, Page};
 
@@ -58,6 +59,18 @@ pub struct EventQuery {
     join: BTreeMap<String, Join>,
     pattern: Option<String>,
     within: Option<Period>,
+    #[serde(default)]
+    by: Vec<String>,
+    #[serde(rename = "for")]
+    hold: Option<Period>,
+    clear: Option<String>,
+    throttle: Option<Period>,
+    window: Option<Period>,
+    every: Option<Period>,
+    having: Option<String>,
+    changes: Option<Vec<RecordChange>>,
+    body: Option<serde_json::Value>,
+    deliver_as: Option<Id>,
     area: Option<serde_json::Value>,
     max_age: Option<Period>,
     up_to: Option<String>,
@@ -81,7 +94,7 @@ pub struct EventPage {
 
 /// Parses a cursor: the time and position of the last event that the page before has read.
 ///
-/// The search for a pattern starts again on each page, so its cursor holds `since` and the number of matches to skip.
+/// The search for a pattern or an alert starts again on each page, so its cursor holds `since` and the number of matches to skip.
 fn parse_cursor(text: &str) -> Result<(Timestamp, Position)> {
     let parts = text.split_once('_').and_then(|(time, position)| {
         Some((Timestamp::from_millisecond(time.parse().ok()?).ok()?, Position(position.parse().ok()?)))
@@ -95,16 +108,35 @@ fn format_cursor((time, position): (Timestamp, Position)) -> String {
 
 impl EventQuery {
     fn range(&self) -> Result<EventRange> {
-        match EventRange::parse(&self.since, &self.until)? {
-            EventRange { only_current_records: true, .. } if self.pattern.is_some() => {
-                Err(Error::invalid("it is sought in the past, so give `since` or `until`").in_field("pattern"))
+        let range = EventRange::parse(&self.since, &self.until)?;
+        let of_the_past = [
+            ("pattern", self.pattern.is_some()),
+            ("for", self.hold.is_some()),
+            ("throttle", self.throttle.is_some()),
+            ("window", self.window.is_some()),
+            ("by", !self.by.is_empty()),
+        ];
+        match of_the_past.into_iter().find(|(_, is_given)| *is_given && range.only_current_records) {
+            Some((field, _)) => {
+                Err(Error::invalid("it is sought in the past, so give `since` or `until`").in_field(field))
             }
-            range => Ok(range),
+            None => Ok(range),
         }
     }
 
     fn into_subscription(self) -> SubscriptionForm {
         SubscriptionForm {
+            finds_changes: self.changes.is_some() && (self.since.is_some() || self.until.is_some()),
+            by: self.by,
+            hold: self.hold,
+            clear: self.clear,
+            throttle: self.throttle,
+            window: self.window,
+            every: self.every,
+            having: self.having,
+            changes: self.changes,
+            body: self.body,
+            deliver_as: self.deliver_as,
             constraint: self.constraint,
             subscriber: self.subscriber,
             sources: self.sources,
@@ -140,7 +172,7 @@ impl QueryService {
         matcher.snapshot.require_history(sources.iter().flatten()).map_err(|error| error.in_field("sources"))?;
         let scope = if range.only_current_records { matcher.record_scope() } else { RecordScope::default() };
         let mut scan = PageScan {
-            pattern: matcher.pattern_matcher(),
+            search: matcher.start_search(),
             matcher,
             range,
             is_finished: false,
@@ -151,7 +183,7 @@ impl QueryService {
             matches_to_skip: 0,
             limit,
         };
-        match (after, &scan.pattern) {
+        match (after, &scan.search) {
             (Some((since, count)), Some(_)) => {
                 scan.range.after.0 = since;
                 scan.matches_to_skip = count.0;
@@ -171,15 +203,14 @@ impl QueryService {
         if is_full {
             scan.found.pop();
         }
-        let next = match (scan.found.last(), &scan.pattern) {
+        let next = match (scan.found.last(), &scan.search) {
             _ if scan.is_finished && !is_full => None,
             (_, Some(_)) if is_full => Some((since, Position(scan.matches_to_skip + scan.found.len() as i64))),
             (_, Some(_)) => {
                 return Err(Error::over_limit(format!(
                     "the search takes more than {} s; narrow `since` and `until`",
                     MAX_PAGE_TIME.as_secs()
-                ))
-                .in_field("pattern"));
+                )));
             }
             (Some(last), None) if is_full => Some((last.time, last.id.position)),
             _ => Some(scan.range.after),
@@ -200,7 +231,7 @@ impl QueryService {
 /// The state of the search for one page.
 struct PageScan {
     matcher: Arc<HistoryMatcher>,
-    pattern: Option<PatternMatcher>,
+    search: Option<PastSearch>,
     /// What is left to read.
     range: EventRange,
     /// Whether the whole range has been read.
@@ -237,7 +268,7 @@ impl PageScan {
         for (position, routed) in batch.items {
             self.range.after = (routed.event.time, position);
             let id = routed.event.id.clone();
-            match self.matcher.query_event(position, routed, self.pattern.as_mut())? {
+            match self.matcher.query_event(position, routed, self.search.as_mut())? {
                 HistoryOutcome::Found(found) => self.add(found),
                 HistoryOutcome::Unreadable => self.unreadable.push(id),
             }
@@ -245,8 +276,8 @@ impl PageScan {
                 return Ok(());
             }
         }
-        if let Some(pattern) = self.pattern.as_mut().filter(|_| !batch.has_more) {
-            let found = self.matcher.finish(pattern, self.range.until.min(now()))?;
+        if let Some(search) = self.search.as_mut().filter(|_| !batch.has_more) {
+            let found = self.matcher.finish(search, self.range.until.min(now()))?;
             self.add(found);
         }
         self.is_finished = !batch.has_more;

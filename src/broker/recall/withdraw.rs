@@ -40,6 +40,7 @@ impl Recalls {
         let mut log = self.log.begin().await?;
         let snapshot = Arc::clone(&log.snapshot);
         let Descent { events: ids, released, records } = log.writer().descent_of(&selected.events).await?;
+        log.writer().forget_in_partitions(|id| ids.contains(id)).await?;
         let ids = Vec::from_iter(ids);
         let mut events = log.writer().event_headers(&ids).await?;
         events.retain(|(_, event)| !event.is_blank());

@@ -1,10 +1,10 @@
-//! Runs the stream processors, which read events after their commit: compositions and patterns ([`processors`]), and
+//! Runs the stream processors, which read events after their commit: compositions, patterns and alerts ([`processors`]), and
 //! subscriptions that start in the past ([`replay`]).
 //!
 //! When an event commits, it is queued as an *input* for each processor that wants it. A step reads some waiting
 //! inputs, gives them to the processors in memory, and commits the events that they make together with the new state of
 //! those inputs. Windows and partial matches are never stored: after a restart they are rebuilt from the inputs still
-//! held. An input is always processed under the definition that its processor had when the event was accepted
+//! held. An alert holds no inputs, and its changed partitions are stored instead. An input is always processed under the definition that its processor had when the event was accepted
 //! ([`definitions`]).
 //!
 //! One gateway runs this at a time, under a lease, in one task. The lease only avoids wasted work. What makes it safe
@@ -70,7 +70,7 @@ impl<'a> StreamRunner<'a> {
                     Ok(true) => {}
                     Ok(false) => tokio::time::sleep(POLL_INTERVAL).await,
                     Err(error) => {
-                        tracing::warn!(%error, "compositions, patterns and replays are held up, and are tried again");
+                        tracing::warn!(%error, "compositions, patterns, alerts and replays are held up, and are tried again");
                         tokio::time::sleep(RETRY_DELAY).await;
                     }
                 }

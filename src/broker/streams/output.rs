@@ -40,9 +40,12 @@ pub async fn commit_output(
     runner: &StreamRunner<'_>,
     version: i64,
     processed_on: Arc<Snapshot>,
-    StreamOutput { input_states, mut events, mut faults, late_labels }: StreamOutput,
+    StreamOutput { input_states, mut events, mut faults, late_labels, partitions, derivations }: StreamOutput,
     ended: &[Retirement],
 ) -> Result<bool> {
+    // An alert has kept its records' labels from when they came.
+    let of_alerts = events.iter_mut().filter_map(|routed| Some((routed.labelled_at?, &mut routed.event)));
+    runner.replica.history.relabel_derived(of_alerts.collect(), &processed_on).await?;
     runner.replica.history.find_ancestors(&mut events, &processed_on).await?;
     let limits = runner.replica.limits;
     let snapshot = Arc::clone(&processed_on);
@@ -61,6 +64,8 @@ pub async fn commit_output(
     {
         return Ok(false);
     }
+    transaction.log.writer().write_partitions(partitions).await?;
+    transaction.log.writer().record_deliveries(&derivations).await?;
     let add = move |log: &mut LogTransaction| {
         let snapshot = &log.snapshot;
         // Unlike a publisher, a stream cannot be asked to try again, so an event that fails here is left out.

@@ -1,4 +1,4 @@
-//! The compositions and patterns that this gateway has in memory, and what each step does with them.
+//! The compositions, patterns and alerts that this gateway has in memory, and what each step does with them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -14,7 +14,7 @@ use crate::storage::Page;
 /// An event may have arrived and not be committed yet, so windows are closed by a clock that is this much behind.
 const CLOCK_LAG: Duration = Duration::from_millis(250);
 
-/// The processors in memory. They are only a cache of the stored inputs' effect, which is thrown away whenever a step
+/// The processors in memory. They are only a cache of the stored inputs and partitions, which is thrown away whenever a step
 /// fails to commit, and rebuilt from the database.
 #[derive(Default)]
 pub struct Processors {
@@ -63,7 +63,7 @@ impl Processors {
         let mut missing = BTreeSet::new();
         if self.version.take() != Some(version) {
             processors.clear();
-            missing.extend(store.processors_with_inputs().await?);
+            missing.extend(store.processors_with_state().await?);
         }
         let is_outdated = |key: &Key, processor: &mut StreamProcessor| {
             !definitions.get(*key, &snapshot).is_some_and(|it| processor.adopt_definition(it, &snapshot))
@@ -97,9 +97,7 @@ impl Processors {
         }
         let finished: Vec<_> = ended.iter().filter(|retirement| !retirement.keeps_state).copied().collect();
         let process = move |work: &mut Step| {
-            inputs
-                .chunk_by(|one, other| one.input.processor == other.input.processor)
-                .for_each(|inputs| work.process(inputs));
+            work.process(&inputs);
             for key in due {
                 work.with_processor(key, &[], |processor, context, out| processor.advance_time(clock, context, out));
             }
@@ -107,6 +105,7 @@ impl Processors {
                 work.with_processor(processor, &[], |processor, context, out| processor.finish(time, context, out));
                 work.processors.remove(&processor);
             }
+            work.save_partitions();
         };
         let Step { processors, snapshot, out, .. } = work.run(process).await?;
         if commit_output(runner, version, snapshot, out, &ended).await? {

@@ -115,7 +115,7 @@ impl StreamRunner<'_> {
         else {
             return Ok(());
         };
-        transaction.log.writer().open_replay(meta, since, spec.plan.pattern.is_some()).await?;
+        transaction.log.writer().open_replay(meta, since, spec.plan.is_processed()).await?;
         transaction.commit().await.map(drop)
     }
 

@@ -1,6 +1,6 @@
 //! The computing part of one step: it feeds inputs to processors, within their budgets of time and memory.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -11,7 +11,7 @@ use super::StreamRunner;
 use super::definitions::Definitions;
 use crate::engine::patterns::InputState;
 use crate::engine::routing::{Snapshot, StoredInput, StreamContext, StreamFault, StreamOutput, StreamProcessor};
-use crate::model::{Key, Label, Limits, Owner, Position, Result};
+use crate::model::{Key, Label, Limits, Owner, PartitionId, Position, Result};
 use crate::runtime::workers;
 use crate::storage::Page;
 
@@ -66,18 +66,25 @@ impl Step {
                 owned.iter_mut().max_by_key(|processor| (processor.eviction_rank(snapshot), processor.bytes()))
             && let Some(fault) = processor.evict(&context, &mut out.input_states)
         {
-            faults.insert(fault.processor, fault);
+            faults.extend(fault.map(|fault| (fault.processor, fault)));
         }
         out.faults.extend(faults.into_values());
     }
 
-    /// Gives one processor new inputs.
+    /// Gives the processors new inputs. Those of each processor lie together.
     pub fn process(&mut self, inputs: &[StoredInput]) {
-        let key = inputs[0].input.processor;
-        self.with_processor(key, inputs, |processor, context, out| processor.process(inputs, context, out));
-        if let Some(owner) = self.processors.get(&key).map(|processor| processor.owner().clone()) {
-            self.enforce_owner_memory(&owner);
+        let mut owners = BTreeSet::new();
+        for inputs in inputs.chunk_by(|one, other| one.input.processor == other.input.processor) {
+            let key = inputs[0].input.processor;
+            self.with_processor(key, inputs, |processor, context, out| processor.process(inputs, context, out));
+            owners.extend(self.processors.get(&key).map(|processor| processor.owner().clone()));
         }
+        owners.iter().for_each(|owner| self.enforce_owner_memory(owner));
+    }
+
+    /// Adds the partitions that have changed to the output.
+    pub fn save_partitions(&mut self) {
+        self.processors.values_mut().for_each(|processor| processor.save_partitions(&mut self.out));
     }
 
     pub async fn run(mut self, work: impl FnOnce(&mut Self) + Send + 'static) -> Result<Self> {
@@ -88,7 +95,7 @@ impl Step {
         .await
     }
 
-    /// Builds a processor, and feeds it the stored inputs that it still holds.
+    /// Builds a processor, and feeds it its stored partitions, and the inputs that it still holds.
     pub async fn restore(mut self, key: Key, definitions: &Definitions, runner: &StreamRunner<'_>) -> Result<Self> {
         let definition = definitions.get(key, &self.snapshot);
         self = self
@@ -97,6 +104,16 @@ impl Step {
                 work.processors.extend(processor.map(|processor| (key, processor)))
             })
             .await?;
+        let mut next = Some(PartitionId::default());
+        while let Some(after) = next {
+            let Page { items, has_more } = runner.replica.store.partitions_after(key, &after).await?;
+            next = items.last().filter(|_| has_more).map(|(id, _)| id.clone());
+            if let Some(processor) = self.processors.get_mut(&key) {
+                items
+                    .into_iter()
+                    .for_each(|(id, partition)| processor.restore_partition(id, partition, &self.snapshot));
+            }
+        }
         let mut after = Position::default();
         loop {
             let Page { items: mut inputs, has_more } = runner.replica.store.held_input_page(key, after).await?;

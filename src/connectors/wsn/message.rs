@@ -26,7 +26,8 @@ pub(super) fn payload(context: MessageContext<'_>, queued: &QueuedNotification) 
     if let (Some(change), Some(Step::Name(_, role))) = (change, role) {
         return route_notice(context, role, change, &serde_json::from_slice(&queued.data.bytes).unwrap_or_default());
     }
-    let vocabulary = queued.attributes.vocabulary.as_ref().filter(|_| queued.attributes.kind == EventKind::Published);
+    let is_a_record = matches!(queued.attributes.kind, EventKind::Published | EventKind::Match);
+    let vocabulary = queued.data_schema.as_ref().or(queued.attributes.vocabulary.as_ref().filter(|_| is_a_record));
     xml_form(&queued.data, &queued.id.event, vocabulary.and_then(|id| context.snapshot.vocabulary(id)))
 }
 
@@ -69,6 +70,8 @@ pub(super) fn delivery_metadata(context: MessageContext<'_>, queued: &Cleared<Qu
         ("time", Some(queued.time.to_string())),
         ("subject", queued.subject.clone()),
         ("change", queued.change.map(|change| change.name().to_owned())),
+        ("suppressed", (queued.suppressed > 0).then(|| queued.suppressed.to_string())),
+        ("dataschema", queued.data_schema.as_ref().map(|id| Kind::Vocabulary.url(context.public_url, id))),
     ];
     let quality = queued.quality.iter().map(|(aspect, value)| (aspect.name(), Some(value.clone())));
     let inherited = queued.inherited_attributes().map(|(name, value)| (name, Some(value.to_owned())));

@@ -85,6 +85,6 @@ impl Cleared<Notification> {
     }
 
     pub fn with_change(self, change: RecordChange) -> Self {
-        Self(Notification { change: Some(change), ..self.0 })
+        Self(Notification { change: Some(change), data: self.0.data.for_change(change), ..self.0 })
     }
 }

@@ -19,8 +19,8 @@
 //! | [`analysis`] | Reasons about the tree without an event: index look-ups, wanted ranges, implication |
 //! | [`sparql`] | Translates the tree into a SPARQL query that matches the same events |
 //!
-//! Two features embed the same expression language: [`select`] (the fields that a subscription delivers) and
-//! [`match_recognize`] (row patterns).
+//! Two features embed the same expression language: [`output`] (what a subscription delivers, by [`select`], a body or
+//! a window's [`aggregate`]s) and [`match_recognize`] (row patterns).
 //!
 //! A tree does not depend on any schema, so a stored filter still compiles after its vocabularies have changed.
 //! [`check`] runs only when a filter or a vocabulary is written. The property tests of `routing` verify that evaluation
@@ -44,21 +44,26 @@
 //! Evaluation and analysis charge the current thread's step budget, so call them inside
 //! [`budget::run`](crate::engine::budget::run).
 
+mod aggregate;
 mod analysis;
 mod check;
 mod evaluate;
 mod explain;
+mod graph_reader;
 mod lower;
 mod match_recognize;
+mod output;
 mod parse;
 mod paths;
 mod select;
+mod slots;
 mod sparql;
 mod syntax;
 #[cfg(test)]
 mod tests;
 mod tree;
 
+pub use aggregate::Accumulator;
 pub use analysis::{Extent, KeyKind, PlaceLocator, Probe, ProbeTest, Region, without_party_conditions};
 pub use check::{Catalogue, CatalogueWithDefault, bind_names};
 pub use evaluate::{Availability, EvalContext, FieldPath, JoinedRecords, PartyRecord, RecordClass, RecordReader};
@@ -66,6 +71,7 @@ pub use lower::ParseContext;
 pub use match_recognize::{
     Absence, MatchRecognize, PatternExpr, ReferenceKind, RowExpression, RowOrder, RowReference, sort_value,
 };
+pub use output::{Output, OutputText, WindowOutput};
 pub use parse::{SubscriptionFilter, parse_field_path};
 pub use paths::{FieldPaths, PathRoot};
 pub use select::Selection;

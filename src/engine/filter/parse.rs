@@ -55,6 +55,11 @@ impl Filter {
 }
 
 impl ValueExpression {
+    pub fn parse(text: &str, context: ParseContext<'_>) -> Result<Self> {
+        check_length(text, context.limits)?;
+        Self::from_tokens(tokenize(text)?, context)
+    }
+
     /// Compiles one or more expressions, separated by commas.
     pub fn parse_list(text: &str, context: ParseContext<'_>) -> Result<Vec<Self>> {
         check_length(text, context.limits)?;
@@ -98,7 +103,7 @@ pub fn parse_field_path(text: &str) -> Result<Vec<String>> {
     Ok(names)
 }
 
-fn parse_item(tokens: Tokens, context: ParseContext<'_>) -> Result<SelectionItem> {
+pub(super) fn parse_item(tokens: Tokens, context: ParseContext<'_>) -> Result<SelectionItem> {
     let lowering = Lowering::of_tokens(&tokens, context);
     parse_expression(tokens, context.limits, Alias::Allowed, |expression, alias| {
         SelectionItem::new(lowering.value_expression(expression)?, alias)

@@ -107,6 +107,12 @@ impl FieldPaths {
         self.steps.iter().any(|step| step.root == PathRoot::Event && step.parent.is_none() && *step.name == *name)
     }
 
+    /// The paths of the event's fields that are read, with dots between their names.
+    pub fn event_fields(&self) -> Vec<String> {
+        let is_leaf = |step: &StepId| self.steps[*step].root == PathRoot::Event && !self.steps[*step].is_shared;
+        (0..self.steps.len()).filter(is_leaf).map(|step| self.display_path(step)).collect()
+    }
+
     pub fn mentions_a_party(&self) -> bool {
         self.steps.iter().any(|step| step.root != PathRoot::Event)
     }

@@ -8,18 +8,16 @@ use serde_json::Value as Json;
 
 use super::check::Catalogue;
 use super::evaluate::{Availability, Element, EvalContext};
+use super::graph_reader::{GraphReader, charged_clone, one_or_more};
 use super::lower::ParseContext;
 use super::paths::{FieldPaths, PathRoot};
 use super::tree::{Body, Value, ValueExpression};
 use crate::engine::budget;
 use crate::engine::formats::records::Record;
-use crate::engine::graph::{HashedTerm, Scope as Layers, TermId, View, record_terms};
+use crate::engine::graph::HashedTerm;
 use crate::engine::scalar::Scalar;
-use crate::engine::schema::{Field, Outline};
+use crate::engine::schema::Outline;
 use crate::model::{Error, Id, Result, excerpt};
-
-/// Limits how deep an object is read from a graph, where entailments can form a cycle.
-const MAX_DEPTH: usize = 16;
 
 /// A compiled `select`. It is immutable; apply it inside [`budget::run`].
 pub struct Selection {
@@ -96,10 +94,6 @@ impl Selection {
         self.items.iter().any(|item| item.name() == name)
     }
 
-    pub fn mentions_a_party(&self) -> bool {
-        self.paths().any(FieldPaths::mentions_a_party)
-    }
-
     pub fn check(&self, catalogue: &dyn Catalogue) -> Result<Vec<String>> {
         Ok(self.items.iter().map(|item| item.expression.check(catalogue, None)).collect::<Result<Vec<_>>>()?.concat())
     }
@@ -138,16 +132,6 @@ impl Selection {
     }
 }
 
-fn one_or_more(mut values: Vec<Json>, is_list: bool) -> Option<Json> {
-    if values.len() > 1 || (is_list && !values.is_empty()) { Some(values.into()) } else { values.pop() }
-}
-
-/// Clones a value, and charges the budget for its size.
-fn charged_clone(value: &Json) -> Json {
-    budget::charge_bytes(value.to_string().len());
-    value.clone()
-}
-
 /// A copy of the value with only what lies on the path. An array element that lacks the path stays as an empty object,
 /// so that the arrays of several items line up when they are merged.
 fn projected(value: &Json, path: &[&str]) -> Option<Json> {
@@ -179,7 +163,7 @@ fn innermost(mut value: Json, path: &[&str]) -> Json {
 }
 
 /// Merges objects by key and arrays by position. Where both have a value, the first stays.
-fn merge(into: &mut Json, more: Json) {
+pub(super) fn merge(into: &mut Json, more: Json) {
     match (into, more) {
         (Json::Object(fields), Json::Object(more)) => {
             more.into_iter().for_each(|(name, value)| merge(fields.entry(name).or_insert(Json::Null), value))
@@ -189,63 +173,5 @@ fn merge(into: &mut Json, more: Json) {
         }
         (empty @ Json::Null, more) => *empty = more,
         _ => {}
-    }
-}
-
-/// Reads parts of a record back from the event's graph, as JSON.
-struct GraphReader<'a> {
-    view: View<'a>,
-    vocabulary: Option<&'a Id>,
-    outline: Option<&'a Outline>,
-}
-
-impl<'a> GraphReader<'a> {
-    fn child_field(&self, field: Option<&'a Field>, name: &str) -> Option<&'a Field> {
-        self.outline?.shape_of(field?)?.fields.get(name)
-    }
-
-    fn values(
-        &self,
-        node: TermId,
-        predicate: TermId,
-        field: Option<&Field>,
-        read: impl Fn(TermId) -> Option<Json>,
-    ) -> Option<Json> {
-        let mut values: Vec<_> =
-            self.view.objects(node, predicate).inspect(|_| budget::charge(1)).filter_map(read).collect();
-        values.reverse();
-        one_or_more(values, field.is_some_and(|field| field.repeats))
-    }
-
-    /// Reads what lies along a path from `node`. `field` is the schema's entry for the path's first step.
-    fn read_path(&self, node: TermId, path: &[(&str, &HashedTerm)], field: Option<&'a Field>) -> Option<Json> {
-        let ((name, predicate), rest) = path.split_first()?;
-        let read = |value| match rest.first() {
-            Some((next, _)) => {
-                self.read_path(value, rest, self.child_field(field, next)).or_else(|| Some(Record::new().into()))
-            }
-            None => self.read_value(value, field, 0),
-        };
-        Some(Json::from_iter([(*name, self.values(node, self.view.find(predicate)?, field, read)?)]))
-    }
-
-    /// Reads a value, or an object with all its fields.
-    fn read_value(&self, node: TermId, field: Option<&'a Field>, depth: usize) -> Option<Json> {
-        if let Some(value) = Scalar::of_term(self.view.term(node)) {
-            return Some(match (value, self.view.term(node)) {
-                (Scalar::Time(_) | Scalar::Duration(_), oxigraph::model::Term::Literal(written)) => {
-                    written.value().into()
-                }
-                (value, _) => charged_clone(&value.to_json()),
-            });
-        }
-        let predicates: indexmap::IndexSet<_> =
-            self.view.matching([Some(node), None, None], Layers::Both).map(|[_, predicate, _]| predicate).collect();
-        let fields = predicates.into_iter().filter(|_| depth < MAX_DEPTH).filter_map(|predicate| {
-            let name = record_terms::field_name(self.view.term(predicate), self.vocabulary)?;
-            let field = self.child_field(field, &name);
-            Some((name, self.values(node, predicate, field, |value| self.read_value(value, field, depth + 1))?))
-        });
-        Some(fields.collect())
     }
 }

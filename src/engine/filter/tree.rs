@@ -110,6 +110,11 @@ impl Filter {
 }
 
 impl ValueExpression {
+    /// If the expression is just a field of the event, its path.
+    pub fn as_event_field(&self) -> Option<String> {
+        matches!(self.body, Body::Values(_, Value::Field(_))).then(|| self.paths.event_fields().pop())?
+    }
+
     /// For each call of a taxonomy function, the name of the upper concept, or `None` if that is not a constant.
     pub fn upper_concepts(&self) -> Vec<Option<&str>> {
         let all = match &self.body {

@@ -11,7 +11,7 @@ use super::clause::{Clause, with_large_stack};
 use super::output::Output;
 use super::probes::{Probes, as_conjunction, probes};
 use super::shape::ShapeInstance;
-use crate::engine::filter::Filter;
+use crate::engine::filter::{Filter, Probe};
 use crate::engine::sparql;
 use crate::engine::sparql::walk::Node;
 use crate::model::collections::Interner;
@@ -86,7 +86,12 @@ impl CompiledQuery {
 
     /// A query that matches the events that may pass the filter. The caller must still evaluate the filter on them.
     pub fn from_filter(filter: &Filter) -> Self {
-        let instances = filter.probes().into_iter().map(ShapeInstance::from_probe).collect();
+        Self::from_probes(filter.probes())
+    }
+
+    /// A query that finds the records which pass any of the probes.
+    pub fn from_probes(probes: Vec<Probe>) -> Self {
+        let instances = probes.into_iter().map(ShapeInstance::from_probe).collect();
         Self::new(instances, SharedParts { strategy: Strategy::Exact, output: Output::Event, warnings: Vec::new() })
     }
 

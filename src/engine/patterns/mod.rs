@@ -2,13 +2,15 @@
 //!
 //! - A [`composition`] is a SPARQL CONSTRUCT rule over a sliding [`Window`] of events' graphs.
 //! - A [`row_pattern`] is SQL's `MATCH_RECOGNIZE` over a stream of records, run by a [`PatternMatcher`].
+//! - An [`alert`] is a subscription's `for`, `throttle` or `window`, run by an [`AlertTracker`].
 //!
 //! [`provenance`] builds derived events, with a record of what they were derived from.
 //!
 //! # State
 //!
-//! Both hold some of their inputs in memory, and report which in [`InputStates`]. Their state follows from those inputs
-//! alone, so it is never stored. After a restart, the caller gives them the held inputs again.
+//! Compositions and patterns hold some of their inputs in memory, and report which in [`InputStates`]. Their state
+//! follows from those inputs alone, so it is never stored. After a restart, the caller gives them the held inputs again.
+//! An alert holds no input. It reports the partitions that have changed, and is given those again.
 //!
 //! # Concurrency
 //!
@@ -16,6 +18,7 @@
 //! `PatternMatcher` has one owner, which changes it through `&mut`. Neither has a lock, a timer or a thread: the owner
 //! passes the time in.
 
+mod alert;
 mod composition;
 mod provenance;
 mod row_pattern;
@@ -23,6 +26,9 @@ mod terms;
 
 use hashbrown::HashMap;
 
+pub use self::alert::{
+    AlertContext, AlertMessage, AlertPlan, AlertRecord, AlertRow, AlertTracker, Partition as AlertPartition, RowVerdict,
+};
 pub use self::composition::{
     AccessRestriction, CompositionKnowledge, CompositionPlan, EventFacts, Firing, MemberId, Window, WindowArrival,
     event_triggers, possible_record_triggers,
@@ -31,6 +37,9 @@ pub use self::provenance::{composite_event, inconsistency_event};
 pub use self::row_pattern::{PatternMatch, PatternMatcher, PatternNfa, SearchContext, Watermark};
 use crate::engine::access::Policy;
 use crate::model::{Label, Position};
+
+/// A record whose time is more than this ahead of a new record's arrival is taken to come from a wrong clock.
+const MAX_SKEW_MS: i64 = 60_000;
 
 /// Whether a window or a pattern matcher still needs an input that it was given.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

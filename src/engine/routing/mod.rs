@@ -74,6 +74,6 @@ pub use self::releases::Reduction;
 pub use self::routes::RouteKey;
 pub use self::snapshot::{MemberKind, Snapshot, VisibleRegistry};
 pub use self::streams::{
-    HistoryMatcher, HistoryOutcome, RetiredDefinition, Retirement, StoredInput, StreamContext, StreamDefinition,
-    StreamFault, StreamOutput, StreamProcessor,
+    HistoryMatcher, HistoryOutcome, PastSearch, RetiredDefinition, Retirement, StoredInput, StreamContext,
+    StreamDefinition, StreamFault, StreamOutput, StreamProcessor,
 };

@@ -26,6 +26,7 @@ mod number;
 mod number_text;
 mod place;
 mod place_text;
+mod stored;
 mod text;
 mod time;
 mod time_text;

@@ -3,7 +3,8 @@
 use std::fmt::{self, Display};
 
 /// The type of a value, or of a function's parameter or result.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+/// The order of the variants is part of the stored form of a value.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Type {
     Boolean,
     Number,

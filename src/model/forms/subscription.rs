@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::common::member_form;
-use crate::model::{Id, Join, Mode, Period, Position, ProducerQuery, Recipients, Status, Timestamp};
+use crate::model::{Id, Join, Mode, Period, Position, ProducerQuery, Recipients, RecordChange, Status, Timestamp};
 
 member_form! {
     /// Says which events go to which consumers. An event must meet every condition that is given.
@@ -58,6 +58,40 @@ member_form! {
         /// For a `pattern`: the longest time from the first row of a match to its last, or to the end of an absence.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub within: Option<Period>,
+        /// Expressions. `for`, `throttle`, `window` and `changes` hold for each combination of their values apart, which is
+        /// the notification's `subject`. On a keyed source the default is its key.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        pub by: Vec<String>,
+        /// Sends `added` once the filter has held for this long with no record against it, and `removed` when it stops.
+        #[serde(rename = "for", skip_serializing_if = "Option::is_none")]
+        pub hold: Option<Period>,
+        /// For `for`: the condition on a record that ends a raised alert. By default, that is that the filter fails.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        #[schema(examples("temp < 23"))]
+        pub clear: Option<String>,
+        /// Sends the first notification at once, and then none but a `removed` for this long.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub throttle: Option<Period>,
+        /// Sends one notification for each window of this length that has records. `select`, `body` and `having` may use
+        /// COUNT, SUM, AVG, MIN, MAX, FIRST and LAST.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub window: Option<Period>,
+        /// How often a `window` starts. By default, that is as the last one ends.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub every: Option<Period>,
+        /// The condition on a `window`'s aggregates under which it is sent.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        #[schema(examples("AVG(temp) > 25"))]
+        pub having: Option<String>,
+        /// The changes to send; by default all.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub changes: Option<Vec<RecordChange>>,
+        /// The data to deliver, as JSON whose strings are expressions.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub body: Option<serde_json::Value>,
+        /// A data vocabulary. The record is delivered in its terms, as far as the knowledge entails them.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub deliver_as: Option<Id>,
         /// Send past events first, starting from this RFC 3339 time or this ISO 8601 duration ago. It is read back as a
         /// time.
         #[serde(skip_serializing_if = "Option::is_none")]
@@ -100,6 +134,9 @@ member_form! {
         pub activity: Option<Activity>,
         #[serde(skip)]
         pub is_transient: bool,
+        /// Whether it works out the changes of keyed records by itself, as a query of the past has to.
+        #[serde(skip)]
+        pub finds_changes: bool,
     }
 }
 

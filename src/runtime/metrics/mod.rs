@@ -42,8 +42,8 @@ series!(Count {
     Composites = "composites", "Events that compositions made.";
     Inconsistencies = "inconsistencies", "Events that contradicted the knowledge.";
     Matches = "pattern_matches", "Matches that patterns found.";
-    Late = "late_records", "Records that came too late for a pattern.";
-    Troubles = "reader_troubles", "Times that a composition or a pattern gave something up: for its memory, its budget or its depth.";
+    Late = "late_records", "Records that came too late for a pattern or an alert.";
+    Troubles = "reader_troubles", "Times that a composition, a pattern or an alert gave something up: for its memory, its budget or its depth.";
     Queued = "notifications_queued", "Notifications that were queued.";
     Candidates = "candidates", "Subscriptions that the index could not rule out for an event, and so were looked at one by one.";
     Overruns = "evaluation_overruns", "Subscriptions and constraints that overran their budget on an event.";

@@ -10,7 +10,7 @@ use sqlx::migrate::MigrateError;
 
 use crate::model::{Error, Result};
 
-pub const FORMAT: i64 = 17;
+pub const FORMAT: i64 = 18;
 /// The gateways of earlier formats do not notice a migration, and would go on writing.
 const FIRST_FENCED_FORMAT: i64 = 13;
 /// How long a migration waits for other connections to end, or to release their locks.

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{
     Attachment, Attributes, Audience, Error, Event, Lineage, Mode, PeerProvenance, Quality, Result, Topic,
-    TopicSpelling,
+    TopicSpelling, is_default,
 };
 
 /// The extras of one event. Its serialized names are a stored format.
@@ -31,6 +31,8 @@ pub struct EventExtras {
     pub provenance: Option<Arc<PeerProvenance>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub topic_spelling: Option<TopicSpelling>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub suppressed: u64,
 }
 
 impl EventExtras {
@@ -47,6 +49,7 @@ impl EventExtras {
             replaces: replaces.clone(),
             provenance: provenance.clone(),
             topic_spelling: event.topic.as_ref().and_then(Topic::spelling).cloned(),
+            suppressed: event.suppressed,
         };
         let is_for_peers = !mode.is_mixed() || !replaces.is_empty() || provenance.is_some();
         let is_described = !quality.is_empty() || !attributes.is_empty() || extras.topic_spelling.is_some();

@@ -249,8 +249,18 @@ pub fn decode_events(row: &Row, is_wanted: impl Fn(Position) -> bool) -> Result<
 }
 
 fn decode_event(header: &Header<'_>, texts: &mut TextReader<'_>, content: &[u8], original: &[u8]) -> Result<Event> {
-    let EventExtras { audience, lineage, attributes, attachment, quality, mode, replaces, provenance, topic_spelling } =
-        EventExtras::decode(header.extras.as_deref())?;
+    let EventExtras {
+        audience,
+        lineage,
+        attributes,
+        attachment,
+        quality,
+        mode,
+        replaces,
+        provenance,
+        topic_spelling,
+        suppressed,
+    } = EventExtras::decode(header.extras.as_deref())?;
     let content_of = |payload: Payload, bytes: &[u8]| -> Result<Content> {
         Ok(Content::new(texts.text(payload.media_type)?, Bytes::copy_from_slice(bytes)))
     };
@@ -280,5 +290,6 @@ fn decode_event(header: &Header<'_>, texts: &mut TextReader<'_>, content: &[u8],
         provenance,
         lineage,
         attachment,
+        suppressed,
     })
 }

@@ -41,7 +41,7 @@ pub async fn store_apart(connection: &mut Connection, entries: &mut [QueueEntry]
 fn shown_by(notification: &Notification) -> Option<Position> {
     match notification.data {
         NotificationData::Earlier(shown, _) | NotificationData::MadeEarlier(shown, _) => Some(shown),
-        NotificationData::Event(_) | NotificationData::Made(_) => None,
+        NotificationData::Event(_) | NotificationData::Made(_) | NotificationData::MadeByChange(_) => None,
     }
 }
 
@@ -70,7 +70,7 @@ impl QueueEntry {
             expires: notification.expires,
             size: match &notification.data {
                 NotificationData::Event(size) | NotificationData::Earlier(_, size) => *size,
-                NotificationData::Made(made) | NotificationData::MadeEarlier(_, made) => made.bytes.len(),
+                made => made.made().map_or(0, |made| made.bytes.len()),
             },
             queued,
             made: notification.data.made().cloned().map(Made::Inline),

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    AccessAttributes, Attachment, Content, DeadLetter, Error, Event, Fingerprint, Key, NotificationId, Originals,
-    Position, Priority, QueuedNotification, RecordChange, Result, Timestamp,
+    AccessAttributes, Attachment, Content, DeadLetter, Error, Event, EventKind, Fingerprint, Key, NotificationId,
+    Originals, Position, Priority, QueuedNotification, RecordChange, Result, Timestamp,
 };
 use crate::storage::packing::{
     MAX_ROW_BYTES, PackedId, TextId, TextReader, TextWriter, pack, priority, timestamp, unpack,
@@ -167,7 +167,11 @@ impl QueueEntry {
             Originals::All => shown.original.as_ref().unwrap_or(&shown.content),
         };
         let disclosed = Some(sent.unwrap_or(shown)).filter(|it| !it.is_blank() && !it.kind.is_notice());
+        let is_made = made.is_some() || event.kind == EventKind::Match;
+        let mut data = made.unwrap_or_else(|| as_published.clone());
         QueuedNotification {
+            data_schema: is_made.then(|| data.take_vocabulary()).flatten(),
+            suppressed: event.suppressed,
             disclosed: disclosed.map(|event| event.id.clone()).into_iter().collect(),
             id: self.id,
             attributes: self.attributes,
@@ -182,7 +186,7 @@ impl QueueEntry {
             queued: self.queued,
             expires: self.expires,
             size: self.size,
-            data: made.unwrap_or_else(|| as_published.clone()),
+            data,
             attachment: attachment.map(Box::new),
             attempts: self.progress.attempts,
             server_errors: self.progress.server_errors,

@@ -38,7 +38,7 @@ pub struct CatchUpCursor {
 
 /// A key that a catch-up has to look at.
 pub struct CatchUpKey {
-    source: Key,
+    pub source: Key,
     key: String,
     /// The position of the event of its current record, if it has one.
     event: Option<Position>,
@@ -54,7 +54,7 @@ pub struct CatchUpPage {
 }
 
 /// Decodes a row that has the columns of `records`, and the event's size as `bytes`.
-fn key_of_record(row: &Row) -> Result<CatchUpKey> {
+pub(super) fn key_of_record(row: &Row) -> Result<CatchUpKey> {
     let (source, event) = (row.key("source")?, row.position("event")?);
     let cursor = CatchUpCursor { phase: Phase::Records, entry: source, after: event };
     Ok(CatchUpKey {

@@ -4,7 +4,7 @@ use hashbrown::HashMap;
 
 use super::keys_of;
 use super::lookup::current_record_positions;
-use super::{sent, tombstones};
+use super::{rechecks, sent, tombstones};
 use crate::engine::knowledge::loose_key;
 use crate::engine::routing::{CurrentRecord, Journal, KeyLedger, KeysToLoad, RecordScope};
 use crate::model::{Event, Key, Position, Result, Timestamp};
@@ -128,9 +128,13 @@ impl LogWriter {
         Ok(())
     }
 
-    /// Deletes a source's tombstones, and the time of its latest snapshot.
+    /// Deletes a source's tombstones, its rechecks, and the time of its latest snapshot.
     pub async fn delete_tombstones(&mut self, source: Key) -> Result<()> {
-        for sql in ["DELETE FROM former_records WHERE source = $1", "DELETE FROM snapshot_times WHERE source = $1"] {
+        for sql in [
+            "DELETE FROM former_records WHERE source = $1",
+            "DELETE FROM snapshot_times WHERE source = $1",
+            "DELETE FROM rechecks WHERE source = $1",
+        ] {
             query(sql, values![source]).execute(&mut self.transaction).await?;
         }
         Ok(())
@@ -164,6 +168,7 @@ impl LogWriter {
         let renewals = renewals(connection, journal).await?;
         write_current_records(connection, journal).await?;
         sent::write(connection, journal).await?;
+        rechecks::write(connection, journal).await?;
 
         let mut edited = self.renew_entries(&renewals).await?;
         for ((source, priority), keys) in &journal.priority_raises {

@@ -13,6 +13,7 @@ mod catch_up_keys;
 mod catch_ups;
 mod current;
 mod lookup;
+mod rechecks;
 mod sent;
 mod tombstones;
 

@@ -1,7 +1,7 @@
-//! The inputs of compositions and patterns.
+//! The inputs of compositions, patterns and alerts.
 //!
 //! An input is an event that was routed to a processor. Its `state` is 0 while it waits to be processed, 1 while the
-//! processor holds it, and 2 while the processor only looks back at it. Nothing else is stored of a processor's state:
+//! processor holds it, and 2 while the processor only looks back at it. Nothing else is stored of a composition or a pattern:
 //! a gateway that takes over rebuilds it from the held inputs. A composition's inputs have the consumer 0.
 //!
 //! An input with `retracts` takes an earlier input out of its window, because that keyed record is no longer current.
@@ -19,12 +19,12 @@ use crate::storage::log::watermark;
 use crate::storage::{LogWriter, Store};
 
 const INSERT_INPUTS: &str =
-    "INSERT INTO inputs (position, event, reader, version, consumer, label, allowance, is_past, retracts)";
+    "INSERT INTO inputs (position, event, reader, version, consumer, label, allowance, is_past, retracts, alert_row)";
 
 /// Selects a page of inputs, for [`Store::input_page`].
 macro_rules! inputs {
     ($condition:literal) => {
-        concat!("SELECT position, reader, version, consumer, event, label, allowance, is_past, retracts, state FROM inputs i WHERE ", $condition, " ORDER BY i.reader, i.position LIMIT $1")
+        concat!("SELECT position, reader, version, consumer, event, label, allowance, is_past, retracts, alert_row, state FROM inputs i WHERE ", $condition, " ORDER BY i.reader, i.position LIMIT $1")
     };
 }
 
@@ -51,6 +51,7 @@ fn decode_input(row: &Row, event: Event) -> Result<StoredInput> {
         allowance: row.amount("allowance")?,
         is_past: row.flag("is_past")?,
         retracts: row.optional_integer("retracts")?.map(Position),
+        alert_row: row.optional_bytes("alert_row")?.map(bytes::Bytes::copy_from_slice),
         ..StreamInput::default()
     };
     let fate = match row.integer("state")? {
@@ -62,22 +63,44 @@ fn decode_input(row: &Row, event: Event) -> Result<StoredInput> {
 }
 
 /// Makes the row of a retraction. Its version is its own position, so the processor's current definition handles it.
-fn retraction(position: Position, WindowInput { processor, event, position: retracted }: WindowInput) -> [Value; 9] {
-    values![position, event, processor, position, Key::default(), &Label::default(), 0_usize, false, retracted]
+fn retraction(position: Position, WindowInput { processor, event, position: retracted }: WindowInput) -> [Value; 10] {
+    values![
+        position,
+        event,
+        processor,
+        position,
+        Key::default(),
+        &Label::default(),
+        0_usize,
+        false,
+        retracted,
+        None::<&[u8]>
+    ]
 }
 
 /// Makes the rows of a journal's inputs and retractions, at the positions that follow `after`.
-fn input_rows(journal: &Journal, after: Position) -> impl Iterator<Item = [Value; 9]> {
+fn input_rows(journal: &Journal, after: Position) -> impl Iterator<Item = [Value; 10]> {
     let mut positions = vec![Position::default(); journal.inputs.len()];
     journal.input_steps().zip(after.0 + 1..).map(move |(InputStep { index, is_retraction }, position)| {
         let JournalInput { event, input, .. } = &journal.inputs[index];
-        let StreamInput { processor, version, consumer, label, allowance, is_past, .. } = input;
+        let StreamInput { processor, version, consumer, label, allowance, is_past, alert_row, .. } = input;
         if is_retraction {
             let retracted = WindowInput { processor: *processor, event: *event, position: positions[index] };
             return retraction(Position(position), retracted);
         }
         positions[index] = Position(position);
-        values![position, *event, *processor, *version, *consumer, label, *allowance, *is_past, None::<Position>]
+        values![
+            position,
+            *event,
+            *processor,
+            *version,
+            *consumer,
+            label,
+            *allowance,
+            *is_past,
+            None::<Position>,
+            alert_row.as_deref()
+        ]
     })
 }
 
@@ -123,18 +146,23 @@ impl LogWriter {
         }
     }
 
-    async fn insert_inputs(&mut self, rows: Vec<[Value; 9]>) -> Result<()> {
+    async fn insert_inputs(&mut self, rows: Vec<[Value; 10]>) -> Result<()> {
         let mut inserts = Inserts::default();
         inserts.add(INSERT_INPUTS, 2, rows);
         inserts.execute(&mut self.transaction).await
     }
 
-    /// Deletes the inputs of some events. If there were any, it raises the version, so that the processors are rebuilt
-    /// without them, and a step that has read them does not commit.
+    /// Raises the version, so that the processors are rebuilt, and a step that is under way does not commit.
+    pub(super) async fn outdate_processors(&mut self) -> Result<()> {
+        query("UPDATE reading SET turn = turn + 1", []).execute(&mut self.transaction).await?;
+        Ok(())
+    }
+
+    /// Deletes the inputs of some events. If there were any, the processors are rebuilt without them.
     pub(in crate::storage) async fn delete_inputs_of(&mut self, events: &BTreeSet<Position>) -> Result<()> {
         let sql = "DELETE FROM inputs WHERE event IN";
         if execute_batched(&mut self.transaction, sql, &[], in_list(events.iter().copied())).await? > 0 {
-            query("UPDATE reading SET turn = turn + 1", []).execute(&mut self.transaction).await?;
+            self.outdate_processors().await?;
         }
         Ok(())
     }
@@ -159,14 +187,15 @@ impl LogWriter {
 }
 
 impl Store {
-    /// Whether any processor has an input, waiting or held, or a retired definition.
+    /// Whether any processor has an input, waiting or held, a partition or a retired definition.
     pub async fn has_stream_work(&self) -> Result<bool> {
-        let sql = "SELECT position FROM inputs UNION ALL SELECT until FROM retired_readers LIMIT 1";
+        let sql = "SELECT position FROM inputs UNION ALL SELECT reader FROM partitions UNION ALL SELECT until FROM retired_readers LIMIT 1";
         Ok(query(sql, []).fetch_optional(&self.readers).await?.is_some())
     }
 
-    pub async fn processors_with_inputs(&self) -> Result<Vec<Key>> {
-        let rows = query("SELECT DISTINCT reader FROM inputs", []).fetch_all(&self.readers).await?;
+    pub async fn processors_with_state(&self) -> Result<Vec<Key>> {
+        let rows =
+            query("SELECT reader FROM inputs UNION SELECT reader FROM partitions", []).fetch_all(&self.readers).await?;
         rows.iter().map(|row| row.key("reader")).collect()
     }
 

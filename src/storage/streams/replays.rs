@@ -1,7 +1,7 @@
 //! The cursors of replays, which send past events to a subscription that starts in the past.
 //!
 //! A replay owes the events that happened at or after `since`, and all events that were committed after the
-//! subscription was `written`. It reads them in the order of their positions. A pattern needs the order of their times,
+//! subscription was `written`. It reads them in the order of their positions. A pattern or an alert needs the order of their times,
 //! so its replay reads the events from before `written` by time, and only the later ones by position.
 
 use crate::model::{EntryMetadata, Event, Key, Position, Result, Timestamp};

@@ -39,7 +39,7 @@ impl Store {
 }
 
 impl LogWriter {
-    /// Copies an entry's row, if it has inputs or a replay left. Call it before the change that overwrites the row is
+    /// Copies an entry's row, if it has inputs, partitions or a replay left. Call it before the change that overwrites the row is
     /// written.
     pub async fn retire(&mut self, kind: Kind, id: &Id, retirement: &Retirement) -> Result<()> {
         let Retirement { processor, until, time, is_replaying, keeps_state, keeps_cursor, abandons_replay } =
@@ -49,7 +49,8 @@ impl LogWriter {
         }
         let sql = "INSERT INTO retired_readers
             SELECT $1, $2, $3, $4, $5, kind, id, entry_key, owner, position, label, standing, media_type, body
-            FROM entries WHERE kind = $6 AND id = $7 AND ($3 = 1 OR EXISTS (SELECT 1 FROM inputs WHERE reader = entry_key))";
+            FROM entries WHERE kind = $6 AND id = $7 AND ($3 = 1 OR EXISTS (SELECT 1 FROM inputs WHERE reader = entry_key)
+                OR EXISTS (SELECT 1 FROM partitions WHERE reader = entry_key))";
         let parameters = values![until, time, is_replaying, keeps_state, keeps_cursor, kind.tag(), id.as_str()];
         query(sql, parameters).execute(&mut self.transaction).await?;
         Ok(())
@@ -69,7 +70,7 @@ impl LogWriter {
         Ok(())
     }
 
-    /// Deletes a retired definition that has processed all its inputs. Its held inputs go too, unless the next
+    /// Deletes a retired definition that has processed all its inputs. Its held inputs and its partitions go too, unless the next
     /// definition continues with them. `is_deleted` says whether the processor's entry is deleted.
     pub async fn delete_retired(&mut self, retirement: &Retirement, is_deleted: bool) -> Result<()> {
         let Retirement { processor, until, keeps_state, .. } = *retirement;
@@ -78,6 +79,7 @@ impl LogWriter {
         if !keeps_state {
             let sql = "DELETE FROM inputs WHERE reader = $1 AND version < $2";
             query(sql, values![processor, until]).execute(&mut *connection).await?;
+            query("DELETE FROM partitions WHERE reader = $1", values![processor]).execute(&mut *connection).await?;
         }
         // The last matches were counted after the entry's deletion had removed its activity.
         if is_deleted {

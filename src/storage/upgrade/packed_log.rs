@@ -64,6 +64,7 @@ fn decode_event(row: &Row) -> Result<(Position, Event)> {
     let EventExtras { audience, lineage, attachment, quality, mode, replaces, provenance, attributes, .. } =
         EventExtras::decode(row.optional_text("extras")?)?;
     let event = Event {
+        suppressed: 0,
         id: row.parsed("id")?,
         kind: row.parsed("kind")?,
         source: row.parsed("source")?,

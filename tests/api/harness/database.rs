@@ -29,13 +29,18 @@ impl Database {
 
     /// Runs statements on the database at any URL.
     pub fn run(url: &str, sql: &str) -> sqlx::Result<()> {
-        async fn run_on<C: Connection>(url: &str, sql: &str) -> sqlx::Result<()>
+        Self::count_rows(url, sql).map(drop)
+    }
+
+    /// Runs statements on the database at any URL, and counts the rows that they give.
+    pub fn count_rows(url: &str, sql: &str) -> sqlx::Result<usize> {
+        async fn run_on<C: Connection>(url: &str, sql: &str) -> sqlx::Result<usize>
         where
             for<'c> &'c mut C: Executor<'c, Database = C::Database>,
         {
             let mut connection = C::connect(url).await?;
-            sqlx::raw_sql(AssertSqlSafe(sql)).execute(&mut connection).await?;
-            connection.close().await
+            let count = sqlx::raw_sql(AssertSqlSafe(sql)).fetch_all(&mut connection).await?.len();
+            connection.close().await.map(|()| count)
         }
         if url.starts_with("sqlite:") {
             runtime().block_on(run_on::<SqliteConnection>(url, sql))

@@ -53,7 +53,8 @@ pub fn event_conditions(Entry { spec, .. }: &SubscriptionEntry, limits: &Limits)
         };
         return Some((*interest, via));
     }
-    let filter = spec.filter.as_deref().or(spec.plan.filter.as_ref().map(|_| "TRUE"));
+    let is_narrowed = !spec.plan.needs_failing_records();
+    let filter = spec.filter.as_deref().filter(|_| is_narrowed).or(spec.plan.filter.as_ref().map(|_| "TRUE"));
     let joins = Vec::from_iter(extras.join.keys().map(String::as_str));
     let AnonymousFilter { text: filter, terms } =
         anonymous_filter(filter, spec.vocabulary.as_ref(), &joins, &spec.profile, limits);
@@ -61,18 +62,27 @@ pub fn event_conditions(Entry { spec, .. }: &SubscriptionEntry, limits: &Limits)
         vocabulary: spec.vocabulary.clone(),
         filter,
         terms,
-        sparql: spec.sparql.as_deref().and_then(|text| ContainmentQuery::canonical_text(text, limits).ok()),
+        sparql: spec
+            .sparql
+            .as_deref()
+            .filter(|_| is_narrowed)
+            .and_then(|text| ContainmentQuery::canonical_text(text, limits).ok()),
         topic: spec.topic.as_deref().map(str::to_owned),
-        xpath: extras.xpath.clone(),
-        namespaces: extras.xpath.as_ref().map(|_| extras.namespaces.clone()).unwrap_or_default(),
-        area: spec.plan.area.as_ref().map(ToString::to_string),
-        // With a pattern, `max_age` limits the age of a match. Its rows may be older, so the peer must send those too.
+        xpath: extras.xpath.clone().filter(|_| is_narrowed),
+        namespaces: extras
+            .xpath
+            .as_ref()
+            .filter(|_| is_narrowed)
+            .map(|_| extras.namespaces.clone())
+            .unwrap_or_default(),
+        area: spec.plan.area.as_ref().filter(|_| is_narrowed).map(ToString::to_string),
+        // With a pattern or an alert, `max_age` limits the age of what it sends. Its records may be older, so the peer must send those too.
         max_age: extras
             .max_age
-            .filter(|_| extras.pattern.is_none())
+            .filter(|_| !spec.plan.is_processed())
             .and_then(|age| age.milliseconds().ok()?.try_into().ok()),
         mode: extras.mode,
-        wants_repeats: extras.pattern.is_some(),
+        wants_repeats: spec.plan.reads_repeats(),
         ..Interest::default()
     };
     Some((interest, Via::new()))

@@ -107,7 +107,8 @@ pub fn lift(
         snapshot,
         limits,
         // A CloudEvent is told from its repeats by the events that it makes, so its rows are never skipped.
-        known: known.filter(|_| !snapshot.has_pattern_on(source) && payload.iter().all(|it| it.attributes.is_empty())),
+        known: known
+            .filter(|_| !snapshot.has_reader_of_repeats(source) && payload.iter().all(|it| it.attributes.is_empty())),
         lifted: Lifted { events: Vec::with_capacity(1), ..Lifted::default() },
         notifications: 0,
         attributes: Attributes::default(),

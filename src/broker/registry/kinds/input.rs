@@ -131,10 +131,11 @@ pub(super) fn check_input(source: &Source, VisibleRegistry { snapshot, reader }:
 /// Refuses a subscription that needs the history of a source that it names and that has none.
 pub(super) fn check_history(subscription: &Subscription, snapshot: &Snapshot) -> Result<()> {
     let extras = subscription.extras();
-    let field = match (&extras.pattern, extras.since) {
-        (Some(_), _) => "pattern",
-        (None, Some(_)) => "since",
-        (None, None) => return Ok(()),
+    let field = match (&extras.pattern, &extras.alert, extras.since) {
+        (Some(_), ..) => "pattern",
+        (_, Some(alert), _) => alert.main_field(),
+        (.., Some(_)) => "since",
+        _ => return Ok(()),
     };
     snapshot.require_history(subscription.sources.iter().flatten()).map_err(|error| error.in_field(field))
 }
@@ -155,14 +156,14 @@ impl Transaction<'_> {
         }
         let id = &new.meta.id;
         let named = self.after.referrers(Kind::Source, id).filter(|(kind, _)| *kind == Kind::Subscription);
-        let needs_history = |it: &Subscription| it.extras().pattern.is_some() || it.extras().is_replaying;
+        let needs_history = |it: &Subscription| it.extras().run().is_some() || it.extras().is_replaying;
         // Others' subscriptions do not hold a source's owner back. They are shown a warning.
         if named
             .filter_map(|(_, id)| self.after.subscriptions.table.get(id))
             .any(|it| it.meta.owner == new.meta.owner && needs_history(&it.spec))
         {
             return Err(Error::conflict(format!(
-                "a subscription seeks a `pattern` in `{id}` or replays it, which needs its `history`"
+                "a subscription has a `pattern` or an alert on `{id}`, or replays it, which needs its `history`"
             )));
         }
         self.log.writer().loosen_input_positions(new.meta.key).await

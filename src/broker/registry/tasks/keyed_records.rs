@@ -14,6 +14,11 @@ impl Registry {
         Ok(())
     }
 
+    /// Matches again the keyed records for which a filter with `now()` may have another result by now.
+    pub async fn recheck_records(&self) -> Result<()> {
+        self.log.recheck_records().await
+    }
+
     /// Takes on the catch-ups of routes that a gateway has left unfinished.
     pub async fn resume_catch_ups(&self) -> Result<()> {
         self.log.resume_catch_ups().await

@@ -1,4 +1,4 @@
-//! Reporting to its owner that a composition or pattern has had to drop something, for example at a limit.
+//! Reporting to its owner that a composition, a pattern or an alert has had to drop something, for example at a limit.
 
 use std::sync::Arc;
 
@@ -33,11 +33,11 @@ impl Transaction<'_> {
                 &mut composition.spec.trouble
             }
             EntryContent::Subscription(member) => {
-                let Some(pattern) = member.details.extras.as_mut().and_then(|extras| extras.pattern.as_mut()) else {
+                let Some(trouble) = member.details.extras.as_mut().and_then(|extras| extras.trouble_mut()) else {
                     return Ok(());
                 };
                 notify = member.profile.notify.clone();
-                &mut pattern.trouble
+                trouble
             }
             _ => return Ok(()),
         };

@@ -42,7 +42,19 @@ type Alternatives<'a> = Vec<Vec<(Operand<'a>, ProbeTest)>>;
 impl Filter {
     /// The filter's probes. Every record that passes the filter passes at least one of them.
     pub fn probes(&self) -> Vec<Probe> {
+        self.probes_where(|_| true)
+    }
+
+    /// Probes of only these fields. A record passes one if it agrees on them with any record that passes the filter.
+    pub fn probes_of_fields(&self, fields: &[String]) -> Vec<Probe> {
+        self.probes_where(
+            |operand| matches!(operand, Operand::Field(step) if fields.contains(&self.paths.display_path(*step))),
+        )
+    }
+
+    fn probes_where(&self, is_tested: impl Fn(&Operand<'_>) -> bool) -> Vec<Probe> {
         let probe = |mut tests: Vec<(Operand<'_>, ProbeTest)>| {
+            tests.retain(|(operand, _)| is_tested(operand));
             // Lists of values come first, as they are the most selective. The index can look up only one range.
             tests.sort_by_key(|(operand, test)| {
                 let rank = match test {

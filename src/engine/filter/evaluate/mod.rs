@@ -12,6 +12,7 @@
 //! **Concurrency.** An [`Evaluation`] lives on one thread's stack, and only reads the tree and the [`EvalContext`].
 //! Call it inside [`budget::run`], which stops it if the choices multiply too far.
 
+mod clock;
 mod context;
 mod labels;
 mod party;
@@ -33,6 +34,7 @@ use super::tree::{Body, Condition, Filter, Predicate, Value, ValueExpression};
 use crate::engine::budget;
 use crate::engine::reasoning::Concepts;
 use crate::engine::scalar::{Function, Scalar, Type};
+use crate::model::Timestamp;
 
 /// The value of an operand. Absent is NULL.
 type Operand<'a> = Availability<Cow<'a, Scalar>>;
@@ -73,6 +75,17 @@ impl Filter {
             evaluation.condition(&self.condition)
         });
         if is_route { truth.may_hold() } else { truth == Truth::TRUE }
+    }
+
+    /// Whether the filter is true or false, whatever the properties of the `hidden` parties are. `None` if it is unknown,
+    /// or if the event is no record of the filter's vocabulary although `needs_record` is set.
+    pub fn verdict(&self, hidden: [bool; 4], context: &EvalContext<'_>, needs_record: bool) -> Option<bool> {
+        if needs_record && context.records(&self.paths).is_empty() {
+            return None;
+        }
+        let masked = context.with_hidden_parties_as(hidden, Availability::Pending);
+        let truth = Evaluation::for_records(&self.paths, &masked, false, &mut |it| it.condition(&self.condition));
+        [Truth::FALSE, Truth::TRUE].contains(&truth).then(|| truth.may_hold())
     }
 
     /// Like [`Self::allows`], but the event must also be a record of the filter's vocabulary.
@@ -136,6 +149,8 @@ pub(super) struct Evaluation<'a> {
     pub paths: &'a FieldPaths,
     pub context: &'a EvalContext<'a>,
     pub record: Availability<Element<'a>>,
+    /// The value of `now()`.
+    now: Option<Timestamp>,
     /// Indexed by step.
     pub elements: SmallVec<[Availability<Element<'a>>; 12]>,
 }
@@ -170,6 +185,7 @@ impl<'a> Evaluation<'a> {
             paths,
             context,
             record: Availability::Absent,
+            now: context.now,
             elements: smallvec![Availability::Absent; paths.steps.len()],
         };
         Truth::any(records.iter().map(|record| {
@@ -333,7 +349,7 @@ impl<'a> Evaluation<'a> {
             Value::Constant(value) => Availability::Known(Cow::Borrowed(value)),
             Value::Field(step) => self.elements[*step].and_then(|element| self.context.value(element)),
             Value::Now => {
-                self.context.now.map_or(Availability::Pending, |now| Scalar::of_timestamp(now).map(Cow::Owned).into())
+                self.now.map_or(Availability::Pending, |now| Scalar::of_timestamp(now).map(Cow::Owned).into())
             }
             Value::Quality(aspect) => self.context.quality(*aspect).and_then(|value| Some(Cow::Owned(value))),
             Value::Attribute(name) => self.context.attribute(name).and_then(|value| Some(Cow::Owned(value))),

@@ -108,6 +108,11 @@ impl Lowering<'_> {
             ("attribute", _) => {
                 return Err(Error::invalid("attribute takes a name in single quotes, as in attribute('topic')"));
             }
+            ("change", []) => {
+                return Err(Error::invalid(
+                    "change() may stand in a subscription's `select` or `body`; to choose changes, give `changes`",
+                ));
+            }
             ("coalesce", [_, ..]) => return Ok(Value::Coalesce(arguments.into())),
             ("least" | "min", [_, _, ..]) => return Ok(balanced_tree(Function::Least, arguments)),
             ("greatest" | "max", [_, _, ..]) => return Ok(balanced_tree(Function::Greatest, arguments)),

@@ -9,12 +9,12 @@
 //! - What is left, here `slot 0 > slot 1`. It is an ordinary filter, with one *slot* for each reference.
 
 use indexmap::IndexMap;
-use sqlparser::keywords::Keyword;
+
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use crate::engine::filter::lower::ParseContext;
 use crate::engine::filter::syntax::tokens::{
-    CallTokens, Tokens, error_at, is_word, prepare_expression, slot_token, split_at_commas,
+    CallTokens, Tokens, error_at, is_word, path_length, prepare_expression, slot_token, split_at_commas,
 };
 use crate::engine::filter::tree::ValueExpression;
 use crate::engine::scalar::Type;
@@ -80,20 +80,6 @@ pub struct RowExpression<T> {
     pub expression: T,
     /// For each slot, the index of the reference that fills it.
     pub slots: Vec<usize>,
-}
-
-/// If the tokens start with the path of a field, how many tokens that path has.
-fn path_length(tokens: &[TokenWithSpan]) -> Option<usize> {
-    let is_name = |index: usize| match tokens.get(index).map(|token| &token.token) {
-        Some(Token::Word(word)) => word.keyword == Keyword::NoKeyword,
-        _ => false,
-    };
-    let is = |index: usize, sign: Token| tokens.get(index).is_some_and(|token| token.token == sign);
-    let mut length = (is_name(0) && !is(1, Token::LParen) && !is_word(&tokens[0], "current_timestamp")).then_some(1)?;
-    while is(length, Token::Period) && is_name(length + 1) {
-        length += 2;
-    }
-    Some(length)
 }
 
 fn reference_kind(name: &str) -> Option<ReferenceKind> {

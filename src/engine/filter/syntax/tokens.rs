@@ -88,6 +88,20 @@ pub fn split_at_commas(tokens: &[TokenWithSpan]) -> Vec<&[TokenWithSpan]> {
     ends.scan(0, |start, end| Some(&tokens[std::mem::replace(start, end + 1)..end])).collect()
 }
 
+/// If the tokens start with the path of a field, how many tokens that path has.
+pub fn path_length(tokens: &[TokenWithSpan]) -> Option<usize> {
+    let is_name = |index: usize| match tokens.get(index).map(|token| &token.token) {
+        Some(Token::Word(word)) => word.keyword == Keyword::NoKeyword,
+        _ => false,
+    };
+    let is = |index: usize, sign: Token| tokens.get(index).is_some_and(|token| token.token == sign);
+    let mut length = (is_name(0) && !is(1, Token::LParen) && !is_word(&tokens[0], "current_timestamp")).then_some(1)?;
+    while is(length, Token::Period) && is_name(length + 1) {
+        length += 2;
+    }
+    Some(length)
+}
+
 /// A function call that has not been parsed yet.
 pub struct CallTokens<'a> {
     /// The function's name, in lower case.

@@ -20,12 +20,9 @@ use super::row::{HeldRow, Row, Rows};
 use super::run::{Frontier, Run, Step};
 use super::{SearchContext, Watermark};
 use crate::engine::budget::{self, Overrun};
-use crate::engine::patterns::{InputState, InputStates};
+use crate::engine::patterns::{InputState, InputStates, MAX_SKEW_MS};
 use crate::engine::reasoning::Knowledge;
 use crate::model::{Limits, Timestamp};
-
-/// A row whose time is more than this ahead of a new row's arrival is taken to come from a wrong clock.
-const MAX_SKEW_MS: i64 = 60_000;
 
 /// The rows that have the same consumer and the same values of PARTITION BY, and the search among them.
 #[derive(Default)]

@@ -61,7 +61,10 @@ impl CandidateRoute<'_> {
         // A condition on another vocabulary is ignored, even if its fields have the same names as the source's.
         let conditions = offer
             .into_iter()
-            .chain(self.subscription_filter())
+            .chain(
+                self.subscription_filter()
+                    .filter(|_| !self.subscription.is_some_and(|it| it.spec.plan.needs_failing_records())),
+            )
             .chain(self.constraints())
             .filter(|it| it.filter.paths.applies_to_vocabulary(source.vocabulary.as_ref()));
         conditions.fold(Region::everything(), |region, RouteConstraint { author, member, filter }| {
@@ -111,10 +114,10 @@ impl VisibleRegistry<'_> {
             subscription: subscription.meta.id.clone(),
             wants: all.field_extents(),
             qos: spec.extras().qos.as_ref().map(Json::value),
-            area: spec.extras().area.as_ref().map(Json::value),
+            area: spec.extras().area.as_ref().filter(|_| !spec.plan.needs_failing_records()).map(Json::value),
             max_age: spec.extras().max_age.as_ref().map(Period::to_string),
             topic: spec.topic.clone(),
-            filter: spec.filter.clone(),
+            filter: spec.filter.clone().filter(|_| !spec.plan.needs_failing_records()),
             addresses: addresses.into_iter().collect(),
             label,
         })

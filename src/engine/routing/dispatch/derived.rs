@@ -17,7 +17,9 @@ use crate::engine::reasoning::{Entailed, Knowledge};
 use crate::engine::routing::entries::SourceEntry;
 use crate::engine::routing::routes::CandidateRoute;
 use crate::engine::routing::snapshot::Snapshot;
-use crate::model::{Ancestor, Audience, Event, EventKind, Id, Limits, Lineage, Notification, Owner, Result};
+use crate::model::{
+    Ancestor, Audience, Event, EventKind, Id, Limits, Lineage, Notification, Owner, RecordChange, Result,
+};
 
 /// How many of one owner's pairs of a consumer and a subscriber are tried. This is done for each published event, so it
 /// must be bounded.
@@ -117,13 +119,13 @@ impl Snapshot {
         self.route(routed, limits)
     }
 
-    /// The notifications of a pattern's match.
+    /// The notifications of a pattern's match, or of what an alert sends.
     ///
     /// Each of its rows has passed all the constraints already. The constraints of the sources and publishers that
     /// still exist are checked again, because a row may have waited for a long time.
     pub(super) fn notifications_of_match(
         &self,
-        RoutedEvent { event, ancestors, matched_subscription, .. }: &RoutedEvent,
+        RoutedEvent { event, ancestors, matched_subscription, change, .. }: &RoutedEvent,
         limits: &Limits,
     ) -> Vec<Cleared<Notification>> {
         let Some(subscription) = matched_subscription else { return Vec::new() };
@@ -131,7 +133,9 @@ impl Snapshot {
         let Some(lineage) = &event.lineage else { return Vec::new() };
 
         let notification = Notification {
-            expires: subscription.spec.expiry_of(event),
+            // A removal stays true however late it arrives.
+            expires: subscription.spec.expiry_of(event).filter(|_| *change != Some(RecordChange::Removed)),
+            change: *change,
             ..Notification::for_event(event, &subscription.meta.owner)
         };
         let mut budgets = OwnerBudgets::new(limits);
@@ -151,8 +155,10 @@ impl Snapshot {
             };
             self.delivers_to(subscription, consumer) && origins.iter().all(is_released)
         });
-        // A pattern whose recipients are shut out gets no more rows, so it must not report that none has come.
-        let is_absence = subscription.spec.plan.pattern.as_ref().is_some_and(|it| it.definition.absence.is_some());
+        // A subscription whose recipients are shut out gets no more records, so it must not report that none has come.
+        let plan = &subscription.spec.plan;
+        let is_absence = plan.pattern.as_ref().is_some_and(|it| it.definition.absence.is_some())
+            || (*change == Some(RecordChange::Added) && plan.alert.as_ref().is_some_and(|it| it.hold.is_some()));
         consumers
             .filter_map(|consumer| match is_absence {
                 true => clear_route(notification.clone(), Some(&subscription.meta), &consumer.meta, &self.access),

@@ -8,10 +8,10 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use super::routed_event::RoutedEvent;
-use crate::engine::matching::MatchOutcome;
+use super::routed_event::{IndexMatch, RoutedEvent};
+
 use crate::engine::routing::snapshot::Snapshot;
-use crate::model::{Error, ErrorKind, Key, Limits, Notification, Position, Result, StreamInput};
+use crate::model::{Error, ErrorKind, Limits, Notification, Position, Result, StreamInput};
 
 const MAX_BYTES: usize = 256 << 20;
 /// One request may reserve only half of the limit, so that memory is left for the others.
@@ -34,8 +34,10 @@ fn bytes_of(RoutedEvent { notifications, follow_ups, index_matches, .. }: &Route
     let made = notifications.iter().filter_map(|it| it.data.made());
     notifications.capacity() * size_of::<Notification>()
         + made.map(|made| made.bytes.len()).sum::<usize>()
-        + (follow_ups.pattern_inputs.capacity() + follow_ups.composition_inputs.capacity()) * size_of::<StreamInput>()
-        + index_matches.capacity() * size_of::<(Key, MatchOutcome)>()
+        + (follow_ups.subscription_inputs.capacity() + follow_ups.composition_inputs.capacity())
+            * size_of::<StreamInput>()
+        + index_matches.capacity() * size_of::<IndexMatch>()
+        + follow_ups.subscription_inputs.iter().flat_map(|it| &it.alert_row).map(|row| row.len()).sum::<usize>()
 }
 
 impl FanOutBudget {

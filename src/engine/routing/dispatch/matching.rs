@@ -10,13 +10,13 @@ use std::cell::{Cell, LazyCell, OnceCell};
 
 use super::notifications::NotificationBuilder;
 use super::reasoning::{ReasonedContent, area_of};
-use super::routed_event::RoutedEvent;
+use super::routed_event::{IndexMatch, RoutedEvent};
 use super::views::Deliveries;
 use crate::engine::access::Cleared;
 use crate::engine::budget::OwnerBudgets;
 use crate::engine::filter::Availability;
 use crate::engine::knowledge::LabelSet;
-use crate::engine::matching::{Eligibility, MatchOutcome};
+use crate::engine::matching::Eligibility;
 use crate::engine::reasoning::Entailed;
 use crate::engine::routing::entries::{ConsumerEntry, Member, SubscriptionEntry};
 use crate::engine::routing::indexes::Subscriptions;
@@ -54,10 +54,10 @@ struct Dispatched<'a> {
 
 const UNREADABLE: &str = "the event can no longer be reasoned over, so it is not known whether it matches; the knowledge or a limit has changed since it came";
 
-/// Whether a replay sends this event to the subscription. Keyed records are replayed only to patterns. Any other
+/// Whether a replay sends this event to the subscription. Keyed records are replayed only to patterns and windows. Any other
 /// subscription is sent the source's current records instead.
 pub fn is_replayed(event: &Event, subscription: &Member<Subscription>) -> bool {
-    event.subject.is_none() || subscription.plan.pattern.is_some()
+    event.subject.is_none() || subscription.plan.reads_versions()
 }
 
 impl DispatchTargets<'_> {
@@ -78,7 +78,7 @@ impl DispatchTargets<'_> {
         area: &OnceCell<Option<Place>>,
         candidates: &mut usize,
         limits: &Limits,
-    ) -> Vec<(Key, MatchOutcome)> {
+    ) -> Vec<IndexMatch> {
         let subscriptions = self.subscriptions;
         let candidates = Cell::from_mut(candidates);
         let admit = |key: Key| {
@@ -88,11 +88,19 @@ impl DispatchTargets<'_> {
         };
         let scopes = subscriptions.scopes_of(event, || area.get_or_init(|| area_of(event)).as_ref(), entailed);
         let eligibility = Eligibility { scopes: &scopes, admit: &admit };
-        let mut found =
-            entailed.map(|it| subscriptions.index.matches(it, self.now, limits, eligibility)).unwrap_or_default();
+        let found = entailed.map(|it| subscriptions.index.matches(it, self.now, limits, eligibility));
+        let mut found: Vec<_> =
+            found.unwrap_or_default().into_iter().map(|(key, outcome)| (key, Some(outcome))).collect();
         let unfiltered = subscriptions.unfiltered(&scopes).chain(subscriptions.by_attributes(event));
         let unfiltered = unfiltered.filter(|key| admit(*key).is_some());
-        unfiltered.for_each(|key| found.push((key, Ok(None))));
+        unfiltered.for_each(|key| found.push((key, Some(Ok(None)))));
+        let eligibility = Eligibility { scopes: &scopes, admit: &admit };
+        let against = subscriptions.counterevidence.find(event, entailed, self.now, limits, eligibility);
+        found.extend(against.into_iter().map(|key| (key, None)));
+        if self.is_past && event.subject.is_some() {
+            let alerts = subscriptions.processed().map(|entry| entry.meta.key).filter(|key| admit(*key).is_some());
+            found.extend(alerts.map(|key| (key, None)));
+        }
         found
     }
 }
@@ -106,15 +114,15 @@ pub fn obstacles_to(
     let is_on_topic = |wanted: &Topics| event.topic.as_ref().is_some_and(|topic| wanted.matches(topic));
     let is_of_its_sources =
         if event.lineage.is_some() { spec.sources.is_none() } else { spec.listens_to(&event.source) };
-    // For a pattern, `max_age` limits the age of its matches, and not the age of the rows that they are made from.
-    let is_fresh = spec.too_old_at(event).is_none_or(|end| end > now) || spec.plan.pattern.is_some();
+    // For a pattern or an alert, `max_age` limits the age of what it sends, and not that of the records behind it.
+    let is_fresh = spec.too_old_at(event).is_none_or(|end| end > now) || spec.plan.is_processed();
     let checks = [
         (Obstacle::Subscription, spec.status(now) == Status::Active),
         (Obstacle::Address, !matches!(&event.audience, Audience::Owner(owner) if *owner != meta.owner)),
         (Obstacle::Source, is_of_its_sources),
         (Obstacle::Topic, spec.plan.topics.as_deref().is_none_or(is_on_topic)),
         (Obstacle::Time, is_fresh),
-        (Obstacle::State, event.kind != EventKind::Repeat || spec.plan.pattern.is_some()),
+        (Obstacle::State, event.kind != EventKind::Repeat || spec.plan.reads_repeats()),
     ];
     checks.into_iter().filter(|(_, passes)| !passes).map(|(obstacle, _)| obstacle)
 }
@@ -220,7 +228,8 @@ impl Snapshot {
         let RoutedEvent { event, notifications, follow_ups, ancestors, reasoned, index_matches, candidates, .. } =
             routed;
         notifications.clear();
-        follow_ups.pattern_inputs.clear();
+        follow_ups.subscription_inputs.clear();
+        follow_ups.recheck = None;
         let has_carriers = !(targets.is_past || self.carrier_links(event).is_empty());
         let has_subscriptions = !(index_matches.is_empty() && targets.subscriptions.table.is_empty());
         if !has_subscriptions && !has_carriers && !event.audience.is_direct() {
@@ -232,12 +241,10 @@ impl Snapshot {
             let mut deliveries = Deliveries { index_matches: std::mem::take(index_matches), ..Deliveries::default() };
             match reasoned {
                 Ok(reasoned) => {
-                    *candidates += self.dispatch_under(
-                        Dispatched { event, ancestors, reasoned },
-                        targets,
-                        &mut deliveries,
-                        limits,
-                    );
+                    let dispatched = Dispatched { event, ancestors, reasoned };
+                    *candidates += self.dispatch_under(dispatched, targets, &mut deliveries, limits);
+                    let next = self.next_recheck(event, reasoned, &deliveries.index_matches, targets, limits);
+                    follow_ups.recheck = follow_ups.recheck.into_iter().chain(next).min();
                 }
                 Err(error) => {
                     deliveries.notifications = self.dead_letters_of(event, ancestors, &error.detail, targets, limits)
@@ -247,7 +254,7 @@ impl Snapshot {
         });
         Deliveries {
             notifications: *notifications,
-            inputs: follow_ups.pattern_inputs,
+            inputs: follow_ups.subscription_inputs,
             index_matches: *index_matches,
             exclusions: follow_ups.exclusions,
         } = deliveries;
@@ -272,6 +279,7 @@ impl Snapshot {
             reasoned,
             now: targets.now,
             is_filtered: true,
+            is_match: true,
             links: Vec::new(),
             budgets: OwnerBudgets::new(limits),
             notifications,
@@ -291,7 +299,7 @@ impl Snapshot {
         } else {
             index_matches.extend(found);
         }
-        index_matches.sort_by_key(|(key, _)| *key);
+        index_matches.sort_by_key(|(key, outcome)| (*key, outcome.is_none()));
         index_matches.dedup_by_key(|(key, _)| *key);
 
         // The indexes only approximate areas and filters, and ignore XPath, so those are checked here. A filter's
@@ -307,7 +315,8 @@ impl Snapshot {
                 |wanted: &_| area.get().and_then(Option::as_ref).is_some_and(|area| area.intersects(wanted));
             let holds = |xpath: &XPath| document.as_ref().is_some_and(|document| xpath.matches(document));
             let is_wanted = || {
-                plan.area.as_deref().is_none_or(is_in_area)
+                outcome.is_some()
+                    && plan.area.as_deref().is_none_or(is_in_area)
                     && plan.passes_filter(event, &context)
                     && plan.xpath.as_deref().is_none_or(holds)
             };
@@ -318,10 +327,14 @@ impl Snapshot {
             if plan.area.is_some() {
                 area.get_or_init(|| area_of(event));
             }
-            match builder.budgets.evaluate(&subscription.meta.owner, is_wanted) {
-                Ok(false) => {}
-                Ok(true) => builder.send(Some(subscription), (targets.consumers)(subscription), outcome),
-                Err(overrun) => builder.send(Some(subscription), (targets.consumers)(subscription), &Err(overrun)),
+            let consumers = || (targets.consumers)(subscription);
+            match (builder.budgets.evaluate(&subscription.meta.owner, is_wanted), outcome) {
+                (Ok(true), Some(outcome)) => builder.send(Some(subscription), consumers(), outcome),
+                (Err(overrun), _) => builder.send(Some(subscription), consumers(), &Err(overrun)),
+                _ if plan.alert.as_ref().is_some_and(|alert| alert.needs_failing(event, targets.is_past)) => {
+                    builder.send_against(subscription, consumers());
+                }
+                _ => {}
             }
         }
         if !targets.is_past {

@@ -5,11 +5,12 @@
 //! 2. [`event_labels`] raises the event's label by those of its source, its vocabulary and its terms.
 //! 3. [`matching`] finds the subscriptions that match, through the indexes. An event for named consumers or for an area
 //!    needs no subscription, and goes through [`announcement`].
-//! 4. [`notifications`] checks the route to each consumer, and makes a notification or an input for a pattern.
+//! 4. [`notifications`] checks the route to each consumer, and makes a notification, or an input for a pattern or an
+//!    alert. [`shaping`] makes what that carries.
 //! 5. [`composition_inputs`] adds an input for each composition that the event may trigger.
 //!
 //! Steps 3 and 4 are repeated for the [`views`] of the knowledge that could make a difference, and step 4 reads the
-//! subscription's [`joins`].
+//! subscription's [`joins`]. For a keyed record, [`clock`] finds when time alone may change the outcome.
 //!
 //! The results collect in a [`RoutedEvent`]. [`derived`] has the rules for events that are made from others, and
 //! [`links`] has those for forwarding to peers.
@@ -23,6 +24,7 @@
 //! [`Snapshot::reroute`]: super::Snapshot::reroute
 
 mod announcement;
+mod clock;
 mod composition_inputs;
 mod derived;
 mod event_labels;
@@ -35,6 +37,7 @@ mod notifications;
 mod reasoning;
 mod rerouting;
 mod routed_event;
+mod shaping;
 mod views;
 
 pub use self::derived::Origin;

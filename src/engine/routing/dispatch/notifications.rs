@@ -2,15 +2,16 @@
 
 use super::derived::Origin;
 use super::reasoning::ReasonedContent;
+use super::shaping::Shaped;
 use crate::engine::access::Cleared;
 use crate::engine::budget::{OwnerBudgets, spend_allowance};
-use crate::engine::filter::{Availability, EvalContext, RowOrder, Selection};
+use crate::engine::filter::{Availability, EvalContext, RowOrder};
 use crate::engine::matching::MatchOutcome;
 use crate::engine::routing::entries::{ConsumerEntry, SubscriptionEntry};
 use crate::engine::routing::routes::CandidateRoute;
 use crate::engine::routing::snapshot::Snapshot;
 use crate::model::{
-    Content, Entry, EntryMetadata, Event, Key, Notification, NotificationData, Payloads, StreamInput, Timestamp,
+    Entry, EntryMetadata, Event, Key, Notification, NotificationData, Payloads, RecordChange, StreamInput, Timestamp,
 };
 
 /// What checking one route takes from the allowance. It is not charged to any owner's budget.
@@ -26,11 +27,13 @@ pub struct NotificationBuilder<'a> {
     pub now: Timestamp,
     /// Whether the subscription's filter is checked on each route, if it reads a party.
     pub is_filtered: bool,
+    /// Whether the event matches the subscription, as far as is known without a route.
+    pub is_match: bool,
     /// For each link that the event is sent over so far, the index of its notification.
     pub links: Vec<(Key, usize)>,
     pub budgets: OwnerBudgets<'a>,
     pub notifications: &'a mut Vec<Cleared<Notification>>,
-    /// A subscription with a pattern gets inputs instead of notifications.
+    /// A subscription with a pattern or an alert gets inputs instead of notifications.
     pub inputs: &'a mut Vec<StreamInput>,
 }
 
@@ -44,7 +47,10 @@ impl NotificationBuilder<'_> {
         }
         let mut verdict = Ok(true);
         for origin in self.origins {
-            let candidate = self.snapshot.candidate_route(origin.source, candidate.subscription, candidate.consumer);
+            let candidate = CandidateRoute {
+                is_filtered: candidate.is_filtered,
+                ..self.snapshot.candidate_route(origin.source, candidate.subscription, candidate.consumer)
+            };
             let published = origin.published(self.event, context.event);
             match candidate.first_failed_check(
                 &EvalContext {
@@ -62,8 +68,13 @@ impl NotificationBuilder<'_> {
         verdict
     }
 
-    /// The input that a subscription's pattern gets, with the consumer not filled in. `None` if it has no pattern.
+    /// The input that a subscription's pattern or alert gets, with the consumer not filled in. `None` if it has neither.
     fn input_for(&mut self, Entry { meta, spec }: &SubscriptionEntry) -> Option<StreamInput> {
+        if spec.plan.alert.is_some() {
+            // The versions of a keyed record stay in the order of the log, among its removals.
+            let time = (self.event.subject.is_some() && !spec.plan.reads_versions()).then_some(Timestamp::MIN);
+            return Some(StreamInput { processor: meta.key, version: meta.position, time, ..StreamInput::default() });
+        }
         let automaton = spec.plan.pattern.as_ref()?;
         let entailed = self.reasoned.entailed.as_ref()?;
         let order =
@@ -72,7 +83,14 @@ impl NotificationBuilder<'_> {
         Some(StreamInput { processor: meta.key, version: meta.position, time, rank, ..StreamInput::default() })
     }
 
-    /// Adds a notification, or an input for a pattern, for each consumer whose route lets the event through. An overrun
+    /// Gives an alert an event that does not match it, and so may end what has held.
+    pub fn send_against(&mut self, subscription: &SubscriptionEntry, consumers: Vec<&ConsumerEntry>) {
+        self.is_match = false;
+        self.send(Some(subscription), consumers, &Ok(None));
+        self.is_match = true;
+    }
+
+    /// Adds a notification, or an input for a pattern or an alert, for each consumer whose route lets the event through. An overrun
     /// of a budget makes a dead letter.
     pub fn send(
         &mut self,
@@ -81,13 +99,23 @@ impl NotificationBuilder<'_> {
         outcome: &MatchOutcome,
     ) {
         spend_allowance(STEPS_PER_CONSUMER * consumers.len() as u64);
-        let pattern = subscription.and_then(|entry| self.input_for(entry));
-        let selection = subscription.and_then(|entry| entry.spec.plan.selection.as_ref());
-        let is_selected_for_each = selection.is_some_and(|selection| selection.mentions_a_party());
-        let mut selected = None;
+        let input = subscription.and_then(|entry| self.input_for(entry));
+        let has_alert = subscription.is_some_and(|entry| entry.spec.plan.alert.is_some());
+        // An event without a key counts as added.
+        let is_unwanted = |entry: &SubscriptionEntry| !entry.spec.extras().wants_change(RecordChange::Added);
+        if !has_alert && self.event.subject.is_none() && subscription.is_some_and(is_unwanted) {
+            return;
+        }
+        let shaping = subscription.filter(|entry| has_alert || entry.spec.plan.output.is_some());
+        let is_shaped_for_each = shaping.is_some_and(|entry| {
+            let mut paths = entry.spec.plan.shaping_paths().chain(entry.spec.plan.filter.iter().map(|it| &*it.paths));
+            paths.any(|paths| paths.mentions_a_party())
+        });
+        let mut shaped = None;
         for consumer in consumers {
             let candidate = CandidateRoute {
-                is_filtered: self.is_filtered,
+                // An alert also needs to know where its filter fails.
+                is_filtered: self.is_filtered && !has_alert,
                 ..self.snapshot.candidate_route(self.origins[0].source, subscription, consumer)
             };
             let link = Some(&consumer.meta).filter(|it| it.owner.is_peer());
@@ -97,7 +125,7 @@ impl NotificationBuilder<'_> {
             }
             // Labels are checked before any expression runs, so that no budget is spent on an event that the recipients
             // may not see. Without expressions, it is enough that they are checked as the notification is cleared.
-            let has_expressions = selection.is_some() || self.event.lineage.is_some() || candidate.has_checks();
+            let has_expressions = shaping.is_some() || self.event.lineage.is_some() || candidate.has_checks();
             let label = match has_expressions {
                 true => candidate.notification_label(&self.event.label),
                 false => candidate.unchecked_label(&self.event.label),
@@ -121,30 +149,34 @@ impl NotificationBuilder<'_> {
                 (Ok(true), Err(reason)) => Err(reason.clone()),
                 (is_allowed, _) => is_allowed,
             };
-            let selecting = subscription.zip(selection).filter(|_| outcome.is_ok());
-            let outcome = match (is_allowed, selecting) {
-                (Ok(false), _) => continue,
-                (Err(overrun), _) => Err(overrun),
+            let outcome = match (is_allowed, shaping, outcome) {
+                (Ok(false), ..) => continue,
+                (Err(overrun), ..) => Err(overrun),
                 // The peer matches the event again, so it is sent even if matching it here failed.
-                (Ok(true), _) if link.is_some() => Ok(None),
-                (Ok(true), None) => outcome.clone(),
-                (Ok(true), Some((subscription, selection))) => {
-                    let mut context = context();
+                (Ok(true), ..) if link.is_some() => Ok(Shaped::Notification(None)),
+                (Ok(true), Some(subscription), Ok(results)) => {
+                    let mut restricted = context();
                     // A derived event has no single source or publisher.
                     if self.event.lineage.is_some() {
-                        context.parties[..2].fill(Availability::Absent);
+                        restricted.parties[..2].fill(Availability::Absent);
                     }
-                    candidate.restrict_for_selection(selection, &mut context, &mut label);
-                    let earlier = selected.take().filter(|_| !is_selected_for_each);
-                    selected.insert(earlier.unwrap_or_else(|| self.select(subscription, selection, &context))).clone()
+                    candidate.restrict_for_output(&mut restricted, &mut label);
+                    let earlier = shaped.take().filter(|_| !is_shaped_for_each);
+                    let shape = || self.shape(subscription, &candidate, [&context(), &restricted], results);
+                    shaped.insert(earlier.unwrap_or_else(shape)).clone()
+                }
+                (Ok(true), ..) => {
+                    outcome.clone().map(|results| Shaped::Notification(results.map(NotificationData::Made)))
                 }
             };
             let inline =
                 if consumer.spec.options().payloads == Payloads::Inline { self.event.attachment_size() } else { 0 };
             let whole = NotificationData::Event(self.event.size() + inline);
-            let (data, failure) = match outcome {
-                Ok(made) => (made.map_or(whole, NotificationData::Made), None),
-                Err(reason) => (whole, Some(reason)),
+            let (data, alert_row, failure) = match outcome {
+                Ok(Shaped::Nothing) => continue,
+                Ok(Shaped::Notification(made)) => (made.unwrap_or(whole), None, None),
+                Ok(Shaped::Row(row)) => (whole, Some(row), None),
+                Err(reason) => (whole, None, Some(reason)),
             };
             let notification = Notification {
                 consumer: consumer.meta.key,
@@ -157,10 +189,11 @@ impl NotificationBuilder<'_> {
                 data,
                 failure,
             };
-            match (candidate.clear(notification), &pattern) {
+            match (candidate.clear(notification), &input) {
                 (Some(cleared), Some(input)) if cleared.failure.is_none() => self.inputs.push(StreamInput {
                     consumer: cleared.consumer,
                     label: cleared.label.clone(),
+                    alert_row,
                     ..input.clone()
                 }),
                 (Some(cleared), _) if link.is_some() => self.send_over_link(cleared),
@@ -189,20 +222,5 @@ impl NotificationBuilder<'_> {
                 self.notifications.push(notification.for_link());
             }
         }
-    }
-
-    /// Applies a subscription's `select` to the event.
-    fn select(
-        &mut self,
-        Entry { meta, spec }: &SubscriptionEntry,
-        selection: &Selection,
-        context: &EvalContext<'_>,
-    ) -> MatchOutcome {
-        let has_same_names = spec.vocabulary.is_none() || spec.vocabulary == self.event.vocabulary;
-        let published = has_same_names.then(|| self.reasoned.record()).flatten();
-        let outline =
-            spec.vocabulary.as_ref().and_then(|id| self.snapshot.vocabulary(id)).map(|vocabulary| &vocabulary.outline);
-        let selected = self.budgets.evaluate(&meta.owner, || selection.apply(context, published, outline))?;
-        Ok(Some(Content::json(&selected.into())))
     }
 }

@@ -8,7 +8,11 @@ use crate::engine::access::Cleared;
 use crate::engine::matching::MatchOutcome;
 use crate::engine::reasoning::Entailed;
 use crate::engine::routing::entries::SubscriptionEntry;
-use crate::model::{Event, Key, Label, Notification, StreamInput};
+use crate::model::{Event, Key, Label, Notification, Position, RecordChange, StreamInput, Timestamp};
+
+/// A subscription that the indexes have found, with the outcome of its query. There is none if the event does not match,
+/// and may only speak against the subscription's alert.
+pub type IndexMatch = (Key, Option<MatchOutcome>);
 
 /// An event, with all that routing it on one snapshot has produced.
 pub struct RoutedEvent {
@@ -25,27 +29,33 @@ pub struct RoutedEvent {
     pub reasoned: Option<ReasonedContent>,
     /// How many subscriptions the index could not rule out.
     pub candidates: usize,
-    /// For a pattern's match, the version of the subscription that found it. The subscription may have been changed or
+    /// For what a pattern or an alert sends, the version of the subscription that found it. The subscription may have been changed or
     /// deleted since.
     pub(in crate::engine::routing) matched_subscription: Option<Arc<SubscriptionEntry>>,
-    /// The subscriptions that the indexes found, each with the outcome of its query.
-    pub(super) index_matches: Vec<(Key, MatchOutcome)>,
+    /// For what an alert sends, the change that it reports.
+    pub(in crate::engine::routing) change: Option<RecordChange>,
+    /// For what an alert sends, the position at which its oldest record was labelled.
+    pub labelled_at: Option<Position>,
+    pub(super) index_matches: Vec<IndexMatch>,
 }
 
 /// What an event leads to, apart from its notifications.
 #[derive(Default)]
 pub struct FollowUps {
-    pub(in crate::engine::routing) pattern_inputs: Vec<StreamInput>,
+    /// The inputs of patterns and alerts.
+    pub(in crate::engine::routing) subscription_inputs: Vec<StreamInput>,
     pub(in crate::engine::routing) composition_inputs: Vec<StreamInput>,
     /// The events which report that this one contradicts the knowledge.
     pub(in crate::engine::routing) inconsistencies: Vec<RoutedEvent>,
     /// Who would have had this keyed record but for labelled knowledge. Their `removed` gets the label of that.
     pub(in crate::engine::routing) exclusions: Vec<(Recipient, Label)>,
+    /// When time alone may next change which subscriptions this keyed record matches.
+    pub(in crate::engine::routing) recheck: Option<Timestamp>,
 }
 
 impl FollowUps {
     pub fn input_count(&self) -> usize {
-        self.pattern_inputs.len() + self.composition_inputs.len()
+        self.subscription_inputs.len() + self.composition_inputs.len()
     }
 
     pub fn has_inconsistency(&self) -> bool {
@@ -69,6 +79,8 @@ impl RoutedEvent {
             reasoned,
             candidates: 0,
             matched_subscription: None,
+            change: None,
+            labelled_at: None,
             index_matches: Vec::new(),
         }
     }
@@ -87,7 +99,7 @@ impl RoutedEvent {
 
     /// Whether the index found that a subscription's query matches, or that its filter may.
     pub(in crate::engine::routing) fn was_matched_by_index(&self, subscription: Key) -> bool {
-        self.index_matches.iter().any(|(key, _)| *key == subscription)
+        self.index_matches.iter().any(|(key, outcome)| *key == subscription && outcome.is_some())
     }
 
     /// Frees the parsed content, to save memory while the event waits for its commit.

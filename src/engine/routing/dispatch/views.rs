@@ -11,12 +11,13 @@ use hashbrown::{HashMap, HashSet};
 use indexmap::IndexSet;
 
 use super::reasoning::ReasonedContent;
+use super::routed_event::IndexMatch;
 use crate::engine::access::{Cleared, clear_route};
 use crate::engine::knowledge::{LabelSet, ViewRuns};
-use crate::engine::matching::MatchOutcome;
+
 use crate::engine::routing::routes::RouteKey;
 use crate::engine::routing::snapshot::Snapshot;
-use crate::model::{Error, Event, Key, Label, Limits, Notification, StreamInput};
+use crate::model::{Error, Event, Key, Label, Limits, Notification, RecordChange, StreamInput};
 
 /// How many labels get a view of their own before any reader has it.
 const MAX_VIEWS_AHEAD: usize = 32;
@@ -28,10 +29,9 @@ pub type Recipient = (Key, Key);
 #[derive(Default)]
 pub struct Deliveries {
     pub notifications: Vec<Cleared<Notification>>,
-    /// A subscription with a pattern gets inputs instead of notifications.
+    /// A subscription with a pattern or an alert gets inputs instead of notifications.
     pub inputs: Vec<StreamInput>,
-    /// The subscriptions that the indexes found, each with the outcome of its query.
-    pub index_matches: Vec<(Key, MatchOutcome)>,
+    pub index_matches: Vec<IndexMatch>,
     /// Who would have had a keyed record but for labelled knowledge, each with the label of that.
     pub exclusions: Vec<(Recipient, Label)>,
 }
@@ -66,14 +66,22 @@ impl ViewDeliveries {
         self.places()[0].get(&recipient).map(|index| &*self.all.notifications[*index])
     }
 
+    /// Whether a recipient gets a notification or an input.
+    fn reaches(&self, recipient: Recipient) -> bool {
+        self.places().iter().any(|places| places.contains_key(&recipient))
+    }
+
     fn has_notification(&self, wanted: &Notification) -> bool {
         let found = self.notification_for(recipient_of(wanted));
-        found.is_some_and(|it| it.data.made() == wanted.data.made() && it.failure == wanted.failure)
+        found.is_some_and(|it| {
+            RecordChange::ALL.iter().all(|change| it.data.made_for(*change) == wanted.data.made_for(*change))
+                && it.failure == wanted.failure
+        })
     }
 
     fn has_input(&self, wanted: &StreamInput) -> bool {
         let found = self.places()[1].get(&(wanted.processor, wanted.consumer)).map(|index| &self.all.inputs[*index]);
-        found.is_some_and(|it| it.time == wanted.time)
+        found.is_some_and(|it| it.time == wanted.time && it.alert_row == wanted.alert_row)
     }
 }
 
@@ -130,11 +138,13 @@ impl Collector<'_> {
 
     fn collect_exclusions(&mut self, view: &LabelSet) {
         let run = self.runs.run_of(view);
-        let of_common = self.runs.outcome(0).all.notifications.iter().filter(|_| run > 0).map(|it| recipient_of(it));
+        let Deliveries { notifications, inputs, .. } = &self.runs.outcome(0).all;
+        let of_common =
+            notifications.iter().map(|it| recipient_of(it)).chain(inputs.iter().map(|it| (it.processor, it.consumer)));
         let is_excluded =
-            |it: &Recipient| self.runs.outcome(run).notification_for(*it).is_none() && self.is_served_by(*it, view);
+            |it: &Recipient| run > 0 && !self.runs.outcome(run).reaches(*it) && self.is_served_by(*it, view);
         for recipient in of_common.filter(is_excluded).collect::<Vec<_>>() {
-            let needed = self.label_needed(view, |other| other.notification_for(recipient).is_none());
+            let needed = self.label_needed(view, |other| !other.reaches(recipient));
             self.collected.exclusions.push((recipient, needed));
         }
     }
@@ -198,7 +208,13 @@ impl Snapshot {
         collected.notifications.sort_by_key(|it| recipient_of(it));
         collected.inputs.sort_by_key(|it| (it.processor, it.consumer));
         for view in views.iter().filter(|_| limit.is_some()) {
-            collected.index_matches.extend(runs.under(view).all.index_matches.iter().map(|(key, _)| (*key, Ok(None))));
+            collected.index_matches.extend(
+                runs.under(view)
+                    .all
+                    .index_matches
+                    .iter()
+                    .map(|(key, outcome)| (*key, outcome.as_ref().map(|_| Ok(None)))),
+            );
         }
         collected
     }

@@ -51,7 +51,7 @@ pub trait MemberDetails: Clone + Serialize + DeserializeOwned + Send + Sync + 's
         BTreeSet::new()
     }
 
-    /// The vocabularies whose fields the member's SPARQL query names.
+    /// The vocabularies whose fields the member names outside its filters: in a SPARQL query, or by `deliver_as`.
     fn vocabularies_in_query(&self) -> BTreeSet<Id> {
         BTreeSet::new()
     }

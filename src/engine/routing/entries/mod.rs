@@ -13,6 +13,7 @@ mod composition;
 mod content;
 mod join;
 mod member;
+mod output;
 mod producer_filter;
 mod reference;
 mod registry_view;

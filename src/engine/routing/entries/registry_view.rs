@@ -21,4 +21,7 @@ pub trait RegistryView: Catalogue {
 
     /// How many fields the key of a source has, which is 0 without a key. `None` unless the author sees that source.
     fn key_length(&self, source: &Id) -> Option<usize>;
+
+    /// Whether a field is part of the key of one of these sources or, with `None`, of any source that the author sees.
+    fn is_key_field(&self, sources: Option<&[Id]>, path: &str) -> bool;
 }

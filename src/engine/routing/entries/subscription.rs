@@ -8,18 +8,19 @@ use arcstr::ArcStr;
 
 use super::join::{CompiledJoin, MAX_JOINS, WithJoins};
 use super::member::MemberDetails;
+use super::output::{Shaping, output_field};
 use super::producer_filter::ProducerFilter;
 use super::reference::{EntryReference, ReferenceRule};
 use super::registry_view::RegistryView;
 use crate::engine::filter::{
-    CatalogueWithDefault, EvalContext, FieldPaths, Filter, ParseContext, Selection, SubscriptionFilter,
+    CatalogueWithDefault, EvalContext, FieldPaths, Filter, Output, ParseContext, PathRoot, SubscriptionFilter,
 };
 use crate::engine::graph::record_terms;
 use crate::engine::matching::CompiledQuery;
-use crate::engine::patterns::PatternNfa;
+use crate::engine::patterns::{AlertPlan, PatternNfa};
 use crate::engine::scalar::Place;
 use crate::engine::xpath::XPath;
-use crate::model::{Error, Event, Id, Kind, Limits, Result, Subscription, Topics, excerpt};
+use crate::model::{Error, Event, Id, Kind, Limits, Result, Subscription, Topics, VocabularyKind, excerpt};
 
 /// The compiled conditions of a subscription. It dereferences to the [`OptionalParts`].
 pub struct SubscriptionPlan {
@@ -35,7 +36,11 @@ pub struct SubscriptionPlan {
 /// The parts that most subscriptions do not have. They are boxed together to keep a plain subscription small.
 #[derive(Default)]
 pub struct OptionalParts {
-    pub selection: Option<Box<Selection>>,
+    pub output: Option<Box<Output>>,
+    pub alert: Option<Arc<AlertPlan>>,
+    /// For an alert that needs the records which fail its filter, a query that finds those of the partitions where the
+    /// filter can hold at all. `None` if that may be any partition.
+    pub partition_query: Option<Arc<CompiledQuery>>,
     pub area: Option<Box<Place>>,
     pub xpath: Option<Box<XPath>>,
     pub producer: Option<Box<ProducerFilter>>,
@@ -58,8 +63,39 @@ impl SubscriptionPlan {
     /// Whether it takes any event whose attributes pass its filter, whether or not that is a record.
     pub fn goes_by_attributes(&self) -> bool {
         self.filter.as_ref().is_some_and(|filter| filter.paths.reads_only_attributes())
-            && self.selection.is_none()
+            && self.output.is_none()
             && self.pattern.is_none()
+    }
+
+    /// Whether its records go to a stream processor, which makes its notifications.
+    pub fn is_processed(&self) -> bool {
+        self.pattern.is_some() || self.alert.is_some()
+    }
+
+    /// Whether it reads the past versions of keyed records, and not only which are current.
+    pub fn reads_versions(&self) -> bool {
+        self.pattern.is_some() || self.alert.as_ref().is_some_and(|alert| alert.window.is_some())
+    }
+
+    /// Whether a keyed record that is published again unchanged counts for it.
+    pub fn reads_repeats(&self) -> bool {
+        self.pattern.is_some() || self.alert.as_ref().is_some_and(|alert| alert.reads_repeats())
+    }
+
+    /// Whether it needs the records that fail its conditions too, so that nobody on their way may leave those out.
+    pub fn needs_failing_records(&self) -> bool {
+        self.alert.as_ref().is_some_and(|alert| alert.follows_unkeyed_records())
+    }
+
+    /// The conditions whose result on a keyed record may change with time alone.
+    pub fn clock_conditions(&self) -> impl Iterator<Item = &Filter> {
+        let all = self.filter.as_deref().into_iter().chain(self.alert.iter().flat_map(|alert| &alert.clear));
+        all.filter(|filter| filter.paths.uses_now() && !self.reads_versions())
+    }
+
+    /// What its output and its alert read, and so what its notifications may show.
+    pub fn shaping_paths(&self) -> impl Iterator<Item = &FieldPaths> {
+        self.output.iter().flat_map(|output| output.paths()).chain(self.alert.iter().flat_map(|alert| alert.paths()))
     }
 
     /// Whether its filter applies to this event even if that is no record.
@@ -127,33 +163,20 @@ impl MemberDetails for Subscription {
             filter_selection = parsed.selection;
             named_vocabulary = parsed.vocabulary;
         }
-        let selection = match (&extras.select, filter_selection) {
-            (Some(_), Some(_)) => {
-                return Err(Error::invalid("the filter says what to deliver already").in_field("select"));
-            }
-            (Some(items), None) => Some(Selection::parse(items, with_joins).map_err(|error| error.in_field("select"))?),
-            (None, filter_selection) => filter_selection,
-        };
+        let sparql = self.sparql.as_deref().map(|text| CompiledQuery::compile(text, context.limits));
+        let sparql = sparql.transpose().map_err(|error| error.in_field("sparql"))?;
+        let has_query_results = sparql.as_ref().is_some_and(CompiledQuery::produces_data);
+        let Shaping { output, alert } = Shaping::compile(extras, filter_selection, has_query_results, with_joins)?;
         let pattern =
             extras.pattern.as_ref().map(|pattern| PatternNfa::compile(pattern, context).map(Arc::new)).transpose()?;
-        let filter = filter.or_else(|| {
-            (self.vocabulary.is_some() || selection.is_some() || pattern.is_some()).then(|| Filter::always(context))
+        let reads_fields = alert.iter().flat_map(|alert| alert.paths()).any(|paths| paths.mentions(PathRoot::Event));
+        let needs_record = self.vocabulary.is_some() || output.is_some() || pattern.is_some() || reads_fields;
+        let filter = filter.or_else(|| needs_record.then(|| Filter::always(context)));
+        let compiled_query = sparql.or_else(|| filter.as_ref().map(CompiledQuery::from_filter));
+        let partition_query = alert.as_ref().zip(filter.as_ref()).and_then(|(alert, filter)| {
+            let probes = filter.probes_of_fields(&Vec::from_iter(alert.by.iter().filter_map(|it| it.as_event_field())));
+            probes.iter().all(|probe| !probe.tests.is_empty()).then(|| CompiledQuery::from_probes(probes).into())
         });
-        let compiled_query = match &self.sparql {
-            Some(text) => Some(CompiledQuery::compile(text, context.limits).map_err(|error| error.in_field("sparql"))?),
-            None => filter.as_ref().map(CompiledQuery::from_filter),
-        };
-        if selection.is_some() && compiled_query.as_ref().is_some_and(CompiledQuery::produces_data) {
-            return Err(Error::invalid("the query says what to deliver already; make it an ASK").in_field("select"));
-        }
-        if pattern.is_some()
-            && (selection.is_some() || compiled_query.as_ref().is_some_and(CompiledQuery::produces_data))
-        {
-            return Err(Error::invalid(
-                "its MEASURES say what to deliver, so it goes with no `select`, SELECT or CONSTRUCT",
-            )
-            .in_field("pattern"));
-        }
         let area = extras
             .area
             .as_ref()
@@ -169,7 +192,9 @@ impl MemberDetails for Subscription {
             .as_ref()
             .map(|query| ProducerFilter::compile(query, &extras.namespaces, context.limits).map(Box::new));
         let optional = OptionalParts {
-            selection: selection.map(Box::new),
+            output: output.map(Box::new),
+            alert,
+            partition_query,
             area: area.map(Box::new),
             pattern,
             joins,
@@ -178,7 +203,7 @@ impl MemberDetails for Subscription {
             named_vocabulary: named_vocabulary.map(ArcStr::from),
         };
         let has_optional_parts =
-            self.extras.is_some() || optional.selection.is_some() || optional.named_vocabulary.is_some();
+            self.extras.is_some() || optional.output.is_some() || optional.named_vocabulary.is_some();
         Ok(SubscriptionPlan {
             query: compiled_query.map(Arc::new),
             filter: filter.map(Box::new),
@@ -201,7 +226,11 @@ impl MemberDetails for Subscription {
     }
 
     fn vocabularies_in_query(&self) -> BTreeSet<Id> {
-        self.sparql.iter().flat_map(|text| record_terms::vocabularies_in(text)).collect()
+        self.sparql
+            .iter()
+            .flat_map(|text| record_terms::vocabularies_in(text))
+            .chain(self.extras().deliver_as.clone())
+            .collect()
     }
 
     fn find_removed_field(
@@ -222,6 +251,12 @@ impl MemberDetails for Subscription {
         EntryReference::each("consumers", Kind::Consumer, ReferenceRule::SameOwnerOrShared, self.consumers.named())
             .chain(EntryReference::each("sources", Kind::Source, ReferenceRule::Exists, self.sources.iter().flatten()))
             .chain(EntryReference::each("join", Kind::Source, ReferenceRule::Exists, &self.joined_sources()))
+            .chain(EntryReference::each(
+                "deliver_as",
+                Kind::Vocabulary,
+                ReferenceRule::Exists,
+                &self.extras().deliver_as,
+            ))
             .chain(EntryReference::each("subscriber", Kind::Subscriber, ReferenceRule::SameOwner, &self.subscriber))
             .collect()
     }
@@ -230,7 +265,7 @@ impl MemberDetails for Subscription {
         plan.filter
             .iter()
             .map(|filter| &*filter.paths)
-            .chain(plan.selection.iter().flat_map(|selection| selection.paths()))
+            .chain(plan.shaping_paths())
             .chain(plan.pattern.iter().flat_map(|pattern| pattern.definition.paths()))
             .chain(plan.joins.iter().flat_map(|join| &join.key).map(|part| &part.paths))
             .collect()
@@ -248,9 +283,24 @@ impl MemberDetails for Subscription {
         if let Some(filter) = &plan.filter {
             warnings.extend(filter.check(&catalogue).map_err(|error| error.in_field("filter"))?);
         }
-        if let Some(selection) = &plan.selection {
-            let field = if self.extras().select.is_some() { "select" } else { "filter" };
-            warnings.extend(selection.check(&catalogue).map_err(|error| error.in_field(field))?);
+        let extras = self.extras();
+        if let Some(output) = &plan.output {
+            warnings.extend(output.check(&catalogue).map_err(|error| error.in_field(output_field(extras)))?);
+        }
+        if let Some(id) = extras.deliver_as.as_ref().filter(|id| registry.is_visible(Kind::Vocabulary, id)) {
+            registry.vocabulary_of_kind(id, VocabularyKind::Data).map_err(|error| error.in_field("deliver_as"))?;
+        }
+        if let Some(alert) = &plan.alert {
+            warnings.extend(alert.check(&catalogue, |path| registry.is_key_field(self.sources.as_deref(), path))?);
+        }
+        let has_no_key =
+            self.sources.as_ref().is_some_and(|ids| ids.iter().all(|id| registry.key_length(id) == Some(0)));
+        if !extras.changes.is_empty()
+            && has_no_key
+            && !plan.alert.as_ref().is_some_and(|it| it.follows_unkeyed_records())
+        {
+            let problem = "its sources have no `key`, so nothing is added, changed or removed; give `by` or `for`";
+            return Err(Error::invalid(problem).in_field("changes"));
         }
         if let Some(pattern) = &plan.pattern {
             warnings.extend(pattern.definition.check(&catalogue).map_err(|error| error.in_field("pattern"))?);

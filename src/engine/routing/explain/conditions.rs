@@ -17,7 +17,7 @@ impl MatchExplainer<'_> {
     pub(super) fn check_envelope(&self, event: &Event, findings: &mut Findings) {
         let Entry { meta, spec } = self.subscription;
         if event.kind == EventKind::Match && event.source == meta.id {
-            return findings.supports.push("it is a match of the subscription's `pattern`".to_owned());
+            return findings.supports.push("it is what the subscription's `pattern` or alert has sent".to_owned());
         }
         for obstacle in obstacles_to(self.subscription, event, event.received) {
             let sources = listing(spec.sources.iter().flatten());

@@ -6,6 +6,7 @@
 //!
 //! It only reads a snapshot, takes no locks, and can run on any thread.
 
+mod alerts;
 mod conditions;
 mod past;
 mod routes;
@@ -174,7 +175,7 @@ impl<'a> MatchExplainer<'a> {
         let RoutedEvent { event, notifications, follow_ups, .. } = routed;
         let is_expired = event.expires.is_some_and(|end| end <= event.received);
         let is_sent = !is_expired && notifications.iter().any(|notification| notification.failure.is_none());
-        let matched = is_sent || !follow_ups.pattern_inputs.is_empty();
+        let matched = is_sent || follow_ups.subscription_inputs.iter().any(alerts::counts);
         for failure in notifications.iter().filter_map(|notification| notification.failure.as_ref()) {
             findings.add_obstacle(Obstacle::Budget, format!("it makes a dead letter: {failure}"));
         }
@@ -212,9 +213,7 @@ impl<'a> MatchExplainer<'a> {
             findings.warn(format!("the verdict stands, but the search for its reasons ended early: {detail}"));
             findings.add_obstacle(Obstacle::Budget, "the subscription does not match, and it is not known why");
         }
-        if !follow_ups.pattern_inputs.is_empty() {
-            findings.supports.push("it becomes a row of the `pattern`; whether that completes a match depends on the rows round it, which POST /v1/query can try".to_owned());
-        }
+        self.check_inputs(&follow_ups.subscription_inputs, &mut findings);
         let raised = notifications.iter().map(|it| &it.label).find(|label| {
             let own = snapshot
                 .join_labels(&event.label, &snapshot.member_label(&self.subscription.meta, &self.subscription.spec));
@@ -281,6 +280,14 @@ impl<'a> MatchExplainer<'a> {
                 .iter_mut()
                 .filter(|outcome| outcome.id == consumer.meta.id)
                 .for_each(|it| it.notified = true);
+        }
+        if is_change
+            && changes.is_empty()
+            && explanation.verdict.matched
+            && !self.subscription.spec.plan.is_processed()
+            && !self.subscription.spec.extras().changes.is_empty()
+        {
+            explanation.add_obstacle(Obstacle::State, "it is a change that `changes` leaves out");
         }
         let reasons = changes.into_iter().map(|change| format!("a consumer is told that the record is `{change}`"));
         explanation.verdict.reasons.extend(reasons);

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::alerts::counts;
 use super::{Findings, MatchExplainer};
 use crate::engine::access::Lapse;
 use crate::engine::budget::OwnerBudgets;
@@ -136,8 +137,9 @@ impl<'a> MatchExplainer<'a> {
             );
         }
         let sent = routed.notifications.iter().filter(|it| it.failure.is_none()).map(|it| it.consumer);
-        let sent: hashbrown::HashSet<Key> =
-            sent.chain(routed.follow_ups.pattern_inputs.iter().map(|it| it.consumer)).collect();
+        let sent: hashbrown::HashSet<Key> = sent
+            .chain(routed.follow_ups.subscription_inputs.iter().filter(|it| counts(it)).map(|it| it.consumer))
+            .collect();
         let is_in_time = routed.event.expires.is_none_or(|end| end > routed.event.received);
         consumers.sort_by_key(|entry| (!sent.contains(&entry.meta.key), &entry.meta.id));
         for (index, consumer) in consumers.into_iter().take(MAX_CONSUMERS).enumerate() {
@@ -149,7 +151,7 @@ impl<'a> MatchExplainer<'a> {
             let id = consumer.meta.id.clone();
             let reason = own.obstacles.first().map(|(_, reason)| reason.clone());
             let notified =
-                is_in_time && sent.contains(&consumer.meta.key) && self.subscription.spec.plan.pattern.is_none();
+                is_in_time && sent.contains(&consumer.meta.key) && !self.subscription.spec.plan.is_processed();
             let lapse = own.explanation.warnings.pop().filter(|_| sent.contains(&consumer.meta.key));
             if let Some(warning) = lapse.filter(|it| !findings.explanation.warnings.contains(it)) {
                 findings.warn(warning);

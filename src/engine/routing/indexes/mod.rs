@@ -8,9 +8,11 @@
 
 mod area_tree;
 mod compositions;
+mod counterevidence;
 mod entry_table;
 mod field_names;
 mod listeners;
+mod scoped_keys;
 mod subscriptions;
 mod term_labels;
 mod topic_tree;

@@ -12,9 +12,11 @@ use std::sync::{Arc, Mutex, PoisonError};
 use imbl::{OrdMap, OrdSet};
 use smallvec::{SmallVec, smallvec};
 
+use super::counterevidence::Counterevidence;
 use super::entry_table::EntryTable;
 use super::field_names::FieldNames;
 use super::listeners::Listeners;
+use super::scoped_keys::ScopedKeys;
 use super::topic_tree::{TopicTree, scope_of};
 use super::zones::{Zone, Zones};
 use crate::engine::filter::Filter;
@@ -23,7 +25,7 @@ use crate::engine::matching::{CompiledQuery, EventScope, IndexEntry, QueryIndex}
 use crate::engine::reasoning::Entailed;
 use crate::engine::routing::entries::{Member, SubscriptionEntry};
 use crate::engine::scalar::Place;
-use crate::model::collections::{HashTrie, PersistentMap, SmallOrdMap, hash};
+use crate::model::collections::{PersistentMap, SmallOrdMap, hash};
 use crate::model::{
     Declaration, DeclarationBody, Entry, Event, Fingerprint, Id, Key, Kind, Owner, Position, Recipients, Subscription,
     Timestamp, TopicPath,
@@ -47,7 +49,8 @@ pub struct Subscriptions {
     /// The subscriptions that have a query or a filter.
     pub(in crate::engine::routing) index: QueryIndex,
     /// The subscriptions that have neither a query nor a filter, by scope.
-    unfiltered: HashTrie<HashTrie<Key>>,
+    unfiltered: ScopedKeys,
+    pub(in crate::engine::routing) counterevidence: Counterevidence,
     /// The subscriptions without SPARQL that go by attributes. The index finds them only for a record.
     by_attributes: SmallOrdMap<Key, ()>,
     topics: TopicTree,
@@ -56,10 +59,12 @@ pub struct Subscriptions {
     pub(in crate::engine::routing) listeners: Listeners,
     /// The subscriptions that no index narrows down. See [`why_scanned`].
     scanned: SmallOrdMap<Key, ()>,
-    /// How many subscriptions have a pattern.
-    pattern_count: usize,
-    /// The subscriptions that also need unchanged keyed records: those with a pattern, and those that a peer has
-    /// declared on behalf of a pattern.
+    /// The subscriptions that have a pattern or an alert.
+    processed: SmallOrdMap<Key, ()>,
+    /// The subscriptions whose results on keyed records may change with time alone.
+    reading_clock: SmallOrdMap<Key, ()>,
+    /// The subscriptions that also need unchanged keyed records: patterns, some alerts, and those that a peer has
+    /// declared on behalf of one.
     wanting_repeats: SmallOrdMap<Key, ()>,
     replaying: SmallOrdMap<Key, ()>,
     /// The subscriptions whose `consumers` is `"*"`, by owner.
@@ -92,14 +97,16 @@ impl Default for Subscriptions {
             table: EntryTable::new(Kind::Subscription),
             position: Position::default(),
             index: QueryIndex::default(),
-            unfiltered: HashTrie::default(),
+            unfiltered: ScopedKeys::default(),
+            counterevidence: Counterevidence::default(),
             by_attributes: SmallOrdMap::default(),
             topics: TopicTree::default(),
             zones: Zones::default(),
             field_names: FieldNames::default(),
             listeners: Listeners::default(),
             scanned: SmallOrdMap::default(),
-            pattern_count: 0,
+            processed: SmallOrdMap::default(),
+            reading_clock: SmallOrdMap::default(),
             wanting_repeats: SmallOrdMap::default(),
             replaying: SmallOrdMap::default(),
             to_all: OrdSet::new(),
@@ -128,8 +135,8 @@ fn indexed_paths(spec: &Member<Subscription>) -> &[TopicPath] {
         .unwrap_or_default()
 }
 
-/// The scopes under which a subscription is indexed.
-fn scopes(spec: &Member<Subscription>) -> Vec<EventScope> {
+/// The scopes of a subscription's sources or topics.
+fn scopes_of_origins(spec: &Member<Subscription>) -> Vec<EventScope> {
     let mut scopes: Vec<_> = match (indexed_paths(spec), spec.sources.as_deref()) {
         ([], Some(sources)) if sources.len() <= MAX_INDEXED_SOURCES || spec.plan.query.is_none() => {
             sources.iter().map(scope_of_source).collect()
@@ -137,11 +144,18 @@ fn scopes(spec: &Member<Subscription>) -> Vec<EventScope> {
         ([], _) => vec![EventScope::ALL],
         (paths, _) => paths.iter().map(scope_of).collect(),
     };
-    if let Some(zone) = Zone::of(spec) {
-        scopes.iter_mut().for_each(|scope| *scope = zone.within(*scope));
-    }
     scopes.sort_unstable();
     scopes.dedup();
+    scopes
+}
+
+/// The scopes under which a subscription is indexed.
+fn scopes(spec: &Member<Subscription>) -> Vec<EventScope> {
+    let mut scopes = scopes_of_origins(spec);
+    if let Some(zone) = Zone::of(spec) {
+        scopes.iter_mut().for_each(|scope| *scope = zone.within(*scope));
+        scopes.sort_unstable();
+    }
     scopes
 }
 
@@ -152,7 +166,7 @@ fn peer_interest_key(Entry { meta, spec }: &SubscriptionEntry) -> Option<(Owner,
 
 fn wants_repeats(spec: &Member<Subscription>) -> bool {
     let of_peer = spec.extras().declaration.as_ref().and_then(Declaration::parse);
-    spec.plan.pattern.is_some()
+    spec.plan.reads_repeats()
         || of_peer.is_some_and(|it| matches!(it.body, DeclarationBody::Interest(it) if it.wants_repeats))
 }
 
@@ -192,10 +206,9 @@ impl Subscriptions {
         let spec = &entry.spec;
         match index_entry(&entry) {
             Some(index_entry) => self.index.insert(&index_entry),
-            None => scopes(spec).iter().for_each(|scope| {
-                self.unfiltered.update(scope.0, |_| true, HashTrie::default, |keys| keys.insert(hash(key), key))
-            }),
+            None => self.unfiltered.insert(key, &scopes(spec)),
         }
+        self.counterevidence.insert(&entry, || scopes_of_origins(spec));
         if spec.plan.goes_by_attributes() && spec.sparql.is_none() {
             self.by_attributes.insert(key, ());
         }
@@ -211,7 +224,12 @@ impl Subscriptions {
         if spec.extras().is_replaying {
             self.replaying.insert(key, ());
         }
-        self.pattern_count += usize::from(spec.plan.pattern.is_some());
+        if spec.plan.is_processed() {
+            self.processed.insert(key, ());
+        }
+        if spec.plan.clock_conditions().next().is_some() {
+            self.reading_clock.insert(key, ());
+        }
         if wants_repeats(spec) {
             self.wanting_repeats.insert(key, ());
         }
@@ -231,16 +249,11 @@ impl Subscriptions {
         self.recent_subsets = Arc::default();
         let key = entry.meta.key;
         let spec = &entry.spec;
-        let remove_key = |keys: &mut HashTrie<Key>| {
-            keys.remove(hash(key), |other| *other == key);
-            !keys.is_empty()
-        };
         match index_entry(&entry) {
             Some(index_entry) => self.index.remove(&index_entry),
-            None => {
-                scopes(spec).iter().for_each(|scope| self.unfiltered.update_or_remove(scope.0, |_| true, remove_key))
-            }
+            None => self.unfiltered.remove(key, &scopes(spec)),
         }
+        self.counterevidence.remove(&entry, || scopes_of_origins(spec));
         if spec.plan.goes_by_attributes() {
             self.by_attributes.remove(&key);
         }
@@ -256,7 +269,12 @@ impl Subscriptions {
         if spec.extras().is_replaying {
             self.replaying.remove(&key);
         }
-        self.pattern_count -= usize::from(spec.plan.pattern.is_some());
+        if spec.plan.is_processed() {
+            self.processed.remove(&key);
+        }
+        if spec.plan.clock_conditions().next().is_some() {
+            self.reading_clock.remove(&key);
+        }
         if wants_repeats(spec) {
             self.wanting_repeats.remove(&key);
         }
@@ -311,12 +329,7 @@ impl Subscriptions {
         &'a self,
         scopes: &'a [EventScope],
     ) -> impl Iterator<Item = Key> + 'a {
-        let scopes = if self.unfiltered.is_empty() { &[] } else { scopes };
-        scopes
-            .iter()
-            .filter_map(|scope| self.unfiltered.find(scope.0, |_| true))
-            .flat_map(HashTrie::iter)
-            .map(|(_, key)| *key)
+        self.unfiltered.within(scopes)
     }
 
     /// The subscriptions whose filters may pass an event that has attributes and is no record.
@@ -332,8 +345,14 @@ impl Subscriptions {
         self.entries(self.scanned.iter().map(|(key, ())| *key))
     }
 
-    pub fn has_patterns(&self) -> bool {
-        self.pattern_count > 0
+    /// The subscriptions that have a pattern or an alert.
+    pub(in crate::engine::routing) fn processed(&self) -> impl Iterator<Item = &SubscriptionEntry> {
+        self.entries(self.processed.iter().map(|(key, ())| *key))
+    }
+
+    /// The subscriptions whose results on keyed records may change with time alone.
+    pub(in crate::engine::routing) fn reading_clock(&self) -> impl Iterator<Item = &SubscriptionEntry> {
+        self.entries(self.reading_clock.iter().map(|(key, ())| *key))
     }
 
     pub(in crate::engine::routing) fn wanting_repeats(&self) -> impl Iterator<Item = &SubscriptionEntry> {

@@ -35,6 +35,10 @@ impl<T> Edits<T> {
         Self { deleted: Vec::new(), inserted: IndexMap::new() }
     }
 
+    pub(in crate::engine::routing) fn is_empty(&self) -> bool {
+        self.deleted.is_empty() && self.inserted.is_empty()
+    }
+
     /// Deletes a row, or cancels its insertion if this commit has added it.
     pub(in crate::engine::routing) fn delete(&mut self, position: Position) {
         if self.inserted.swap_remove(&position).is_none() {
@@ -51,7 +55,7 @@ pub struct JournalNotification {
     pub notification: Cleared<Notification>,
 }
 
-/// An input that a commit adds for a composition or a pattern.
+/// An input that a commit adds for a composition, a pattern or an alert.
 pub struct JournalInput {
     /// The time by which the input is ordered.
     pub time: Timestamp,
@@ -93,6 +97,8 @@ pub struct Journal {
     pub ended_keys: Vec<(Key, String, Position)>,
     /// The position of each repeat, after that of the record which it repeats.
     pub repeats: Vec<(Position, Position)>,
+    /// For each source and key, when its record must be matched again, as time alone may have changed the outcome.
+    pub rechecks: BTreeMap<(Key, String), Timestamp>,
     bytes: usize,
 }
 
@@ -113,6 +119,7 @@ impl Journal {
             ended_records: Vec::new(),
             ended_keys: Vec::new(),
             repeats: Vec::new(),
+            rechecks: BTreeMap::new(),
             bytes: 0,
         }
     }
@@ -163,9 +170,16 @@ impl Journal {
         time: Timestamp,
         follow_ups: FollowUps,
     ) {
-        let inputs = follow_ups.pattern_inputs.into_iter().chain(follow_ups.composition_inputs);
+        let inputs = follow_ups.subscription_inputs.into_iter().chain(follow_ups.composition_inputs);
         self.inputs.extend(inputs.map(|input| JournalInput { time: input.time.unwrap_or(time), event, input }));
         follow_ups.inconsistencies.into_iter().for_each(|report| self.append_routed(report));
+    }
+
+    /// Has a keyed record matched again at a time, if one is given. An earlier time stays.
+    pub(in crate::engine::routing) fn recheck_at(&mut self, source: Key, key: &str, time: Option<Timestamp>) {
+        if let Some(time) = time {
+            self.rechecks.entry((source, key.to_owned())).and_modify(|due| *due = time.min(*due)).or_insert(time);
+        }
     }
 
     /// Notes that a keyed record is no longer current.
@@ -184,7 +198,7 @@ impl Journal {
         position: Position,
         RoutedEvent { event, notifications, mut follow_ups, .. }: RoutedEvent,
     ) {
-        follow_ups.pattern_inputs.iter_mut().for_each(|input| input.is_past = true);
+        follow_ups.subscription_inputs.iter_mut().for_each(|input| input.is_past = true);
         if event.expires.is_none_or(|end| end > now()) {
             for notification in notifications {
                 self.notify(position, notification);

@@ -49,6 +49,23 @@ impl CatchUp {
         self.whole_sources.extend(snapshot.keyed_sources().map(|source| source.meta.key));
     }
 
+    /// The routes of some sources on which time alone may change what matches.
+    pub fn of_clock(sources: impl IntoIterator<Item = Key>, snapshot: &Snapshot) -> Self {
+        let mut routes = BTreeMap::new();
+        for source in sources.into_iter().filter_map(|key| snapshot.sources.by_key(key)) {
+            for subscription in snapshot.subscriptions.reading_clock().filter(|it| it.spec.listens_to(&source.meta.id))
+            {
+                for consumer in snapshot.consumers_of(subscription) {
+                    let route = snapshot.candidate_route(source, Some(subscription), consumer).key();
+                    // The records that a link was sent are tracked under no subscription.
+                    let of_link = consumer.meta.owner.is_peer().then(|| route.as_link_route());
+                    routes.extend([route].into_iter().chain(of_link).map(|route| (route, RouteChange::Changed)));
+                }
+            }
+        }
+        Self { routes, ..Self::default() }
+    }
+
     /// The sources whose records must be matched again.
     pub fn sources(&self) -> BTreeSet<Key> {
         self.routes.keys().map(|route| route.source).chain(self.whole_sources.iter().copied()).collect()

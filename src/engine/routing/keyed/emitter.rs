@@ -77,16 +77,39 @@ impl<'a> ChangeEmitter<'a> {
             self.journal.notify(event, notification);
             return previous;
         }
-        if let Some(previous) = &previous {
-            self.replace(previous, &notification.label);
-        }
-        let made = notification.data.made().cloned();
+        // What was sent to an alert was not sent to the consumer.
+        let change =
+            if previous.as_ref().is_some_and(|it| it.alert_row().is_some()) { RecordChange::Added } else { change };
+        let made = notification.data.made_for(RecordChange::Removed).cloned();
         let priority = notification.priority;
         let label = notification.label.clone();
-        let position = self.journal.notify(event, notification.with_change(change));
+        let position = match self.notify(event, notification, change, previous.as_ref()) {
+            Some(position) => position,
+            None => self.journal.next_position(),
+        };
         let sent = SentRecord { position, route, key: key.to_owned(), event, size, made, label, priority };
         self.journal.sent_records.inserted.insert(position, sent.clone());
         Some(sent)
+    }
+
+    /// Queues a change, which ends the sent record `previous`. It gives the notification's position, or `None` if the
+    /// subscription's `changes` leaves it out.
+    pub fn notify(
+        &mut self,
+        event: Position,
+        notification: Cleared<Notification>,
+        change: RecordChange,
+        previous: Option<&SentRecord>,
+    ) -> Option<Position> {
+        let subscription =
+            notification.subscription.as_ref().and_then(|(_, key)| self.snapshot.subscriptions.table.by_key(*key));
+        let is_wanted = subscription.is_none_or(|entry| entry.spec.extras().wants_change(change));
+        match previous {
+            Some(previous) if is_wanted => self.replace(previous, &notification.label),
+            Some(previous) => self.journal.sent_records.delete(previous.position),
+            None => {}
+        }
+        is_wanted.then(|| self.journal.notify(event, notification.with_change(change)))
     }
 
     /// Tells a consumer that a record is removed, and returns whether it could. If the route is closed at present, the
@@ -101,6 +124,11 @@ impl<'a> ChangeEmitter<'a> {
         else {
             return false;
         };
+        if let Some(row) = sent.alert_row() {
+            self.journal.sent_records.delete(sent.position);
+            self.withdraw_from_alert(&candidate, row, cause, label);
+            return true;
+        }
         let removal = Notification {
             consumer: sent.route.consumer,
             subscription: None,
@@ -117,8 +145,7 @@ impl<'a> ChangeEmitter<'a> {
             failure: None,
         };
         let Some(removal) = candidate.clear(removal) else { return false };
-        self.replace(sent, &removal.label);
-        self.journal.notify(cause, removal);
+        self.notify(cause, removal, RecordChange::Removed, Some(sent));
         true
     }
 
@@ -145,6 +172,7 @@ impl<'a> ChangeEmitter<'a> {
                         reasoned,
                         now: event.received,
                         is_filtered: false,
+                        is_match: true,
                         links: Vec::new(),
                         budgets: OwnerBudgets::new(limits),
                         notifications: &mut deliveries.notifications,

@@ -9,6 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use hashbrown::HashSet;
 
+use super::alerts::FollowedInput;
 use super::emitter::{ChangeEmitter, LoggedRecord, label_of_absence, route_of};
 use super::order::{SnapshotAge, latest};
 use super::repeats::Repeat;
@@ -227,6 +228,8 @@ impl KeyLedger {
             emitter.as_if_matched(&event, &unmatched).into_iter().partition(|it| it.subscription.is_none());
         notifications.extend(links);
 
+        let followed = FollowedInput::split_off(&mut follow_ups.subscription_inputs, source);
+        emitter.journal.recheck_at(source, &key, follow_ups.recheck);
         let size = event.size();
         let label = event.label.clone();
         let position = emitter.journal.append(event, []);
@@ -250,9 +253,14 @@ impl KeyLedger {
                     sent_records.insert(route, previous);
                 }
             }
+            for input in followed {
+                let route = input.route;
+                sent_records
+                    .extend(emitter.send_to_alert(input, sent_before.remove(&route), record).map(|sent| (route, sent)));
+            }
             for removal in removals {
                 notified.insert(route_of(source, &removal), removal.label.clone());
-                emitter.journal.notify(position, removal.with_change(RecordChange::Removed));
+                emitter.notify(position, removal, RecordChange::Removed, None);
             }
         }
 
@@ -372,7 +380,7 @@ impl KeyLedger {
     ) -> bool {
         let Some(state) = self.states.get_mut(&(source, key.to_owned())) else { return false };
         state.sent_records.retain(|route, sent| {
-            if !recalled.contains(&sent.event) {
+            if !recalled.contains(&sent.event) || sent.alert_row().is_some() {
                 return true;
             }
             journal.sent_records.delete(sent.position);

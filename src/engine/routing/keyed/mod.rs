@@ -6,7 +6,7 @@
 //!
 //! A commit loads the [`state`] of the keys that it touches into a [`KeyLedger`], which applies records and removals to
 //! it. After a change of the registry, a [`Reconciler`] brings the affected routes up to date instead. Both write their
-//! notifications through the [`emitter`]. [`order`] decides which of two records or snapshots is the later. In this
+//! notifications, or the inputs of [`alerts`], through the [`emitter`]. [`order`] decides which of two records or snapshots is the later. In this
 //! folder, a "snapshot" of a source is a batch that is published with `snapshot=true`.
 //!
 //! The routes that were sent a record are stored. They cannot be found by matching the old record again, because the
@@ -17,6 +17,7 @@
 //! The types here are plain data with one owner. To commit, the state must be loaded, changed and written under one
 //! hold of the log's lock.
 
+mod alerts;
 mod catch_up;
 mod emitter;
 mod ledger;

@@ -2,6 +2,7 @@
 
 use hashbrown::{HashMap, HashSet};
 
+use super::alerts::FollowedInput;
 use super::catch_up::{CatchUp, RouteChange};
 use super::emitter::{ChangeEmitter, LoggedRecord, label_of_absence, route_of};
 use crate::engine::routing::dispatch::{DispatchTargets, RoutedEvent};
@@ -52,7 +53,10 @@ impl<'a> Reconciler<'a> {
     pub fn would_send(&self, state: RecordState) -> bool {
         let mut journal = Journal::after(Position(0));
         self.send(state, &mut journal).into_iter().for_each(|unwanted| self.withdraw(unwanted, &mut journal));
-        !journal.notifications.is_empty()
+        !(journal.notifications.is_empty()
+            && journal.rechecks.is_empty()
+            && journal.sent_records.is_empty()
+            && journal.inputs.is_empty())
     }
 
     /// Sends a key's current record to the routes that match it and do not have it. It returns the withdrawals for the
@@ -80,7 +84,8 @@ impl<'a> Reconciler<'a> {
             knowledge_labels: None,
         };
         snapshot.dispatch_stored(&mut routed, &targets, limits);
-        let RoutedEvent { event, mut notifications, follow_ups, .. } = routed;
+        let RoutedEvent { event, mut notifications, mut follow_ups, .. } = routed;
+        journal.recheck_at(source, &key, follow_ups.recheck);
         // A link that carries all records is notified whichever routes are tried, and what it was sent has not been read.
         notifications.retain(|notification| catch_up.includes(&route_of(source, notification)));
 
@@ -104,7 +109,7 @@ impl<'a> Reconciler<'a> {
                 let can_be_read = !is_new || snapshot.access.policy.covers(&notification.label, &previous.label);
                 can_be_read
                     && notification.failure.is_none()
-                    && previous.made.as_ref() == notification.data.made()
+                    && previous.made.as_ref() == notification.data.made_for(RecordChange::Removed)
                     && (previous.made.is_some() || previous.event == position)
             };
             let same = previous.as_ref().filter(|previous| is_the_same(previous));
@@ -117,6 +122,19 @@ impl<'a> Reconciler<'a> {
             if same.is_none() || is_sent_again {
                 let change = if is_new || previous.is_none() { RecordChange::Added } else { RecordChange::Changed };
                 emitter.send(notification, previous, change, route, record);
+            }
+        }
+        for mut input in FollowedInput::split_off(&mut follow_ups.subscription_inputs, source) {
+            let change = catch_up.routes.get(&input.route);
+            let previous = sent_records.remove(&input.route);
+            // A changed subscription may have started afresh.
+            if previous.as_ref().map_or(input.row.matches(), |previous| change.is_some() || !input.repeats(previous)) {
+                let subscription = snapshot.subscriptions.table.by_key(input.route.subscription);
+                let reads_clock = subscription.is_some_and(|it| it.spec.plan.clock_conditions().next().is_some());
+                // For a new route, the filter has held since the record came.
+                input.row.found =
+                    (change != Some(&RouteChange::Created) || reads_clock).then(|| now().as_millisecond());
+                emitter.send_to_alert(input, previous, record);
             }
         }
         let label_for = |route| Some(label_of_absence(&event.label, route, &follow_ups.exclusions, snapshot));

@@ -1,6 +1,6 @@
 //! Repeats: keyed records that equal the current ones.
 //!
-//! A repeat is not a change, so consumers are not notified. But it is a row for a pattern, here or at a peer, and it
+//! A repeat is not a change, so consumers are not notified. But it is a row for a pattern or an alert, here or at a peer, and it
 //! may give a peer's copy a new lifetime.
 
 use super::emitter::route_of;
@@ -26,9 +26,9 @@ impl Snapshot {
         all.filter(move |entry| entry.spec.listens_to(source) && entry.spec.status(now()) == Status::Active)
     }
 
-    /// Whether a pattern, here or at a peer, may read a source's records. If not, a known repeat need not be routed for
-    /// any pattern.
-    pub fn has_pattern_on(&self, source: &SourceEntry) -> bool {
+    /// Whether a pattern or an alert, here or at a peer, may read a source's repeats. If not, a known repeat need not be
+    /// routed.
+    pub fn has_reader_of_repeats(&self, source: &SourceEntry) -> bool {
         let fits = |wanted| self.knowledge.whole().may_bridge(source.spec.vocabulary.as_ref(), wanted);
         self.wanting_repeats_of(&source.meta.id).any(|entry| entry.spec.vocabulary.as_ref().is_none_or(fits))
     }
@@ -51,11 +51,13 @@ impl Snapshot {
                 .then(|| (link, Notification { priority: previous.priority, ..notification.clone() }))
         };
         let links: Vec<_> = notifications.iter().filter_map(|it| over_link(it)).collect();
-        let pattern_inputs = if is_row { follow_ups.pattern_inputs } else { Vec::new() };
+        let mut subscription_inputs = follow_ups.subscription_inputs;
+        let reads_repeats = |key| self.subscriptions.table.by_key(key).is_some_and(|it| it.spec.plan.reads_repeats());
+        subscription_inputs.retain(|input| is_row && reads_repeats(input.processor));
         // A pattern that is still replaying will read the repeat from the log.
         let is_needed_for_replay =
             || is_row && self.wanting_repeats_of(&event.source).any(|it| it.spec.extras().is_replaying);
-        if links.is_empty() && pattern_inputs.is_empty() && !is_needed_for_replay() {
+        if links.is_empty() && subscription_inputs.is_empty() && !is_needed_for_replay() {
             return;
         }
         let time = event.time;
@@ -64,7 +66,7 @@ impl Snapshot {
         let position =
             journal.append(Event { id: Id::generate(), kind: EventKind::Repeat, attachment: None, ..event }, []);
         journal.repeats.push((current.event, position));
-        journal.append_follow_ups(position, time, FollowUps { pattern_inputs, ..FollowUps::default() });
+        journal.append_follow_ups(position, time, FollowUps { subscription_inputs, ..FollowUps::default() });
         for (link, notification) in links {
             let again = Notification { data: NotificationData::Earlier(position, size), ..notification };
             if let Some(cleared) = clear_route(again, None, link, &self.access) {

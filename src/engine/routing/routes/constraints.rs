@@ -164,8 +164,7 @@ impl<'a> CandidateRoute<'a> {
     pub fn depends_on_parties(&self) -> bool {
         let selects_by_party = self
             .subscription
-            .and_then(|entry| entry.spec.plan.selection.as_ref())
-            .is_some_and(|selection| selection.mentions_a_party());
+            .is_some_and(|entry| entry.spec.plan.shaping_paths().any(|paths| paths.mentions_a_party()));
         selects_by_party || self.constraints().any(|constraint| constraint.filter.paths.needs_event())
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::candidate::{CandidateRoute, Observer};
 use crate::engine::access::{Cleared, Reader, clear_route};
-use crate::engine::filter::{Availability, EvalContext, PathRoot, Selection};
+use crate::engine::filter::{Availability, EvalContext, PathRoot};
 use crate::engine::knowledge::LabelSet;
 use crate::engine::reasoning::Knowledge;
 use crate::engine::routing::entries::AnyMember;
@@ -145,13 +145,14 @@ impl<'a> CandidateRoute<'a> {
         [publisher, source, subscriber || is_link, consumer || is_link]
     }
 
-    /// Prepares the context and the label for a `select`, which copies what it reads into the notification. A party
+    /// Prepares the context and the label for an output or an alert, which copies what it reads into the notification. A party
     /// that the subscription may not see becomes absent. Each other party that is read adds its label.
-    pub fn restrict_for_selection(&self, selection: &Selection, context: &mut EvalContext<'a>, label: &mut Label) {
+    pub fn restrict_for_output(&self, context: &mut EvalContext<'a>, label: &mut Label) {
         let Some(subscription) = self.subscription else { return };
         for ((party, root), record) in self.parties().into_iter().zip(PARTY_ROOTS).zip(&mut context.parties) {
-            let is_read =
-                |party: &&EntryMetadata| !party.label.is_empty() && selection.paths().any(|paths| paths.mentions(root));
+            let is_read = |party: &&EntryMetadata| {
+                !party.label.is_empty() && subscription.spec.plan.shaping_paths().any(|paths| paths.mentions(root))
+            };
             match party.filter(is_read) {
                 Some(party) if self.snapshot.access.entry_reader(&subscription.meta).passes(&party.label) => {
                     *label = self.snapshot.join_labels(label, &party.label);

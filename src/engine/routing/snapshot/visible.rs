@@ -102,6 +102,12 @@ impl RegistryView for VisibleRegistry<'_> {
         Some(entry.spec.plan.key.as_ref().map_or(0, Vec::len))
     }
 
+    fn is_key_field(&self, sources: Option<&[Id]>, path: &str) -> bool {
+        let is_meant = |id: &Id| sources.is_none_or(|ids| ids.contains(id)) && self.is_visible(Kind::Source, id);
+        let sources = self.snapshot.keyed_sources().filter(|source| is_meant(&source.meta.id));
+        sources.flat_map(|source| source.spec.plan.key.iter().flatten()).any(|names| names.join(".") == path)
+    }
+
     fn source_vocabulary(&self, source: &Id) -> Option<&Id> {
         let entry = self.snapshot.sources.get(source).filter(|_| self.is_visible(Kind::Source, source))?;
         entry.spec.vocabulary.as_ref().filter(|id| self.is_visible(Kind::Vocabulary, id))

@@ -10,7 +10,7 @@ use crate::engine::routing::entries::{CompiledComposition, EntryContent, Registr
 use crate::engine::routing::snapshot::Snapshot;
 use crate::model::{Entry, EntryMetadata, Key, Kind, Position, Status, Timestamp};
 
-/// One version of the entry of a composition, or of a subscription with a pattern or a replay.
+/// One version of the entry of a composition, or of a subscription with a pattern, an alert or a replay.
 #[derive(Clone)]
 pub enum StreamDefinition {
     Composition(Arc<Entry<CompiledComposition>>),
@@ -27,7 +27,7 @@ pub struct Retirement {
     pub time: Timestamp,
     /// Whether the retired definition has yet to be sent past events.
     pub is_replaying: bool,
-    /// Whether the next definition inherits the window or the partial matches.
+    /// Whether the next definition inherits the window, the partial matches or the partitions.
     pub keeps_state: bool,
     /// Whether the next definition continues the replay.
     pub keeps_cursor: bool,
@@ -81,7 +81,7 @@ impl StreamDefinition {
                 let mut subscription = entry.spec.clone();
                 subscription.details.change_extras(|extras| {
                     extras.is_replaying = false;
-                    extras.pattern.iter_mut().for_each(|pattern| pattern.trouble = None);
+                    extras.trouble_mut().into_iter().for_each(|trouble| *trouble = None);
                 });
                 EntryContent::Subscription(subscription)
             }
@@ -115,7 +115,7 @@ impl Snapshot {
         };
         if let StreamDefinition::Subscription(entry) = &old {
             let before = entry.spec.extras();
-            if before.pattern.is_none() && !before.is_replaying {
+            if before.run().is_none() && !before.is_replaying {
                 return None;
             }
             let next = after.subscriptions.table.by_key(processor).map(|entry| &entry.spec.details);
@@ -127,8 +127,8 @@ impl Snapshot {
                 retirement.keeps_cursor || (before.is_replaying && !entry.spec.paused && has_recipients);
             retirement.abandons_replay = before.is_replaying && !retirement.is_replaying;
             retirement.keeps_state = next.is_some_and(|next| {
-                let runs = before.pattern.as_ref().zip(next.extras().pattern.as_ref());
-                runs.is_some_and(|(before, next)| before.run == next.run)
+                before.run().is_some()
+                    && before.run() == next.extras().run()
                     && (next.status(time) == Status::Active || next.extras().is_replaying)
             });
         }

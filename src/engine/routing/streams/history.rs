@@ -3,8 +3,9 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::alert::alert_record;
 use crate::engine::access::{Cleared, Principal, clear};
-use crate::engine::patterns::{InputStates, PatternMatcher, SearchContext, Watermark};
+use crate::engine::patterns::{AlertContext, AlertTracker, InputStates, PatternMatcher, SearchContext, Watermark};
 use crate::engine::routing::dispatch::{DispatchTargets, RoutedEvent, is_replayed};
 use crate::engine::routing::entries::SubscriptionEntry;
 use crate::engine::routing::indexes::Subscriptions;
@@ -12,7 +13,7 @@ use crate::engine::routing::keyed::RecordScope;
 use crate::engine::routing::snapshot::Snapshot;
 use crate::model::{
     AccessAttributes, Audience, Error, Event, EventKind, Key, Label, Limits, NotificationData, NotificationId,
-    Position, QueuedNotification, Result, Timestamp, now,
+    Position, QueuedNotification, RecordChange, Result, Timestamp, now,
 };
 
 /// How long one step of a replay may take. Some steps run under the log's lock.
@@ -26,6 +27,12 @@ pub enum HistoryOutcome {
     Found(Vec<Cleared<QueuedNotification>>),
     /// The event might have matched, but can no longer be reasoned over.
     Unreadable,
+}
+
+/// What a query remembers from one past event to the next.
+pub enum PastSearch {
+    Pattern(PatternMatcher),
+    Alert(AlertTracker),
 }
 
 /// Tries past events on one subscription, for a replay or a query.
@@ -92,7 +99,7 @@ impl HistoryMatcher {
                 self.route(routed, routed.event.received);
                 routed.free_graphs();
             }
-            made += routed.notifications.len() + routed.follow_ups.pattern_inputs.len();
+            made += routed.notifications.len() + routed.follow_ups.subscription_inputs.len();
         }
         events.len()
     }
@@ -104,9 +111,13 @@ impl HistoryMatcher {
         event: Event,
         label: Label,
         data: Option<&NotificationData>,
+        change: Option<RecordChange>,
     ) -> Option<Cleared<QueuedNotification>> {
         let meta = &self.subscription.meta;
-        let data = data.and_then(NotificationData::made).cloned().unwrap_or(event.content);
+        let made = data.and_then(NotificationData::made).cloned();
+        let is_made = made.is_some() || position == Position::default();
+        let mut data = made.unwrap_or(event.content);
+        let data_schema = is_made.then(|| data.take_vocabulary()).flatten();
         // A match that a query has found is not stored, so it is its rows that count as read.
         let disclosed = match event.lineage.as_ref().filter(|_| position == Position::default()) {
             Some(lineage) => lineage.events().cloned().collect(),
@@ -133,7 +144,9 @@ impl HistoryMatcher {
             topic: event.topic,
             quality: event.quality,
             message_attributes: event.attributes,
-            change: None,
+            change,
+            suppressed: event.suppressed,
+            data_schema,
             time: event.time,
             queued: event.received,
             expires: event.expires,
@@ -146,24 +159,36 @@ impl HistoryMatcher {
         clear(queued, &label, &[self.snapshot.access.entry_reader(meta)])
     }
 
-    /// The event as the subscription's one consumer would get it now. With a pattern, the event goes to `matcher`, and
-    /// the result is the matches that it completes.
+    /// The event as the subscription's one consumer would get it now. With a pattern or an alert, the event goes
+    /// to `search`, and the result is what that sends.
     pub fn query_event(
         &self,
         position: Position,
         mut routed: RoutedEvent,
-        matcher: Option<&mut PatternMatcher>,
+        search: Option<&mut PastSearch>,
     ) -> Result<HistoryOutcome> {
         if !self.route(&mut routed, now()) && !routed.notifications.is_empty() {
             return Ok(HistoryOutcome::Unreadable);
         }
         let RoutedEvent { event, mut notifications, mut follow_ups, .. } = routed;
-        let found = match (notifications.pop(), follow_ups.pattern_inputs.pop().zip(matcher)) {
+        let found = match (notifications.pop(), follow_ups.subscription_inputs.pop().zip(search)) {
+            // A current record is what a new subscription would be sent as added.
+            (Some(_), _)
+                if !self.subscription.spec.extras().wants_change(RecordChange::Added)
+                    && self.subscription.spec.plan.alert.is_none() =>
+            {
+                Ok(Vec::new())
+            }
             (Some(it), _) => match &it.failure {
                 Some(reason) => Err(Error::over_limit(format!("on the event `{}`, {reason}", event.id))),
-                None => Ok(self.queued(position, event, it.label.clone(), Some(&it.data)).into_iter().collect()),
+                None => Ok(self.queued(position, event, it.label.clone(), Some(&it.data), None).into_iter().collect()),
             },
-            (_, Some((mut input, matcher))) => {
+            (_, Some((input, PastSearch::Alert(tracker)))) => self.track(tracker, Some(&event), |tracker, context| {
+                if let Some(record) = alert_record(position, &input, &event) {
+                    tracker.push(&record, None, context);
+                }
+            }),
+            (_, Some((mut input, PastSearch::Pattern(matcher)))) => {
                 let entailed =
                     self.snapshot.read_for_pattern(matcher, &self.subscription, &mut input, &event, &self.limits)?;
                 let row =
@@ -184,14 +209,46 @@ impl HistoryMatcher {
         found.map(HistoryOutcome::Found)
     }
 
-    /// A new matcher for the subscription's pattern, if it has one.
-    pub fn pattern_matcher(&self) -> Option<PatternMatcher> {
-        self.subscription.spec.plan.pattern.clone().map(|nfa| PatternMatcher::new(nfa, &*self.snapshot))
+    /// A new search, if the subscription has a pattern or an alert.
+    pub fn start_search(&self) -> Option<PastSearch> {
+        let plan = &self.subscription.spec.plan;
+        let pattern = plan.pattern.clone().map(|nfa| PastSearch::Pattern(PatternMatcher::new(nfa, &*self.snapshot)));
+        pattern.or_else(|| Some(PastSearch::Alert(AlertTracker::new(plan.alert.clone()?))))
     }
 
-    /// Ends a query with a pattern. It returns the remaining matches, and the absences that are certain by `until`.
-    pub fn finish(&self, matcher: &mut PatternMatcher, until: Timestamp) -> Result<Vec<Cleared<QueuedNotification>>> {
-        self.search(matcher, |matcher, search| matcher.resume(Watermark::end(Some(until)), search))
+    /// Ends a search. It returns what remains to be sent, as far as that is certain by `until`.
+    pub fn finish(&self, search: &mut PastSearch, until: Timestamp) -> Result<Vec<Cleared<QueuedNotification>>> {
+        match search {
+            PastSearch::Pattern(matcher) => {
+                self.search(matcher, |matcher, search| matcher.resume(Watermark::end(Some(until)), search))
+            }
+            PastSearch::Alert(tracker) => self.track(tracker, None, |tracker, context| tracker.finish(until, context)),
+        }
+    }
+
+    /// Runs `work` on an alert's tracker, and returns what it sends. Each has the id of its last record's event, and no
+    /// position.
+    fn track(
+        &self,
+        tracker: &mut AlertTracker,
+        current: Option<&Event>,
+        work: impl FnOnce(&mut AlertTracker, &mut AlertContext<'_>),
+    ) -> Result<Vec<Cleared<QueuedNotification>>> {
+        let mut context = self.snapshot.alert_context(&self.limits);
+        work(tracker, &mut context);
+        if !context.lost_windows.is_empty() || tracker.bytes() > self.limits.window_bytes {
+            return Err(Error::over_limit(
+                "the alert overran its budget (--subscription-budget) or its memory (--max-window-bytes); narrow `since` and `until`",
+            ));
+        }
+        context.messages.sort_by_key(|message| message.time);
+        let queued = context.messages.iter().filter_map(|message| {
+            let event = self.snapshot.event_of_message(message, &self.subscription.meta, current)?;
+            let source = event.lineage.as_ref()?.ancestors.last()?.source.clone();
+            let event = Event { id: message.basis.event.clone(), source, kind: EventKind::Published, ..event };
+            self.queued(Position::default(), event, message.basis.label.clone(), None, message.change)
+        });
+        Ok(queued.collect())
     }
 
     /// Runs `work` on the matcher, and returns the matches. A match has the id of its last row's event, and no
@@ -220,7 +277,7 @@ impl HistoryMatcher {
                 ..snapshot.event_of_match(found, &self.subscription.meta)?
             };
             let label = event.label.clone();
-            self.queued(Position::default(), event, label, None)
+            self.queued(Position::default(), event, label, None, None)
         });
         Ok(queued.collect())
     }
@@ -239,7 +296,7 @@ impl HistoryMatcher {
             && snapshot.sources.get(&event.source).is_some_and(|source| caller.owns(&source.meta))
         {
             let label = snapshot.stored_event_label(event, &self.limits);
-            return Ok(self.queued(position, routed.event, label, None));
+            return Ok(self.queued(position, routed.event, label, None, None));
         }
         let view = snapshot.knowledge.view(&snapshot.labels_of(&self.subscription.meta));
         let reasoned =

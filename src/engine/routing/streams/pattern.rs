@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::step::{StoredInput, StreamContext, StreamFault, StreamOutput};
+use super::step::{LATE, StoredInput, StreamContext, StreamFault, StreamOutput};
 use crate::engine::knowledge::ViewRuns;
 use crate::engine::patterns::{InputState, InputStates, PatternMatch, PatternMatcher, SearchContext};
 use crate::engine::reasoning::Entailed;
@@ -13,7 +13,6 @@ use crate::model::{Audience, Content, EntryMetadata, Event, EventKind, Key, Limi
 
 const OVERRUN: &str =
     "it overran its budget on a record (--subscription-budget), so that partition's partial matches were given up";
-const LATE: &str = "a record came too late to take its place in the order, and was left out";
 
 impl Snapshot {
     pub(super) fn search_context<'a>(

@@ -1,15 +1,18 @@
-//! A running composition or pattern, with its state.
+//! A running composition, pattern or alert, with its state.
 
 use std::sync::Arc;
 
+use super::alert::{run_alert, track};
 use super::composition::compose;
 use super::definition::StreamDefinition;
 use super::pattern::{recognise, run_search};
 use super::step::{StoredInput, StreamContext, StreamFault, StreamOutput};
-use crate::engine::patterns::{InputState, InputStates, LabelRank, PatternMatcher, SearchContext, Watermark, Window};
+use crate::engine::patterns::{
+    AlertPartition, AlertTracker, InputState, InputStates, LabelRank, PatternMatcher, SearchContext, Watermark, Window,
+};
 
 use crate::engine::routing::snapshot::{KnowledgePositions, Snapshot};
-use crate::model::{Limits, Owner, Status, Timestamp};
+use crate::model::{Limits, Owner, PartitionId, Status, Timestamp};
 
 /// How long a window may keep an event past its end, so that events leave in groups.
 const EXPIRY_SLACK_MS: i64 = 2000;
@@ -17,13 +20,17 @@ const WINDOW_OVERFLOW: &str =
     "its window was full (--max-window-bytes), so events left it early; shorten `window`, or ask for less";
 const PATTERN_OVERFLOW: &str = "its partial matches filled their memory (--max-window-bytes), so some were given up; shorten `within`, or add a `filter`";
 
+const ALERT_OVERFLOW: &str =
+    "its partitions filled their memory (--max-window-bytes), so some were given up; narrow `by`, or add a `filter`";
+
 enum ProcessorState {
     /// A composition's window, or the reason why its own knowledge no longer fits with the shared knowledge.
     Window(Result<Window, String>),
     Pattern(PatternMatcher),
+    Alert(AlertTracker),
 }
 
-/// Runs one composition or pattern over its inputs, in order.
+/// Runs one composition, pattern or alert over its inputs, in order.
 pub struct StreamProcessor {
     definition: StreamDefinition,
     /// The version of the knowledge under which the last inputs were read and labelled.
@@ -32,14 +39,14 @@ pub struct StreamProcessor {
 }
 
 impl Snapshot {
-    /// Whether there is any composition or pattern.
+    /// Whether there is any composition, pattern or alert.
     pub fn has_stream_processors(&self) -> bool {
-        !self.compositions.table.is_empty() || self.subscriptions.has_patterns()
+        !self.compositions.table.is_empty() || self.subscriptions.processed().next().is_some()
     }
 }
 
 impl StreamProcessor {
-    /// A processor with an empty state. `None` for a subscription without a pattern.
+    /// A processor with an empty state. `None` for a subscription without a pattern or an alert.
     pub fn new(definition: StreamDefinition, snapshot: &Snapshot, limits: &Limits) -> Option<Self> {
         let state = match &definition {
             StreamDefinition::Composition(entry) => {
@@ -47,6 +54,9 @@ impl StreamProcessor {
                 let knowledge = snapshot.composition_knowledge(plan, &entry.meta.id, &entry.meta.owner, limits);
                 let window = knowledge.map(|it| Window::new(Arc::clone(plan), it));
                 ProcessorState::Window(window.map_err(|error| format!("its knowledge cannot be used: {error}")))
+            }
+            StreamDefinition::Subscription(entry) if let Some(plan) = &entry.spec.plan.alert => {
+                ProcessorState::Alert(AlertTracker::new(Arc::clone(plan)))
             }
             StreamDefinition::Subscription(entry) => {
                 ProcessorState::Pattern(PatternMatcher::new(entry.spec.plan.pattern.clone()?, snapshot))
@@ -69,6 +79,8 @@ impl StreamProcessor {
         let is_read_alike = match &mut self.state {
             // A pattern keeps its rows' values, but new knowledge may have raised their labels.
             ProcessorState::Pattern(_) => snapshot.term_labels.is_empty() || old.reasoning == new.reasoning,
+            // Routing has read its records, and what it sends is labelled again as it is committed.
+            ProcessorState::Alert(_) => true,
             _ if old.facts == new.facts => true,
             ProcessorState::Window(Ok(window)) if (old.reasoning, old.rewritten) == (new.reasoning, new.rewritten) => {
                 window.move_onto(snapshot.knowledge.common())
@@ -85,6 +97,7 @@ impl StreamProcessor {
         match &self.state {
             ProcessorState::Window(window) => window.as_ref().map_or(0, Window::bytes),
             ProcessorState::Pattern(matcher) => matcher.bytes(),
+            ProcessorState::Alert(tracker) => tracker.bytes(),
         }
     }
 
@@ -93,47 +106,80 @@ impl StreamProcessor {
         match &self.state {
             ProcessorState::Window(window) => window.as_ref().ok()?.eviction_rank(&snapshot.access.policy),
             ProcessorState::Pattern(matcher) => matcher.eviction_rank(),
+            ProcessorState::Alert(tracker) => tracker.eviction_rank(),
         }
     }
 
-    /// Drops one event of a window, or one partition of a pattern, to save memory. `None` if there is nothing to drop.
-    pub fn evict(&mut self, context: &StreamContext<'_>, input_states: &mut InputStates) -> Option<StreamFault> {
+    /// Drops one event of a window, or one partition, to save memory. `None` if there is nothing to drop. It gives a fault
+    /// unless nothing is lost.
+    pub fn evict(
+        &mut self,
+        context: &StreamContext<'_>,
+        input_states: &mut InputStates,
+    ) -> Option<Option<StreamFault>> {
         let key = self.definition.meta().key;
         match &mut self.state {
             ProcessorState::Window(window) => {
                 let label = window.as_mut().ok()?.evict(&context.snapshot.access.policy, input_states)?;
-                Some(StreamFault::new(key, WINDOW_OVERFLOW, &label))
+                Some(Some(StreamFault::new(key, WINDOW_OVERFLOW, &label)))
             }
             ProcessorState::Pattern(matcher) => {
                 let (consumer, label) =
                     matcher.evict(&mut context.snapshot.search_context(None, context.limits, input_states))?;
-                Some(StreamFault { consumer: Some(consumer), ..StreamFault::new(key, PATTERN_OVERFLOW, &label) })
+                Some(Some(StreamFault { consumer: Some(consumer), ..StreamFault::new(key, PATTERN_OVERFLOW, &label) }))
+            }
+            ProcessorState::Alert(tracker) => {
+                Some(tracker.evict(&context.snapshot.access.policy)?.map(|(id, label)| StreamFault {
+                    consumer: Some(id.consumer),
+                    ..StreamFault::new(key, ALERT_OVERFLOW, &label)
+                }))
             }
         }
     }
 
-    /// Whether [`Self::advance_time`] has work to do. A pattern that is inactive or replaying is never due: it takes no
-    /// new events, so it cannot report that none has come.
+    /// Whether [`Self::advance_time`] has work to do. A subscription that is inactive or replaying is never due: it takes
+    /// no new events, so it cannot report that none has come.
     pub fn is_due(&self, now: Timestamp) -> bool {
-        match (&self.state, &self.definition) {
-            (ProcessorState::Pattern(matcher), StreamDefinition::Subscription(entry)) => {
-                matcher.next_deadline().is_some_and(|due| due <= now.as_millisecond())
-                    && entry.spec.status(now) == Status::Active
-                    && !entry.spec.extras().is_replaying
+        let deadline = match &self.state {
+            ProcessorState::Pattern(matcher) => matcher.next_deadline(),
+            ProcessorState::Alert(tracker) => tracker.next_deadline(),
+            ProcessorState::Window(window) => {
+                window.iter().find_map(Window::next_deadline).map(|due| due + EXPIRY_SLACK_MS)
             }
-            (ProcessorState::Window(Ok(window)), _) => {
-                window.next_deadline().is_some_and(|due| due + EXPIRY_SLACK_MS <= now.as_millisecond())
+        };
+        let takes_events = || match &self.definition {
+            StreamDefinition::Subscription(entry) => {
+                entry.spec.status(now) == Status::Active && !entry.spec.extras().is_replaying
             }
-            _ => false,
+            StreamDefinition::Composition(_) => true,
+        };
+        deadline.is_some_and(|due| due <= now.as_millisecond()) && takes_events()
+    }
+
+    /// Drops what has left the window, or handles the deadlines that have passed.
+    pub fn advance_time(&mut self, now: Timestamp, context: &StreamContext<'_>, output: &mut StreamOutput) {
+        match (&mut self.state, &self.definition) {
+            (ProcessorState::Window(Ok(window)), _) => window.advance_time(now, &mut output.input_states),
+            (ProcessorState::Alert(tracker), StreamDefinition::Subscription(entry)) => {
+                run_alert(entry, None, context, output, |alert| tracker.advance_time(now.as_millisecond(), alert));
+            }
+            _ => self.search(context, output, |matcher, search| matcher.advance_time(now, search)),
         }
     }
 
-    /// Drops what has left the window, or handles the pattern's deadlines that have passed.
-    pub fn advance_time(&mut self, now: Timestamp, context: &StreamContext<'_>, output: &mut StreamOutput) {
-        if let ProcessorState::Window(Ok(window)) = &mut self.state {
-            window.advance_time(now, &mut output.input_states);
+    /// Gives an alert a partition as it was stored.
+    pub fn restore_partition(&mut self, id: PartitionId, partition: AlertPartition, snapshot: &Snapshot) {
+        if let ProcessorState::Alert(tracker) = &mut self.state {
+            tracker.restore(id, partition, &snapshot.access.policy);
         }
-        self.search(context, output, |matcher, search| matcher.advance_time(now, search));
+    }
+
+    /// Adds to the output the partitions of an alert that have changed since the last call.
+    pub fn save_partitions(&mut self, output: &mut StreamOutput) {
+        if let ProcessorState::Alert(tracker) = &mut self.state {
+            let key = self.definition.meta().key;
+            output.partitions.extend(tracker.take_changes().map(|(id, state)| ((key, id), state)));
+        }
     }
 
     /// Continues the search once all the inputs from earlier steps have been restored.
@@ -142,10 +188,14 @@ impl StreamProcessor {
     }
 
     /// Ends the search after the very last input. A pattern sends its complete matches, and the absences that were
-    /// certain at `time`.
+    /// certain at `time`. An alert sends what was due by then.
     pub fn finish(&mut self, time: Timestamp, context: &StreamContext<'_>, output: &mut StreamOutput) {
         let StreamDefinition::Subscription(entry) = &self.definition else { return };
         let time = entry.spec.expires.map_or(time, |end| end.min(time));
+        while matches!(&self.state, ProcessorState::Alert(it) if it.next_deadline().is_some_and(|due| due <= time.as_millisecond()))
+        {
+            self.advance_time(time, context, output);
+        }
         self.search(context, output, |matcher, search| {
             matcher.advance_time(time, search);
             matcher.resume(Watermark::end(None), search);
@@ -171,6 +221,9 @@ impl StreamProcessor {
     pub fn process(&mut self, inputs: &[StoredInput], context: &StreamContext<'_>, output: &mut StreamOutput) {
         for stored in inputs {
             match (&mut self.state, &self.definition) {
+                (ProcessorState::Alert(tracker), StreamDefinition::Subscription(entry)) => {
+                    track(entry, tracker, stored, context, output)
+                }
                 // A replay has read the event just before it was recalled.
                 _ if stored.event.is_blank() && stored.input.retracts.is_none() => {
                     output.input_states.insert(stored.position, InputState::Dropped);
@@ -198,7 +251,7 @@ impl StreamProcessor {
             let overflow = std::iter::from_fn(|| {
                 (self.bytes() > context.limits.window_bytes).then(|| self.evict(context, &mut output.input_states))?
             });
-            output.faults.extend(overflow.last());
+            output.faults.extend(overflow.flatten().last());
             if output.is_full(context) {
                 break;
             }

@@ -1,14 +1,17 @@
 //! What a stream processor is given for one step, and what it produces.
 
+use std::collections::BTreeMap;
 use std::time::Instant;
 
 use crate::engine::patterns::{InputState, InputStates};
 use crate::engine::routing::dispatch::RoutedEvent;
 use crate::engine::routing::snapshot::Snapshot;
-use crate::model::{Event, Key, Label, Limits, Position, StreamInput};
+use crate::model::{DeliveryRecord, Event, Key, Label, Limits, PartitionId, Position, StreamInput};
 
 /// A processor ends its step once this many of its events are waiting to be committed.
 const MAX_OUTPUT_EVENTS: usize = 2000;
+
+pub(super) const LATE: &str = "a record came too late to take its place in the order, and was left out";
 
 /// An input that has been read back from storage, with its event.
 pub struct StoredInput {
@@ -38,8 +41,12 @@ pub struct StreamOutput {
     /// The composites and matches. They have not been routed yet.
     pub events: Vec<RoutedEvent>,
     pub faults: Vec<StreamFault>,
-    /// The label of each record that came too late for its pattern.
+    /// The label of each record that came too late.
     pub late_labels: Vec<Label>,
+    /// The partitions of alerts that have changed, by processor. Each has its new state, or none if it is gone.
+    pub partitions: BTreeMap<(Key, PartitionId), Option<Vec<u8>>>,
+    /// What has gone into windows, for the delivery record.
+    pub derivations: Vec<DeliveryRecord>,
 }
 
 impl StreamOutput {

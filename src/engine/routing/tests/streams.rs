@@ -16,7 +16,7 @@ fn faults(limits: &Limits) -> Vec<StreamFault> {
     registry.add("pairs", subscription).unwrap();
     let RoutedEvent { event, mut follow_ups, .. } = registry.routed(&json!({"n": 1}));
     let snapshot = &registry.snapshot;
-    let input = follow_ups.pattern_inputs.pop().unwrap();
+    let input = follow_ups.subscription_inputs.pop().unwrap();
     let position = Position(100);
     let mut processor =
         StreamProcessor::new(snapshot.stream_definition(input.processor).unwrap(), snapshot, limits).unwrap();

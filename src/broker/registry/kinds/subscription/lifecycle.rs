@@ -64,7 +64,7 @@ impl Registry {
             let previous = &snapshot.subscriptions.table.require(&id)?.spec;
             let mut subscription = previous.clone();
             change(&mut subscription, &snapshot.visible_to(snapshot.access.caller_reader(&author)))?;
-            subscription.details.continue_pattern_from(previous, now());
+            subscription.details.continue_run_from(previous, now());
             Ok(EntryContent::Subscription(subscription))
         };
         let (mut transaction, content) = self.compile_and_begin(caller, Kind::Subscription, &target.id, build).await?;

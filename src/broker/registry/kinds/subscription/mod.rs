@@ -22,8 +22,8 @@ use crate::engine::filter::{ParseContext, SubscriptionFilter};
 use crate::engine::routing::{Member, Snapshot, VisibleRegistry, why_scanned};
 use crate::model::forms::{Activity, SubscriptionForm};
 use crate::model::{
-    Entry, Error, Id, Json, Kind, Marking, Recipients, Result, RowPattern, Status, Subscription, SubscriptionExtras,
-    Timestamp, VocabularyKind, now, parse_start,
+    Alert, Entry, Error, Id, Json, Kind, Marking, Recipients, Result, RowPattern, Status, Subscription,
+    SubscriptionExtras, Timestamp, VocabularyKind, now, parse_start,
 };
 
 /// From when a subscription gets past events, and whether it is still to get them.
@@ -101,7 +101,11 @@ impl MemberForm for SubscriptionForm {
             || self.filter.is_some()
             || self.vocabulary.is_some()
             || self.select.is_some()
-            || self.pattern.is_some();
+            || self.pattern.is_some()
+            || self.body.is_some()
+            || self.deliver_as.is_some()
+            || !self.by.is_empty()
+            || self.window.is_some();
         if self.compiled.is_some() && !has_a_query {
             return Err(Error::invalid(
                 "`compiled` is read-only; give the query as `sparql`, or leave both out to match every event",
@@ -133,6 +137,16 @@ impl MemberForm for SubscriptionForm {
         }
         let ReplayStart { since, is_replaying } =
             validate_since(self.since.as_deref(), previous.map(Subscription::extras))?;
+        let alert = Alert {
+            by: self.by.clone(),
+            hold: self.hold,
+            clear: self.clear.clone(),
+            throttle: self.throttle,
+            window: self.window,
+            every: self.every,
+            having: self.having.clone(),
+            ..Alert::default()
+        };
         let mut details = Subscription {
             vocabulary: self.effective_vocabulary(context).map_err(|error| error.in_field("filter"))?,
             consumers: match self.consumers {
@@ -166,6 +180,14 @@ impl MemberForm for SubscriptionForm {
                 qos: self.qos.map(|qos| Json::new(&qos)),
                 up_to,
                 pattern: self.pattern.map(|text| RowPattern { text, within: self.within, run: 0, trouble: None }),
+                alert: (!alert.is_empty() || self.finds_changes).then(|| alert.into()),
+                changes: self
+                    .changes
+                    .map(|changes| require_distinct(changes, "changes", "leave it out to get all"))
+                    .transpose()?
+                    .unwrap_or_default(),
+                body: self.body.as_ref().map(Json::new),
+                deliver_as: self.deliver_as,
                 since,
                 is_replaying,
                 mode: self.mode.unwrap_or_default(),
@@ -176,7 +198,7 @@ impl MemberForm for SubscriptionForm {
             has_lapsed: previous.is_some_and(|previous| previous.has_lapsed && previous.expires == expires),
         };
         if let Some(previous) = previous {
-            details.continue_pattern_from(previous, now());
+            details.continue_run_from(previous, now());
         }
         Ok(details)
     }
@@ -222,12 +244,17 @@ impl MemberForm for SubscriptionForm {
             up_to,
             over_quota,
             pattern,
+            alert,
+            changes,
+            body,
+            deliver_as,
             since,
             is_replaying,
             mode,
             declaration: _,
         } = spec.extras().clone();
-        let trouble = pattern.as_ref().and_then(|pattern| fault_warning(pattern.trouble.as_ref(), visible));
+        let Alert { by, hold, clear, throttle, window, every, having, trouble, .. } = *alert.unwrap_or_default();
+        let trouble = fault_warning(pattern.as_ref().map_or(&trouble, |pattern| &pattern.trouble).as_ref(), visible);
         let over_quota = over_quota.map(|time| format!("it was paused at {time}, as its owner's backlog was over their quota; resume it when the queues are shorter"));
         let unshared = spec.consumers.named().iter().filter(is_unshared);
         let filter_as_sparql = spec.plan.filter.as_ref().map(|filter| filter.to_sparql(visible));
@@ -260,6 +287,16 @@ impl MemberForm for SubscriptionForm {
             mode: Some(mode).filter(|mode| !mode.is_mixed()),
             within: pattern.as_ref().and_then(|pattern| pattern.within),
             pattern: pattern.map(|pattern| pattern.text),
+            by,
+            hold,
+            clear,
+            throttle,
+            window,
+            every,
+            having,
+            changes: Some(changes).filter(|changes| !changes.is_empty()),
+            body: body.as_ref().map(Json::value),
+            deliver_as,
             since: since.map(|since| since.to_string()),
             replaying: since.map(|_| is_replaying),
             expires: expires.map(|end| end.to_string()),
