@@ -819,3 +819,27 @@ scenario("a record is released, traced and recalled", async ({ gateway, enter })
   await press(dialog, "Recall");
   await sees(page, "Recalled 2 events");
 });
+
+scenario("an alert is written in the form, shown, and kept by an edit", async ({ gateway, enter }) => {
+  const user = gateway.user("user", "--role", "publisher", "subscriber", "consumer");
+  await user.put("data-sources/sensors", {});
+  await user.put("consumers/chat", {});
+  const page = await enter(user);
+  await create(page, "Subscriptions", "subscription", {
+    Id: "warm",
+    Consumers: "chat",
+    Filter: "temp > 25",
+    For: "PT0.1S",
+    By: "zone",
+    Changes: "added",
+    Body: `["zone || ' is warm'"]`,
+  });
+  await sees(page, "PT0.1S");
+  await press(page, "Edit");
+  await type(page.getByRole("dialog"), { Throttle: "PT1H" });
+  await press(page.getByRole("dialog"), "Save");
+  await sees(page, "PT1H");
+  await user.post("data-sources/sensors/events", { zone: "lab", temp: 30 });
+  const { items } = await user.post("consumers/chat/pull", { wait: "PT30S" });
+  assert.deepEqual(items[0].data, ["lab is warm"]);
+});

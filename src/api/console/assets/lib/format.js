@@ -59,7 +59,7 @@ export function exact(time) {
  * What a subscription asks for, on one line.
  * @param {import("./types.js").Selectors} selectors
  */
-export function wants({ vocabulary, topic, filter, sparql, xpath, pattern, area }) {
+export function wants({ vocabulary, topic, filter, sparql, xpath, pattern, area, ...alert }) {
   const query = sparql?.replace(/^(\s*(#.*|PREFIX\s+\S*\s*<[^>]*>|BASE\s*<[^>]*>))*/i, "");
   const parts = [
     vocabulary && `a record of ${vocabulary}`,
@@ -69,6 +69,9 @@ export function wants({ vocabulary, topic, filter, sparql, xpath, pattern, area 
     xpath,
     pattern,
     area && `in ${compact(area)}`,
+    alert.for && `for ${alert.for}`,
+    alert.window && `in windows of ${alert.window}`,
+    alert.throttle && `once in ${alert.throttle}`,
   ];
   return parts.filter(Boolean).join(" · ").replace(/\s+/g, " ").trim().slice(0, 300) || "any event";
 }

@@ -51,6 +51,16 @@
  * @property {Record<string, {source: string, key: string}>} [join]
  * @property {Place} [area]
  * @property {string} [max_age]
+ * @property {string[]} [by]
+ * @property {string} [for]
+ * @property {string} [clear]
+ * @property {string} [throttle]
+ * @property {string} [window]
+ * @property {string} [every]
+ * @property {string} [having]
+ * @property {string[]} [changes]
+ * @property {unknown} [body]
+ * @property {string} [deliver_as]
  */
 
 /**
@@ -185,6 +195,7 @@
  * @property {string} [topic]
  * @property {string} [subject]
  * @property {string} [change]
+ * @property {number} [suppressed]
  * @property {string} [precision]
  * @property {string} [accuracy]
  * @property {string} [importance]

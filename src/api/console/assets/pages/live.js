@@ -110,6 +110,7 @@ function item(notification, me) {
     Source: source,
     Topic: topic,
     Key: subject,
+    Suppressed: notification.suppressed?.toString(),
     Format: notification.datacontenttype,
   });
   return h("li", {}, h("details", {}, summary, h("div", { class: "stack" }, more, code(text))));

@@ -6,6 +6,7 @@ import { fill, h } from "../lib/dom.js";
 import { number, wants } from "../lib/format.js";
 import { madeFor, mayChange } from "../lib/session.js";
 import { button, form, toast } from "../ui/actions.js";
+import { ALERT_FIELDS, alertFacts } from "../ui/alerts.js";
 import { editEntry, entryHeading, entryList, readEntry, warningCount } from "../ui/entries.js";
 import { eventEditor, MODE, SELECTORS, SOURCES } from "../ui/events.js";
 import { explanation } from "../ui/explanation.js";
@@ -50,6 +51,7 @@ const SUBSCRIPTION = {
           placeholder: '{"sp": {"source": "setpoints", "key": "zone"}}',
           hint: "Keyed sources whose current records the filter reads, here as sp.field.",
         },
+        ...ALERT_FIELDS,
         { name: "expires", label: "Expires", placeholder: "Never", hint: "A time, or a duration such as P1D." },
         { name: "constraint", label: "Constraint", hint: "A filter over the other parties and the event." },
         {
@@ -152,6 +154,7 @@ function settings(subscription) {
         h("div", {}, literal(name), " is the record of ", link("sources", source), " under ", literal(key)),
       ),
     Select: select && code(select.join(", ")),
+    ...alertFacts(subscription),
     Constraint: constraint && code(constraint),
     "Quality of service": literal(subscription.qos),
     Mode: subscription.mode,

@@ -57,6 +57,7 @@ export const ANNOUNCING = [
 const SELECTING = [
   ...["filter", "sparql", "vocabulary", "topic", "sources", "xpath", "namespaces", "producer"],
   ...["area", "max_age", "select", "join", "pattern", "within", "up_to", "constraint"],
+  ...["by", "for", "clear", "throttle", "window", "every", "having", "changes", "body", "deliver_as"],
 ];
 
 /**

@@ -11,10 +11,10 @@ import { compact, parse, parseObject, pretty } from "../lib/json.js";
  * @typedef {object} Field
  * @property {string} name Its key in the object, or `outer.inner`.
  * @property {string} label
- * @property {"list" | "phrases" | "lines" | "paths" | "object" | "place" | "count" | "code" | "check" | "password" | "datetime-local"} [kind]
+ * @property {"list" | "phrases" | "lines" | "paths" | "object" | "json" | "place" | "count" | "code" | "check" | "password" | "datetime-local"} [kind]
  *   By default a line of text. A `list` is split at commas and spaces, and `phrases` only at commas. `paths` are split at
  *   commas outside double quotes, and a single one is read as text. An `object` is typed as JSON, and a `place` may be.
- *   `lines` has one item on each line.
+ *   `json` is any JSON. `lines` has one item on each line.
  * @property {string[] | Record<string, string>} [options] The values to choose from, perhaps each with its text.
  * @property {string} [suggest] The path of a list whose ids are offered.
  * @property {string} [hint]
@@ -110,6 +110,7 @@ export function control(field, value) {
     if (kind === "check") box.checked = Boolean(value);
     // An input drops line breaks, which would join two coordinates.
     else if (kind === "object" || kind === "place") input.value = compact(value ?? "").replace(/[\r\n]+/g, " ");
+    else if (kind === "json") input.value = value === undefined ? "" : JSON.stringify(value);
     else if (kind === "lines") input.value = (value ?? []).join("\n");
     else if (kind === "paths") input.value = [value ?? []].flat().map(quotedPath).join(", ");
     else input.value = Array.isArray(value) ? value.join(", ") : (value ?? choices[0]?.[0] ?? "");
@@ -127,6 +128,7 @@ export function control(field, value) {
       const paths = (text.match(/("[^"]*"|[^,])+/g) ?? []).map((path) => path.trim()).filter(Boolean);
       return paths.length > 1 ? paths : paths[0];
     }
+    if (kind === "json") return parseObject(`{"value": ${text}}`, `“${field.label}”`).value;
     if (kind === "object" || (kind === "place" && text.startsWith("{"))) return parseObject(text, `“${field.label}”`);
     return kind === "code" ? input.value : text;
   }
