@@ -68,6 +68,8 @@ const PARTS: &[Part] = &[
     ("views", end_to_end::knowledge::views),
     ("chain", end_to_end::knowledge::chain),
     ("join", end_to_end::knowledge::join),
+    ("alerts", end_to_end::alerts::run),
+    ("partitions", end_to_end::alerts::partitions),
     ("sizes", end_to_end::sizes::run),
 ];
 

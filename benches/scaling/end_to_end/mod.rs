@@ -2,6 +2,7 @@
 //!
 //! A part fails if a request is refused. Those that measure a rate or a latency also fail if an event goes missing.
 
+pub mod alerts;
 pub mod backlog;
 pub mod batches;
 pub mod churn;

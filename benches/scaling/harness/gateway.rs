@@ -66,11 +66,21 @@ impl Gateway {
         Ok(storage)
     }
 
+    /// Starts the binary under test with further flags.
+    pub fn start_with(flags: &[&str]) -> Outcome<Self> {
+        let storage = Storage::create()?;
+        Self::run_with(&binary_under_test(), storage.database_url(), storage, flags)
+    }
+
     fn run(binary: &str, database_url: Option<String>, storage: Storage) -> Outcome<Self> {
+        Self::run_with(binary, database_url, storage, &[])
+    }
+
+    fn run_with(binary: &str, database_url: Option<String>, storage: Storage, flags: &[&str]) -> Outcome<Self> {
         let binary = Path::new(binary).canonicalize().map_err(|error| format!("{binary}: {error}"))?;
         let mut command = Command::new(&binary);
         command.env_clear().envs(database_url.map(|url| ("INFOD_DATABASE_URL", url)));
-        command.args(["serve", "--listen", "127.0.0.1:0", "--allow-private", "127.0.0.1"]);
+        command.args(["serve", "--listen", "127.0.0.1:0", "--allow-private", "127.0.0.1"]).args(flags);
         Ok(Self { server: Server::start(&mut command, storage, "listening on http://")?, binary })
     }
 
