@@ -32,7 +32,7 @@ pub struct Recipient {
 }
 
 /// One thing that has happened between an event and a recipient.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum DeliveryStep {
     Sent,
     /// A request that was recorded as sent has not reached its endpoint after all.
@@ -50,7 +50,7 @@ pub enum DeliveryStep {
     DeadLetter,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum DeliveryFact {
     Delivery {
         recipient: Recipient,

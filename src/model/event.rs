@@ -286,6 +286,8 @@ impl Event {
     pub fn blanked(self) -> Self {
         let Self { id, kind, source, publisher, received, label, subject, provenance, vocabulary, .. } = self;
         let provenance = provenance.map(|it| Arc::new(PeerProvenance { entailed: None, ..Arc::unwrap_or_clone(it) }));
+        // An alert's subject is made of values of records.
+        let subject = subject.filter(|_| kind != EventKind::Match);
         let blank = Self::new(kind, &source, &publisher, Content::default());
         Self { id, time: received, received, label, subject, provenance, vocabulary, ..blank }
     }

@@ -216,29 +216,24 @@ impl Subscription {
                 extras.alert.as_ref().map(|alert| alert.settings()),
                 extras.body.as_ref().map(Json::text),
                 &extras.deliver_as,
+                &extras.changes,
             ),
             self.status(now) == Status::Active,
         )
     }
 
     /// Keeps the partial matches or the partitions of the `previous` version, unless they would have a gap, or records
-    /// that are no longer wanted. An alert without a window outlasts a change of its conditions, so that what it has
-    /// raised is still cleared.
+    /// that are no longer wanted.
     pub fn continue_run_from(&mut self, previous: &Self, now: Timestamp) {
         let Some(run) = previous.extras().run() else { return };
-        let layout = |it: &Self| {
-            let alert = it.extras().alert.as_ref().filter(|alert| alert.window.is_none())?;
-            Some((alert.by.clone(), alert.hold.is_some(), it.extras().up_to.clone()))
-        };
-        let is_laid_out_alike = layout(self).is_some() && layout(self) == layout(previous);
         let is_stopped = self.status(now) != Status::Active && previous.status(now) == Status::Active;
         let paused_alike = Self { paused: self.paused, expires: self.expires, ..previous.clone() };
         // A pause only holds a replay up, so it leaves no gap.
         let has_no_gap = is_stopped || previous.extras().is_replaying;
         let asks_otherwise =
             self.match_signature(now) != (if has_no_gap { &paused_alike } else { previous }).match_signature(now);
-        let starts_again = (asks_otherwise && !is_laid_out_alike)
-            || (&self.sources, self.extras().since) != (&previous.sources, previous.extras().since);
+        let starts_again =
+            asks_otherwise || (&self.sources, self.extras().since) != (&previous.sources, previous.extras().since);
         let run = run + i64::from(starts_again);
         self.change_extras(|extras| {
             extras.pattern.iter_mut().for_each(|pattern| pattern.run = run);

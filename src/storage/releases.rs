@@ -1,9 +1,11 @@
 //! The state of releases: which copy each current record has, the refreshes under way, and the failures.
 
+use std::collections::BTreeSet;
+
 use hashbrown::HashMap;
 
 use crate::model::{Event, Key, Position, Result};
-use crate::storage::backend::{PAGE_ROWS, Page, Row, execute_batched, fetch_batched, in_list, query, values};
+use crate::storage::backend::{PAGE_ROWS, Page, Query, Row, execute_batched, fetch_batched, in_list, query, values};
 use crate::storage::events::{Parts, load_events, load_page};
 use crate::storage::{LogWriter, Store};
 
@@ -83,6 +85,40 @@ impl LogWriter {
         let sql = "INSERT INTO release_refreshes (source, started, after) VALUES ($1, $2, 0)
             ON CONFLICT (source) DO UPDATE SET started = excluded.started, after = 0";
         query(sql, values![release, started]).execute(&mut self.transaction).await?;
+        Ok(())
+    }
+
+    /// Has all releases that hold copies of records go through them again.
+    pub async fn start_all_refreshes(&mut self, started: Position) -> Result<()> {
+        self.start_refreshes_of(query("SELECT DISTINCT source FROM released_records", []), started).await
+    }
+
+    async fn start_refreshes_of(&mut self, releases: Query, started: Position) -> Result<()> {
+        for row in releases.fetch_all(&mut self.transaction).await? {
+            self.start_refresh(row.key("source")?, started).await?;
+        }
+        Ok(())
+    }
+
+    /// Notes which copies a recall takes away. One that is `selected` itself stays away until its original changes. One
+    /// that goes with a `recalled` version of its original is made again from the current version, if that is another.
+    pub async fn note_recalled_copies(
+        &mut self,
+        selected: &[Position],
+        recalled: &BTreeSet<Position>,
+        started: Position,
+    ) -> Result<()> {
+        let sql = "UPDATE released_records SET copy_key = NULL
+            WHERE (source, copy_key) IN (SELECT source, record_key FROM records WHERE event IN {})";
+        execute_batched(&mut self.transaction, sql, &[], in_list(selected.iter().copied())).await?;
+        let sql = "UPDATE released_records SET digest = '' WHERE event IN";
+        if execute_batched(&mut self.transaction, sql, &[], in_list(recalled.iter().copied())).await? > 0 {
+            self.start_refreshes_of(
+                query("SELECT DISTINCT source FROM released_records WHERE digest = ''", []),
+                started,
+            )
+            .await?;
+        }
         Ok(())
     }
 

@@ -88,15 +88,31 @@ impl LogTransaction {
             if catch_up_all_routes {
                 catch_up.include_all_routes(&after);
             }
-            Ok((log.start_catch_up(catch_up, &after)?, reviews, Arc::new(after)))
+            Ok((log.start_catch_up(catch_up, &after)?, reviews, term_labels_changed, Arc::new(after)))
         };
-        let (mut log, (job, reviews, after)) = match is_quick {
+        let (mut log, (job, reviews, term_labels_changed, after)) = match is_quick {
             true => write_notices(&mut self).map(|written| (self, written))?,
             false => self.run_blocking(write_notices).await?,
         };
         log.flush().await?;
         if reviews.contains(&ReviewCause::Terms) {
             relabel_sent_records(log.writer(), &after, &limits).await?;
+        }
+        if term_labels_changed && after.has_releases() {
+            let started = log.journal.position;
+            log.writer().start_all_refreshes(started).await?;
+        }
+        let constrained: Vec<_> = reviews
+            .iter()
+            .filter_map(|it| if let ReviewCause::Constraint(source) = it { Some(source) } else { None })
+            .collect();
+        if (term_labels_changed || !constrained.is_empty()) && after.has_windows() {
+            let restrict = |route, partition: &mut Option<_>| {
+                partition
+                    .as_mut()
+                    .is_some_and(|it| after.restrict_partition(route, it, term_labels_changed, &constrained))
+            };
+            log.writer().edit_partitions(restrict).await?;
         }
         for cause in &reviews {
             log.writer().schedule_review(cause).await?;

@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use hashbrown::HashSet;
+use indexmap::IndexSet;
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -228,8 +230,19 @@ impl QueryService {
                 cursor = place;
             }
         }
-        records.sort_by_key(|record| record.time);
-        let exposed = DeliverySummary::of(records).into_iter().filter(DeliverySummary::is_exposed);
+        // A delivery has several records. It is listed on the page that has the first of those in the range, as all of them say.
+        let on_page: HashSet<_> = records.iter().map(|record| (&record.event, record.time, &record.fact)).collect();
+        let events: IndexSet<_> = records.iter().map(|record| record.event.clone()).collect();
+        let mut all = self.replica.store.delivery_records(&Vec::from_iter(events)).await?;
+        all.retain(|record| is_shown(record, caller, &snapshot));
+        let in_range = DeliverySummary::of(all.iter().filter(|record| is_wanted(record)).cloned());
+        let is_listed = |it: &&DeliverySummary| {
+            it.is_exposed() && on_page.contains(&(&it.first.event, it.first.time, &it.first.fact))
+        };
+        let delivery = |it: &DeliverySummary| (it.first.event.clone(), it.recipient.clone(), it.subscription.clone());
+        let listed: HashSet<_> = in_range.iter().filter(is_listed).map(delivery).collect();
+        let exposed =
+            DeliverySummary::of(all).into_iter().filter(|it| it.is_exposed() && listed.contains(&delivery(it)));
         let next = has_more.then(|| cursor.0.map(|part| part.to_string()).join("_"));
         Ok(Page { items: exposed.filter_map(DeliveryLine::of).collect(), next })
     }

@@ -227,7 +227,7 @@ impl QueryService {
         for (id, _) in &explanation.partition_ids {
             stored.push(self.replica.store.partition(key, id).await?);
         }
-        sandbox.explainer()?.add_partitions(stored, &mut explanation);
+        sandbox.explainer()?.add_partitions(stored, sandbox.caller.claims(), &mut explanation);
         Ok(explanation)
     }
 }

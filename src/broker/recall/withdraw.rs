@@ -68,6 +68,11 @@ impl Recalls {
         let recall = Recall { request: request.clone(), author: author.clone(), events: events_of_reason, released };
         let position = log.next_position();
         log.writer().open_recall(position, &recall, due_after_round(0).unwrap_or_else(now)).await?;
+        if snapshot.has_releases() {
+            let is_selected = |(_, event): &&(_, Event)| selected.events.contains(&event.id);
+            let own = Vec::from_iter(events.iter().filter(is_selected).map(|(position, _)| *position));
+            log.writer().note_recalled_copies(&own, &positions, position).await?;
+        }
         let how = if request.erase { "recalled and erased" } else { "recalled" };
         let why = format!("{} event(s) {how}: {}", selected.events.len(), request.reason);
         let line = AuditRecord::new(Some(author.clone()), AuditRecord::RECALLED, selected.target, why);

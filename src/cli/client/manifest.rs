@@ -22,8 +22,21 @@ use crate::model::{Content, EntryName, Error, Kind, Result, excerpt, kind_name, 
 const MIN_HIDDEN_BYTES: usize = 12;
 /// The fields that restrict what gets through. YAML reads an empty field as null, which would silently drop the
 /// restriction.
-const NARROWING_FIELDS: [&str; 9] =
-    ["filter", "sparql", "xpath", "pattern", "topic", "area", "sources", "constraint", "label"];
+const NARROWING_FIELDS: [&str; 13] = [
+    "filter",
+    "sparql",
+    "xpath",
+    "pattern",
+    "topic",
+    "area",
+    "sources",
+    "constraint",
+    "label",
+    "for",
+    "throttle",
+    "having",
+    "changes",
+];
 
 /// The fields of an entry, as in the body of its `PUT`.
 pub type Spec = Map<String, Value>;

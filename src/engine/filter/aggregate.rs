@@ -6,11 +6,13 @@
 use std::cmp::Ordering;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value as Json;
 
 use super::check::Catalogue;
 use super::evaluate::EvalContext;
 use super::match_recognize::sort_value;
 use super::tree::ValueExpression;
+use crate::engine::budget;
 use crate::engine::scalar::{Number, Scalar, Type};
 use crate::model::{Error, Result};
 
@@ -72,13 +74,31 @@ fn beats(new: &Scalar, best: &Scalar, wanted: Ordering) -> bool {
     }
 }
 
+/// Adds the values at the end of a path, through any lists.
+fn collect_values(json: &Json, path: &[&str], found: &mut Vec<Scalar>) {
+    budget::charge(1);
+    match (json, path) {
+        (Json::Array(items), _) => items.iter().for_each(|item| collect_values(item, path, found)),
+        (_, [name, rest @ ..]) => json.get(name).into_iter().for_each(|inner| collect_values(inner, rest, found)),
+        (_, []) => found.extend(Scalar::of_json(json)),
+    }
+}
+
 impl Aggregate {
     /// The accumulator of one record, which happened at `time`. Each value of a repeated field counts.
-    pub fn read(&self, context: &EvalContext<'_>, time: i64) -> Accumulator {
+    ///
+    /// `published` is the record's JSON, if it may have lists. Only that has the values which a list has twice.
+    pub fn read(&self, context: &EvalContext<'_>, published: Option<&Json>, time: i64) -> Accumulator {
         let Some(argument) = &self.argument else { return Accumulator { count: 1, value: None, time } };
         let is_string = || context.catalogue.is_some_and(|catalogue| argument.is_string(catalogue));
         let mut all = Accumulator::default();
-        for value in argument.values(context) {
+        let mut values = argument.values(context);
+        if let Some((record, path)) = published.zip(argument.event_path()) {
+            let mut listed = Vec::new();
+            collect_values(record, &path, &mut listed);
+            values = if listed.len() > values.len() { listed } else { values };
+        }
+        for value in values {
             let value = match self.kind {
                 AggregateKind::Count => None,
                 AggregateKind::Sum | AggregateKind::Average => match value.to(Type::Number) {

@@ -182,9 +182,11 @@ pub struct WindowOutput {
 }
 
 impl WindowOutput {
-    pub fn parse(text: OutputText<'_>, having: Option<&str>, context: ParseContext<'_>) -> Result<Self> {
+    /// `by` are the expressions that are the same for all of a window's records.
+    pub fn parse(text: OutputText<'_>, having: Option<&str>, by: &[String], context: ParseContext<'_>) -> Result<Self> {
         let field = if matches!(text, OutputText::Body(_)) { "body" } else { "select" };
         let mut slots = SlotResolver::new(context, true);
+        slots.add_groups(by)?;
         let mut aliases = Vec::new();
         let output = Output::parse_with(text, &mut slots, &mut aliases).map_err(|error| error.in_field(field))?;
         let parse_having = |text: &str| {

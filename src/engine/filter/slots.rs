@@ -9,7 +9,7 @@ use sqlparser::tokenizer::{Token, TokenWithSpan};
 use super::aggregate::{Aggregate, AggregateKind};
 use super::lower::ParseContext;
 use super::syntax::tokens::{
-    CallTokens, Tokens, error_at, is_word, path_length, prepare_expression, slot_token, split_at_commas,
+    CallTokens, Tokens, error_at, is_word, path_length, prepare_expression, slot_token, split_at_commas, tokenize,
 };
 use super::tree::ValueExpression;
 use crate::model::{Error, Result};
@@ -18,11 +18,15 @@ const CHANGE_SLOT: usize = 0;
 /// The functions that fill a window's first slots. Its aggregates come after them.
 const BOUNDS: [&str; 2] = ["window_start", "window_end"];
 const MAX_AGGREGATES: usize = 64;
+/// Each use of a name from `select` copies its expression, which could otherwise square the size of `having`.
+const MAX_TOKENS: usize = 100_000;
 
 /// Collects what the slots of one subscription's output stand for.
 pub(super) struct SlotResolver<'a> {
     pub context: ParseContext<'a>,
     has_window: bool,
+    /// The texts of the expressions of `by`.
+    groups: Vec<String>,
     pub uses_change: bool,
     /// The aggregates by their text, so that each is kept once.
     pub aggregates: IndexMap<String, Aggregate>,
@@ -43,7 +47,34 @@ fn aggregate_kind(call: &CallTokens<'_>) -> Option<AggregateKind> {
 
 impl<'a> SlotResolver<'a> {
     pub fn new(context: ParseContext<'a>, has_window: bool) -> Self {
-        Self { context, has_window, uses_change: false, aggregates: IndexMap::new(), bare_fields: Vec::new() }
+        Self {
+            context,
+            has_window,
+            groups: Vec::new(),
+            uses_change: false,
+            aggregates: IndexMap::new(),
+            bare_fields: Vec::new(),
+        }
+    }
+
+    pub fn add_groups(&mut self, by: &[String]) -> Result<()> {
+        self.groups = by.iter().map(|text| Ok(text_of(&tokenize(text)?))).collect::<Result<_>>()?;
+        Ok(())
+    }
+
+    /// If the tokens start with an expression of `by`, its length. It must be a call, or be all that there is before any
+    /// `AS`, as the operators round it could otherwise bind to its parts.
+    fn group_length(&self, tokens: &[TokenWithSpan], is_start: bool) -> Option<usize> {
+        let unnamed = if let [expression @ .., word, _] = tokens
+            && is_word(word, "as")
+        {
+            expression
+        } else {
+            tokens
+        };
+        let lengths =
+            is_start.then_some(unnamed.len()).into_iter().chain(CallTokens::leading(tokens).map(|it| it.length()));
+        lengths.filter(|_| !self.groups.is_empty()).find(|length| self.groups.contains(&text_of(&tokens[..*length])))
     }
 
     /// Rewrites an expression, which may end in `AS name`. A bare name that is among `aliases` stands for that
@@ -57,12 +88,20 @@ impl<'a> SlotResolver<'a> {
             let is_alias = index > 0 && index + 1 == prepared.len() && is_word(&prepared[index - 1], "as");
             let path = path_length(rest).filter(|_| self.has_window && !is_alias).map(|length| &rest[..length]);
             let (slot, length) = match (CallTokens::leading(rest), path) {
+                _ if let Some(length) = self.group_length(rest, index == 0) => {
+                    (BOUNDS.len() + self.add_aggregate(AggregateKind::Last, Some(&rest[..length]))?, length)
+                }
                 (Some(call), _) if let Some(slot) = self.slot_of_call(&call, token)? => (slot, call.length()),
                 (_, Some([TokenWithSpan { token: Token::Word(word), .. }]))
                     if let Some((_, meant)) = aliases.iter().find(|(name, _)| *name == word.value) =>
                 {
                     let [open, close] = [Token::LParen, Token::RParen].map(|it| TokenWithSpan::new(it, token.span));
                     rewritten.extend([open].into_iter().chain(meant.iter().cloned()).chain([close]));
+                    if rewritten.len() > MAX_TOKENS {
+                        return Err(Error::over_limit(format!(
+                            "with the names from `select` written out, it has more than {MAX_TOKENS} parts"
+                        )));
+                    }
                     index += 1;
                     continue;
                 }

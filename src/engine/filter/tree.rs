@@ -110,9 +110,16 @@ impl Filter {
 }
 
 impl ValueExpression {
-    /// If the expression is just a field of the event, its path.
+    /// If the expression is just a field of the event, the names on its path.
+    pub(super) fn event_path(&self) -> Option<Vec<&str>> {
+        let Body::Values(_, Value::Field(step)) = &self.body else { return None };
+        let names = self.paths.steps_to(*step).into_iter().map(|step| &*self.paths.steps[step].name);
+        (self.paths.steps[*step].root == PathRoot::Event).then(|| names.collect())
+    }
+
+    /// The same, with dots between the names.
     pub fn as_event_field(&self) -> Option<String> {
-        matches!(self.body, Body::Values(_, Value::Field(_))).then(|| self.paths.event_fields().pop())?
+        self.event_path().and_then(|_| self.paths.event_fields().pop())
     }
 
     /// For each call of a taxonomy function, the name of the upper concept, or `None` if that is not a constant.

@@ -27,7 +27,8 @@ mod terms;
 use hashbrown::HashMap;
 
 pub use self::alert::{
-    AlertContext, AlertMessage, AlertPlan, AlertRecord, AlertRow, AlertTracker, Partition as AlertPartition, RowVerdict,
+    AlertContext, AlertMessage, AlertPlan, AlertRecord, AlertRow, AlertTracker, Partition as AlertPartition,
+    Restriction, RowVerdict,
 };
 pub use self::composition::{
     AccessRestriction, CompositionKnowledge, CompositionPlan, EventFacts, Firing, MemberId, Window, WindowArrival,

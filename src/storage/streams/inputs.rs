@@ -18,6 +18,9 @@ use crate::storage::events::load_page;
 use crate::storage::log::watermark;
 use crate::storage::{LogWriter, Store};
 
+/// How many waiting inputs one step reads. A step has a dozen statements and a sync, however few they are.
+const STEP_INPUTS: usize = 2 * PAGE_ROWS;
+
 const INSERT_INPUTS: &str =
     "INSERT INTO inputs (position, event, reader, version, consumer, label, allowance, is_past, retracts, alert_row)";
 
@@ -228,7 +231,7 @@ impl Store {
         );
         // A takeover reads the held inputs by position, and must find the order in which they were processed.
         let up_to = watermark(&mut self.readers.acquire().await?).await?;
-        self.input_page(query(sql, values![PAGE_ROWS, after, up_to])).await
+        self.input_page(query(sql, values![STEP_INPUTS, after, up_to])).await
     }
 
     /// A page of the inputs that a processor has processed and not dropped.

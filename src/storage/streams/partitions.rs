@@ -52,8 +52,24 @@ impl LogWriter {
         execute_batched(&mut self.transaction, sql, &[], deleted).await.map(drop)
     }
 
-    /// Takes recalled events out of all partitions. If that changes any, the processors are rebuilt.
+    /// Takes recalled events out of all partitions.
     pub async fn forget_in_partitions(&mut self, is_recalled: impl Fn(&Id) -> bool) -> Result<()> {
+        if query("SELECT reader FROM partitions LIMIT 1", []).fetch_optional(&mut self.transaction).await?.is_none() {
+            return Ok(());
+        }
+        self.edit_partitions(|_, partition| {
+            partition.take_if(|it| it.is_recalled(&is_recalled)).is_some()
+                || partition.as_mut().is_some_and(|it| it.forget(&is_recalled))
+        })
+        .await
+    }
+
+    /// Gives `edit` each partition, with the keys of its subscription and its consumer. It may take the partition to delete
+    /// it, and says whether it has changed anything. The processors are then rebuilt.
+    pub async fn edit_partitions(
+        &mut self,
+        edit: impl Fn((Key, Key), &mut Option<AlertPartition>) -> bool,
+    ) -> Result<()> {
         let sql = "SELECT reader, consumer, name, state FROM partitions
             WHERE (reader, consumer, name) > ($1, $2, $3) ORDER BY reader, consumer, name LIMIT $4";
         let mut changes = BTreeMap::new();
@@ -62,19 +78,19 @@ impl LogWriter {
             let parameters = values![after.0, after.1.consumer, after.1.name.as_str(), PAGE_ROWS];
             let rows = query(sql, parameters).fetch_all(&mut self.transaction).await?;
             for row in &rows {
-                let (id, mut partition) = decode(row)?;
+                let (id, partition) = decode(row)?;
+                let mut partition = Some(partition);
                 after = (row.key("reader")?, id);
-                if partition.forget(&is_recalled) {
-                    changes.insert(after.clone(), Some(partition.encode()));
+                if edit((after.0, after.1.consumer), &mut partition) {
+                    changes.insert(after.clone(), partition.map(|it| it.encode()));
                 }
             }
             if rows.len() < PAGE_ROWS {
                 break;
             }
         }
-        if !changes.is_empty() {
-            self.outdate_processors().await?;
-        }
+        // Also a step that is under way may have records that the edit is about.
+        self.outdate_processors().await?;
         self.write_partitions(changes).await
     }
 }

@@ -157,3 +157,20 @@ fn the_record_outlasts_its_event_until_the_audit_retention_ends() {
     gateway.user("reader").get(&format!("/v1/events/{id}")).ok();
     eventually("retention", || who_had(&gateway.admin(), &id).is_empty().then_some(()));
 }
+
+#[test]
+fn a_principals_delivery_is_listed_once_and_in_its_present_state_whatever_the_pages() {
+    let gateway = Gateway::start();
+    let partner = listener(&gateway, "partner", json!({}));
+    partner.source("s");
+    partner.report("s", json!([{"n": 1}, {"n": 2}, {"n": 3}]));
+    partner.drain("partner");
+    let (mut lines, mut cursor) = (Vec::new(), String::new());
+    loop {
+        let page = gateway.admin().get(&format!("/v1/deliveries?owner=partner&limit=2{cursor}")).ok();
+        lines.extend(page["items"].as_array().unwrap().clone());
+        let Some(next) = page["next"].as_str() else { break };
+        cursor = format!("&cursor={next}");
+    }
+    assert_eq!(each(&lines, "state"), ["delivered"; 3]);
+}

@@ -225,3 +225,61 @@ fn after_a_crash_each_original_has_exactly_one_copy() {
     assert!(originals.len() > 20);
     assert_eq!(originals, copies);
 }
+
+#[test]
+fn a_copy_that_goes_with_a_recalled_version_is_made_again_from_the_current_one() {
+    let gateway = Gateway::start();
+    let (owner, partner) = scene(&gateway);
+    owner.enter("data-sources/coarse", coarse(json!({})));
+    let wrong = publish(&owner, "tracks", track("a", "Fox", 1.51));
+    owner.report("tracks", track("a", "Fox", 1.52));
+    recall(&owner, &wrong, false).ok();
+    assert_eq!(partner.next("partner")["change"], "added");
+}
+
+#[test]
+fn a_recalled_copy_stays_away_until_its_original_changes() {
+    let gateway = Gateway::start();
+    let (owner, partner) = scene(&gateway);
+    owner.enter("data-sources/coarse", coarse(json!({})));
+    owner.report("tracks", track("a", "Fox", 1.5));
+    recall(&owner, partner.next("partner")["eventid"].as_str().unwrap(), false).ok();
+    let mut renamed = coarse(json!({}));
+    renamed["name"] = "Rough positions".into();
+    owner.enter("data-sources/coarse", renamed);
+    owner.report("tracks", track("b", "Fox", 2.5));
+    owner.delete("/v1/data-sources/tracks/records/b").ok();
+    let current = || partner.post("/v1/query", json!({"sources": ["coarse"]})).items();
+    assert!(current().is_empty());
+    owner.report("tracks", track("a", "Fox", 3.5));
+    assert_eq!(current()[0]["data"]["lat"], 3.5);
+}
+
+#[test]
+fn a_copy_is_removed_when_a_term_marks_its_original_above_from() {
+    let gateway = Gateway::start();
+    let (owner, partner) = scene(&gateway);
+    owner.enter("data-sources/coarse", coarse(json!({})));
+    owner.report("tracks", json!({"unit": "a", "callsign": "Fox", "lat": 1.5, "informant": "x"}));
+    assert_eq!(partner.next("partner")["change"], "added");
+    owner.report("tracks", track("b", "Owl", 2.5));
+    partner.drain("partner");
+    gateway
+        .officer()
+        .know("terms?cascade=true", "<urn:infod:field:informant> <urn:infod:classification> 'TOP SECRET' .")
+        .ok();
+    assert_eq!(partner.next("partner")["change"], "removed");
+    assert_eq!(each(&partner.post("/v1/query", json!({"sources": ["coarse"]})).items(), "subject"), ["Owl"]);
+}
+
+#[test]
+fn the_warning_of_a_failed_copy_quotes_nothing_of_its_record() {
+    let gateway = Gateway::start();
+    let (owner, _) = scene(&gateway);
+    gateway.admin().vocabulary("v", "data", record(json!({"lat": "number"}))).ok();
+    owner.enter("data-sources/coarse", json!({"vocabulary": "v", "release": {"of": "tracks", "select": ["lat"]}}));
+    let id = publish(&owner, "tracks", json!({"unit": "a", "lat": "not-for-anyone"}));
+    assert!(owner.get("/v1/data-sources/coarse").text.contains(&id));
+    recall(&owner, &id, true).ok();
+    assert!(!gateway.has_stored("not-for-anyone"));
+}

@@ -91,18 +91,17 @@ fn windows_give_what_sqlite_groups() {
         let sql = format!(
             "WITH RECURSIVE r (zone, minute, temp, n) AS (VALUES {}),
                 w (start) AS (SELECT -({START} / 60 % {every}) - 3 * {every} UNION ALL SELECT start + {every} FROM w WHERE start < 20000)
-            SELECT zone, start + {size}, COUNT(*), SUM(temp), MIN(temp), MAX(temp), MIN(n * 100 + temp) % 100, MAX(n * 100 + temp) % 100
+            SELECT zone, start + {size},
+                json_array(COUNT(*), SUM(temp), MIN(temp), MAX(temp), MIN(n * 100 + temp) % 100, MAX(n * 100 + temp) % 100)
             FROM r JOIN w ON minute >= start AND minute < start + {size} WHERE temp > 21
             GROUP BY zone, start HAVING AVG(temp) > 23 ORDER BY start",
             rows.join(", ")
         );
-        let grouped: Vec<(String, i64, i64, i64, i64, i64, i64, i64)> = runtime().block_on(async {
+        let grouped: Vec<(String, i64, String)> = runtime().block_on(async {
             let mut connection = SqliteConnection::connect("sqlite::memory:").await.unwrap();
             sqlx::query_as(sqlx::AssertSqlSafe(sql)).fetch_all(&mut connection).await.unwrap()
         });
-        let line = |(zone, end, n, sum, min, max, first, last)| {
-            format!("{zone} {} [{n},{sum},{min},{max},{first},{last}]", at(end))
-        };
+        let line = |(zone, end, values)| format!("{zone} {} {values}", at(end));
         let body = ["COUNT(*)", "SUM(temp)", "MIN(temp)", "MAX(temp)", "FIRST(temp)", "LAST(temp)"];
         let settings = json!({"filter": "temp > 21 OR temp = 0", "by": ["zone"], "window": format!("PT{size}M"),
             "every": format!("PT{every}M"), "having": "AVG(temp) > 23", "body": body});

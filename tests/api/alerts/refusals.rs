@@ -23,6 +23,7 @@ fn settings_that_make_no_sense_are_refused_with_the_reason() {
         (json!({"window": "PT1M", "changes": ["added"]}), "not added"),
         (json!({"window": "PT1M", "deliver_as": "v"}), "no record"),
         (json!({"window": "PT1M", "select": ["temp"]}), "LAST(temp)"),
+        (json!({"window": "PT1M", "by": ["floor(temp / 10)"], "select": ["temp"]}), "LAST(temp)"),
         (json!({"window": "PT1M", "select": ["COUNT(*)"]}), "AS name"),
         (json!({"window": "PT1M", "select": ["SUM(COUNT(*)) AS n"]}), "inside another"),
         (json!({"window": "PT1M", "select": ["COUNT(DISTINCT zone) AS n"]}), "DISTINCT"),

@@ -117,14 +117,59 @@ fn by_and_changes_tell_of_entering_and_leaving_an_area_without_a_key() {
 }
 
 #[test]
-fn a_raised_alert_outlasts_a_new_threshold_and_ends_with_its_subscription() {
+fn a_partition_of_keyed_records_holds_until_the_last_of_them_ends() {
+    let gateway = Gateway::start();
+    let user = gateway.user("user");
+    user.enter("data-sources/s", json!({"key": "id"}));
+    let settings = json!({"filter": "temp > 25", "by": ["zone"], "changes": ["added", "removed"]});
+    user.subscribe("c", settings.clone()).ok();
+    for (id, temp) in [(1, 30), (2, 31), (3, 20), (1, 20)] {
+        user.report("s", json!({"id": id, "zone": "a", "temp": temp}));
+    }
+    assert_eq!(changes(&settled(&gateway, &user, "c")), ["added a 30"]);
+    let mut past = settings;
+    past["since"] = "PT1H".into();
+    assert_eq!(changes(&user.post("/v1/query", past).items()), ["added a 30"]);
+    user.delete("/v1/data-sources/s/records/2").ok();
+    assert_eq!(changes(&settled(&gateway, &user, "c")), ["removed a 31"]);
+}
+
+#[test]
+fn an_added_that_was_held_back_is_sent_when_the_quiet_time_ends() {
+    let gateway = Gateway::start();
+    let user = gateway.user("user");
+    user.enter("data-sources/s", json!({"key": "zone"}));
+    user.subscribe("c", json!({"filter": "temp > 25", "throttle": "PT1S"})).ok();
+    user.report("s", json!([{"zone": "a", "temp": 30}, {"zone": "a", "temp": 20}, {"zone": "a", "temp": 31}]));
+    let sent = [(); 3].map(|()| user.next("c"));
+    assert_eq!(lines(&sent, &["/change", "/data/temp", "/suppressed"]), ["added 30 -", "removed 30 -", "added 31 -"]);
+}
+
+#[test]
+fn records_that_state_the_same_time_do_not_keep_a_spell_from_lasting() {
+    let gateway = Gateway::start();
+    let user = with_readings(&gateway);
+    user.subscribe("c", json!({"filter": "temp > 25", "for": "PT2S"})).ok();
+    eventually("the alert", || {
+        user.report("s", reading("a", 0, 30));
+        user.drain("c").pop()
+    });
+}
+
+#[test]
+fn a_changed_alert_clears_what_it_has_raised_and_a_deleted_one_forgets_it() {
     let gateway = Gateway::start();
     let user = with_readings(&gateway);
     user.subscribe("c", too_warm()).ok();
     user.report("s", series("a", 0, &[30, 30, 30, 30]));
-    user.subscribe("c", json!({"filter": "temp > 35", "by": ["zone"], "for": "PT1H"})).ok();
-    user.report("s", series("a", 100, &[30]));
-    assert_eq!(changes(&settled(&gateway, &user, "c")), ["added a 30", "removed a 30"]);
+    user.report("s", series("pending", 0, &[30]));
+    let mut renamed = too_warm();
+    renamed["name"] = "Too warm".into();
+    user.subscribe("c", renamed).ok();
+    user.report("s", series("a", 40, &[31]));
+    user.subscribe("c", json!({"filter": "temp > 35", "by": ["zone"], "for": "PT30M"})).ok();
+    user.report("s", series("pending", 100, &[40]));
+    assert_eq!(changes(&settled(&gateway, &user, "c")), ["added a 30", "removed a 31"]);
 
     user.report("s", reading("a-room-to-forget", 0, 40));
     settled(&gateway, &user, "c");

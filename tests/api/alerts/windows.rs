@@ -17,6 +17,16 @@ fn a_window_gives_its_aggregates_and_its_bounds() {
 }
 
 #[test]
+fn each_value_of_a_list_counts_and_an_expression_of_by_may_be_selected() {
+    let gateway = Gateway::start();
+    let user = with_readings(&gateway);
+    let select = ["floor(n / 10) * 10 AS tens", "COUNT(v) AS count", "SUM(v) AS sum"];
+    user.subscribe("c", json!({"by": ["floor(n / 10)"], "window": "PT1H", "select": select})).ok();
+    user.report("s", json!([{"n": 11, "at": at(0), "v": [5, 5, 5, 1]}, {"n": 12, "at": at(60)}]));
+    assert_eq!(settled(&gateway, &user, "c")[0]["data"], json!({"tens": 10, "count": 4, "sum": 16}));
+}
+
+#[test]
 fn a_window_closes_in_silence_and_by_default_counts_its_records() {
     let gateway = Gateway::start();
     let user = gateway.user("user");

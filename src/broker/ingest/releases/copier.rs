@@ -11,7 +11,7 @@ use crate::broker::ingest::lift::{Lifted, lift};
 use crate::broker::ingest::publication::Publication;
 use crate::engine::routing::{FanOutBudget, KeysToLoad, Reduction, RoutedEvent, Snapshot, SourceEntry};
 use crate::model::{
-    Content, DeliveryFact, DeliveryRecord, Error, Event, EventKind, Limits, Position, Result, hex, now,
+    Content, DeliveryFact, DeliveryRecord, Error, Event, EventKind, Limits, Position, Result, Source, hex, now,
 };
 use crate::storage::{ReleaseFailures, ReleasedRecord};
 
@@ -95,8 +95,9 @@ impl<'a> Copier<'a> {
             return;
         };
         let previous = known.remove(key);
-        // After the release has been written again, the same record may make another event.
-        let version = Sha256::new_with_prefix(self.release.meta.position.0.to_be_bytes());
+        // Under another key, vocabulary or `derive`, the same record makes another event.
+        let Source { key: fields, vocabulary, derive, .. } = &self.release.spec.details;
+        let version = Sha256::new_with_prefix(serde_json::json!([fields, vocabulary, derive]).to_string());
         let next = match (reduced.map(|it| (hex(&version.chain_update(&it.bytes).finalize()[..16]), it)), &previous) {
             (Some((digest, _)), Some(previous)) if digest == previous.digest => {
                 Some(ReleasedRecord { digest, copy_key: previous.copy_key.clone(), event: previous.event })
@@ -113,17 +114,14 @@ impl<'a> Copier<'a> {
         known.extend(next.map(|next| (key.clone(), next)));
     }
 
-    fn count_failure(&mut self, error: &Error) {
-        self.failures =
-            ReleaseFailures { count: self.failures.count + 1, reason: error.detail_for_caller().to_owned() };
+    /// The error is not kept, as it may quote the record, which a recall would then not reach.
+    fn count_failure(&mut self, original: &Event) {
+        let reason = format!("the event `{}`; `explain` on the release says why such a record fails", original.id);
+        self.failures = ReleaseFailures { count: self.failures.count + 1, reason };
     }
 
     fn reduce(&mut self, event: &Event) -> Option<Content> {
-        match self
-            .snapshot
-            .reduce(self.release, event, &self.log.limits())
-            .inspect_err(|error| self.count_failure(error))
-        {
+        match self.snapshot.reduce(self.release, event, &self.log.limits()).inspect_err(|_| self.count_failure(event)) {
             Ok(Reduction::Record(content)) => Some(content),
             Ok(Reduction::Withheld(_)) | Err(_) => None,
         }
@@ -132,7 +130,7 @@ impl<'a> Copier<'a> {
     /// Adds a reduced record to those that wait, and returns its event.
     fn add_copy(&mut self, content: Content, original: &Event) -> Option<&Event> {
         let lifted = lift_copy(content, self.release, &self.snapshot, &self.log.limits());
-        let copy = lifted.inspect_err(|error| self.count_failure(error)).ok()?;
+        let copy = lifted.inspect_err(|_| self.count_failure(original)).ok()?;
         let Event { id, source, label, .. } = &copy.routed.event;
         let derivation = DeliveryRecord {
             event: original.id.clone(),

@@ -67,7 +67,8 @@ pub fn check_terms(subscription: &Member<Subscription>, visible: &VisibleRegistr
         check_query(text, visible, limits).map_err(|error| error.in_field("sparql"))?;
     }
     let knowledge = visible.knowledge();
-    let filters = subscription.plan.filter.iter().chain(&subscription.party.constraint);
+    let filters = subscription.plan.filter.iter().chain(&subscription.party.constraint).map(|filter| &**filter);
+    let filters = filters.chain(subscription.plan.alert.iter().flat_map(|alert| &alert.clear));
     let concepts = filters
         .flat_map(|filter| filter.concept_names())
         .flat_map(|name| knowledge.taxonomy().named(name, knowledge.view()));

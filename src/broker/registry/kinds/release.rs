@@ -125,10 +125,11 @@ pub(super) async fn add_release_warnings(
     else {
         return Ok(());
     };
-    form.warnings.extend(snapshot.why_release_is_stopped(release).map(|why| format!("it releases nothing, as {why}")));
+    form.warnings.extend(snapshot.why_release_is_stopped(release).map(|why| {
+        format!("it releases nothing more, as {why}; its copies stay until they are recalled or it is deleted")
+    }));
     let failures = registry.replica.store.release_failures(release.meta.key).await?;
-    form.warnings.extend(
-        failures.map(|it| format!("it has failed to copy {} record(s); the last time: {}", it.count, it.reason)),
-    );
+    form.warnings
+        .extend(failures.map(|it| format!("it has failed to copy {} record(s); the last was {}", it.count, it.reason)));
     Ok(())
 }

@@ -17,7 +17,7 @@ enum Column {
 
 /// Summarises what a subscription or a route asks for.
 fn conditions(subscription: &Value) -> String {
-    let fields = ["vocabulary", "topic", "filter", "xpath", "pattern", "sparql"];
+    let fields = ["vocabulary", "topic", "filter", "xpath", "pattern", "sparql", "for", "throttle", "window", "having"];
     let stated = fields.iter().filter_map(|field| Some(format!("{field} {}", summary(subscription.get(field)?))));
     Some(excerpt(&stated.collect::<Vec<_>>().join("; "), MAX_SUMMARY_CHARS))
         .filter(|it| !it.is_empty())

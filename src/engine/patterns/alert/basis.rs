@@ -12,8 +12,8 @@ pub struct Basis {
     /// The join of their labels.
     #[serde(with = "label_as_json")]
     pub label: Label,
-    /// The id of the last one.
-    pub event: Id,
+    /// The id of the last one, if that is a derived event. Otherwise it is the last of the ancestors.
+    derived: Option<Id>,
     /// The last ancestor from each source and vocabulary. It stands for the others when constraints and terms' labels are
     /// checked again.
     ancestors: Vec<Ancestor>,
@@ -41,7 +41,7 @@ impl Basis {
         let ancestors = std::sync::Arc::unwrap_or_clone(event.lineage_to_pass_on()).ancestors;
         Self {
             label: label.clone(),
-            event: event.id.clone(),
+            derived: event.lineage.as_ref().map(|_| event.id.clone()),
             ancestors,
             position: position.0,
             priority: event.priority.get(),
@@ -56,9 +56,18 @@ impl Basis {
         self.ancestors.retain(|old| !is_replaced(old));
         self.ancestors.extend_from_slice(&later.ancestors);
         self.label = policy.join(&self.label, &later.label);
-        self.event = later.event.clone();
+        self.derived.clone_from(&later.derived);
         self.position = self.position.min(later.position);
         self.priority = self.priority.max(later.priority);
+    }
+
+    pub(super) fn has_source(&self, source: &Id) -> bool {
+        self.ancestors.iter().any(|ancestor| ancestor.source == *source)
+    }
+
+    /// The id of the last record.
+    pub fn event(&self) -> Option<&Id> {
+        self.derived.as_ref().or(self.ancestors.last().map(|last| &last.event))
     }
 
     pub fn position(&self) -> Position {
@@ -70,8 +79,7 @@ impl Basis {
     }
 
     pub fn lineage(&self) -> Lineage {
-        let is_derived = self.ancestors.iter().all(|ancestor| ancestor.event != self.event);
-        let others = Vec::from_iter(is_derived.then(|| self.event.clone()));
+        let others = Vec::from_iter(self.derived.clone());
         Lineage::joined([&Lineage { ancestors: self.ancestors.clone(), others, ..Lineage::default() }])
     }
 

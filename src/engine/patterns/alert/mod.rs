@@ -73,6 +73,16 @@ impl AlertMessage {
     }
 }
 
+/// What a change of the registry may mean for the records in open windows. Those are not kept, so the worst is assumed.
+pub enum Restriction<'a> {
+    /// They may have this label now, which their consumer passes.
+    Label(&'a Label),
+    /// They may have a label now that their consumer does not pass.
+    All,
+    /// Those of this source may fail its new constraint.
+    Source(&'a Id),
+}
+
 /// Says that a record has gone into a pane of a window. The delivery record leads from the one to the other.
 pub struct PaneLink {
     pub record: Id,

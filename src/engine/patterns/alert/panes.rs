@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::basis::Basis;
 use super::plan::WindowPlan;
 use super::row::AlertRecord;
-use super::{AlertContext, AlertMessage, PaneLink};
+use super::{AlertContext, AlertMessage, PaneLink, Restriction};
 use crate::engine::access::Policy;
 use crate::engine::budget;
 use crate::engine::filter::{Accumulator, Availability, EvalContext};
@@ -18,17 +18,18 @@ use crate::engine::scalar::Scalar;
 use crate::model::{Content, Id, Key, Label, Timestamp, now};
 
 const OVERRUN: &str = "it overran its budget on a window (--subscription-budget), so that window was left out";
-const RECALLED: &str =
-    "a record in a window was recalled, and an aggregate cannot give one up, so that window was left out";
+const SPOILT: &str = "a record in a window was recalled, or may have got a higher label or a new constraint, and an aggregate cannot give one up, so that window was left out";
 
 /// Its fields are a stored format.
 #[derive(Serialize, Deserialize)]
 struct Pane {
     id: Id,
     start: i64,
-    /// One accumulator for each aggregate. `None` once one of its records has been recalled.
+    /// One accumulator for each aggregate. `None` once one of its records may no longer count.
     totals: Option<Vec<Accumulator>>,
     basis: Basis,
+    /// Whether it has records beside the one that `basis` names.
+    has_several: bool,
 }
 
 /// Its fields are a stored format.
@@ -81,11 +82,20 @@ impl Panes {
             Some(pane) => {
                 pane.totals.iter_mut().for_each(|totals| merge_totals(totals, &record.row.totals, plan));
                 pane.basis.merge(&basis, context.policy);
+                pane.has_several = true;
             }
             None => {
                 self.panes.reserve_exact(1);
-                self.panes
-                    .insert(index, Pane { id: Id::generate(), start, totals: Some(record.row.totals.clone()), basis });
+                self.panes.insert(
+                    index,
+                    Pane {
+                        id: Id::generate(),
+                        start,
+                        totals: Some(record.row.totals.clone()),
+                        basis,
+                        has_several: false,
+                    },
+                );
             }
         }
         let pane = self.panes[index].id.clone();
@@ -129,7 +139,7 @@ impl Panes {
         let Some(mut basis) = panes.first().map(|first| first.basis.clone()) else { return Ok(None) };
         let mut totals = vec![Accumulator::default(); plan.output.aggregates.len()];
         for pane in &panes {
-            merge_totals(&mut totals, pane.totals.as_ref().ok_or(RECALLED)?, plan);
+            merge_totals(&mut totals, pane.totals.as_ref().ok_or(SPOILT)?, plan);
             basis.merge(&pane.basis, context.policy);
         }
         let bounds = [end - plan.size, end].map(|time| Scalar::of_timestamp(Timestamp::from_millisecond(time).ok()?));
@@ -143,9 +153,27 @@ impl Panes {
             .map(|data| AlertMessage { panes, ..AlertMessage::new(end, Content::json(&data), basis) }))
     }
 
-    /// Drops the aggregates of the panes that are recalled, and returns whether there were any.
+    /// Takes recalled records out, and returns whether there were any. A pane that has others too is spoilt.
     pub fn forget(&mut self, is_recalled: impl Fn(&Id) -> bool) -> bool {
-        self.panes.iter_mut().filter(|pane| is_recalled(&pane.id)).filter_map(|pane| pane.totals.take()).count() > 0
+        let count = self.panes.len();
+        self.panes.retain(|pane| pane.has_several || !is_recalled(&pane.id));
+        let spoilt = self.panes.iter_mut().filter(|pane| is_recalled(&pane.id)).filter_map(|pane| pane.totals.take());
+        spoilt.count() > 0 || self.panes.len() < count
+    }
+
+    /// Applies a new restriction to the records that cannot be checked again, and returns whether there were any.
+    pub fn restrict(&mut self, restriction: &Restriction<'_>, policy: &Policy) -> bool {
+        let is_thinned = self.panes.len() > 1 || self.panes.iter().any(|pane| pane.has_several);
+        let mut is_changed = false;
+        for pane in self.panes.iter_mut().filter(|pane| is_thinned && pane.totals.is_some()) {
+            match restriction {
+                Restriction::Label(label) => pane.basis.label = policy.join(&pane.basis.label, label),
+                Restriction::Source(source) if !pane.basis.has_source(source) => continue,
+                Restriction::Source(_) | Restriction::All => pane.totals = None,
+            }
+            is_changed = true;
+        }
+        is_changed
     }
 
     /// The join of the labels of its records.

@@ -1,5 +1,7 @@
 //! One partition of an alert: its clock, its spell or its windows, and its throttle.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::basis::label_as_json;
@@ -7,7 +9,7 @@ use super::panes::Panes;
 use super::plan::AlertPlan;
 use super::row::{AlertRecord, RowVerdict};
 use super::spell::{Sample, Spell, Stage};
-use super::{AlertContext, AlertMessage};
+use super::{AlertContext, AlertMessage, Restriction};
 use crate::engine::access::Policy;
 use crate::engine::patterns::MAX_SKEW_MS;
 use crate::model::{Error, EventKind, Id, Key, Label, PartitionStatus, RecordChange, Result, Timestamp};
@@ -31,8 +33,10 @@ pub struct Partition {
     subject: Option<String>,
     /// The latest time that a record has had.
     latest: i64,
-    /// When the last record arrived.
+    /// When its time was last set by a record's arrival.
     arrival: i64,
+    /// The id of the record that began it, for as long as it has had no other.
+    only_record: Option<Id>,
     spell: Option<Box<Spell>>,
     panes: Panes,
     quiet: Quiet,
@@ -48,13 +52,21 @@ pub(super) struct Turn<'a, 'c> {
 impl Partition {
     /// A partition that has had no record.
     pub fn idle(subject: Option<String>) -> Self {
-        Self { subject, latest: 0, arrival: 0, spell: None, panes: Panes::default(), quiet: Quiet::default() }
+        Self {
+            subject,
+            latest: 0,
+            arrival: 0,
+            only_record: None,
+            spell: None,
+            panes: Panes::default(),
+            quiet: Quiet::default(),
+        }
     }
 
     /// A partition whose clock stands at a record.
     pub(super) fn starting_with(AlertRecord { event, row, .. }: &AlertRecord<'_>) -> Self {
         let (latest, arrival) = (event.time.as_millisecond(), event.received.as_millisecond());
-        Self { latest, arrival, ..Self::idle(row.subject.clone()) }
+        Self { latest, arrival, only_record: Some(event.id.clone()), ..Self::idle(row.subject.clone()) }
     }
 
     pub fn encode(&self) -> Vec<u8> {
@@ -79,11 +91,20 @@ impl Partition {
         Some(self.spell.as_ref().filter(|spell| spell.stage == Stage::Pending)?.since + plan.hold.unwrap_or(0))
     }
 
+    /// When an `added` that `throttle` has held back is sent after all, unless a record comes first. Otherwise its consumer
+    /// would never learn of an alert on a source that publishes only changes.
+    fn retry_time(&self) -> Option<i64> {
+        self.spell
+            .as_ref()
+            .filter(|spell| spell.stage == Stage::Unannounced)
+            .map(|_| self.quiet.until.unwrap_or(self.latest))
+    }
+
     /// When silence next has an effect, by the gateway's clock. An idle partition is then dropped. One that only a record
     /// can move on is never due, but still sorts by its age.
     pub(super) fn deadline(&self, plan: &AlertPlan) -> i64 {
         let window_end = plan.window.as_ref().and_then(|window| self.panes.next_end(window));
-        match self.raise_time(plan).map(|time| time + 1).or(window_end) {
+        match self.raise_time(plan).map(|time| time + 1).or(self.retry_time()).or(window_end) {
             Some(time) => self.arrival + (time - self.latest),
             None if self.is_idle() => {
                 let quiet = self.quiet.until.map_or(0, |until| until - self.latest);
@@ -127,8 +148,25 @@ impl Partition {
         self.spell = Some(spell);
     }
 
+    /// Does what is due after silence up to `time`.
+    pub(super) fn wait_until(&mut self, time: i64, turn: &mut Turn<'_, '_>) {
+        self.advance(time, turn);
+        if let Some(due) = self.retry_time().filter(|due| *due <= time) {
+            // It was counted when it was held back.
+            self.quiet.suppressed = self.quiet.suppressed.saturating_sub(1);
+            self.announce(due, turn);
+        }
+    }
+
+    /// Sends `removed` for what it has raised, as its alert is replaced.
+    pub(super) fn clear(&mut self, time: i64, turn: &mut Turn<'_, '_>) {
+        if let Some(spell) = self.spell.take().filter(|spell| spell.stage == Stage::Raised) {
+            self.send(spell.last.message(Some(RecordChange::Removed), time), turn);
+        }
+    }
+
     /// Does what is due once no record can be earlier than `time`.
-    pub(super) fn advance(&mut self, time: i64, turn: &mut Turn<'_, '_>) {
+    fn advance(&mut self, time: i64, turn: &mut Turn<'_, '_>) {
         if let Some(due) = self.raise_time(turn.plan).filter(|due| *due < time) {
             self.announce(due, turn);
         }
@@ -146,6 +184,7 @@ impl Partition {
         let mut time = row.found.map_or(event.time.as_millisecond(), |found| self.time_at(found));
         if time < self.latest && self.latest > arrival + MAX_SKEW_MS {
             self.start_again(time, turn);
+            self.arrival = arrival;
         }
         // Requests that are served at once may commit a moment out of the order of their arrival. And a keyed source has
         // put its records in order itself.
@@ -154,7 +193,11 @@ impl Partition {
         }
         let is_in_order = time >= self.latest;
         self.advance(time, turn);
-        (self.latest, self.arrival) = (self.latest.max(time), self.arrival.max(arrival));
+        // Records that all state the same time must not keep a spell from lasting. But they keep their window open.
+        if time > self.latest || turn.plan.window.is_some() {
+            (self.latest, self.arrival) = (self.latest.max(time), self.arrival.max(arrival));
+        }
+        self.only_record.take_if(|first| *first != event.id);
         match (&turn.plan.window, row.verdict) {
             (Some(window), _) => self.panes.add(record, time, window, turn.context),
             (None, RowVerdict::Passes) => {
@@ -200,11 +243,19 @@ impl Partition {
     fn hold(&mut self, record: &AlertRecord<'_>, time: i64, turn: &mut Turn<'_, '_>) {
         let mut last = Sample::of(record);
         let is_news = record.row.found.is_none() && record.event.kind != EventKind::Repeat;
-        let (since, stage) = self.spell.take().map_or((time, Stage::Pending), |spell| {
-            last.basis.label = turn.context.policy.join(&last.basis.label, &spell.last.basis.label);
-            (spell.since, spell.stage)
-        });
-        self.spell = Some(Spell { since, stage, last }.into());
+        let mut spell = match self.spell.take() {
+            Some(spell) => {
+                last.basis.label = turn.context.policy.join(&last.basis.label, &spell.last.basis.label);
+                Spell { last, last_time: time, ..*spell }
+            }
+            None => {
+                let (first, holders) = (record.event.id.clone(), BTreeSet::new());
+                Spell { since: time, stage: Stage::Pending, first, last_time: time, holders, last }
+            }
+        };
+        spell.holders.extend(record.row.record);
+        let Spell { since, stage, .. } = spell;
+        self.spell = Some(spell.into());
         let is_due = match (turn.plan.hold, stage) {
             (None, _) => is_news || stage == Stage::Pending,
             (Some(length), Stage::Pending) => since + length <= time,
@@ -217,8 +268,11 @@ impl Partition {
     }
 
     fn end_spell(&mut self, record: &AlertRecord<'_>, time: i64, turn: &mut Turn<'_, '_>) {
-        let is_ended =
-            |spell: &mut Box<Spell>| spell.stage == Stage::Pending || record.row.verdict == RowVerdict::Clears;
+        let is_ended = |spell: &mut Box<Spell>| {
+            let counts = spell.stage == Stage::Pending || record.row.verdict == RowVerdict::Clears;
+            // A keyed record speaks only for itself.
+            counts && record.row.record.is_none_or(|key| spell.holders.remove(&key) && spell.holders.is_empty())
+        };
         if let Some(spell) = self.spell.take_if(is_ended).filter(|spell| spell.stage != Stage::Pending) {
             let time = time.max(spell.since + turn.plan.hold.unwrap_or(0));
             let mut removal = spell.last.message(Some(RecordChange::Removed), time);
@@ -230,13 +284,31 @@ impl Partition {
     /// Forgets what it keeps of recalled records, and returns whether there was anything. A raised alert stays, so that
     /// it is still cleared.
     pub fn forget(&mut self, is_recalled: impl Fn(&Id) -> bool) -> bool {
-        let recalled = self.spell.take_if(|spell| is_recalled(&spell.last.basis.event));
-        let had_spell = recalled.is_some();
-        if let Some(mut spell) = recalled.filter(|spell| spell.stage != Stage::Pending) {
-            spell.last.blank();
-            self.spell = Some(spell);
+        let mut is_changed = self.panes.forget(&is_recalled);
+        if let Some(spell) = &mut self.spell {
+            let (is_first, is_last) = (is_recalled(&spell.first), spell.last.basis.event().is_some_and(&is_recalled));
+            if is_last {
+                spell.last.blank();
+            }
+            match spell.stage {
+                Stage::Pending if is_last => self.spell = None,
+                Stage::Pending if is_first => spell.since = spell.last_time,
+                _ => {}
+            }
+            is_changed |= is_first || is_last;
         }
-        self.panes.forget(is_recalled) || had_spell
+        is_changed
+    }
+
+    /// Whether nothing but a recalled record has given it its name, and it has nothing to clear.
+    pub fn is_recalled(&self, is_recalled: impl Fn(&Id) -> bool) -> bool {
+        self.only_record.as_ref().is_some_and(is_recalled)
+            && self.spell.as_ref().is_none_or(|it| it.stage == Stage::Pending)
+    }
+
+    /// Applies a new restriction to its windows, and returns whether that changes any.
+    pub fn restrict(&mut self, restriction: &Restriction<'_>, policy: &Policy) -> bool {
+        self.panes.restrict(restriction, policy)
     }
 
     /// The join of the labels of the records that its state rests on.
@@ -263,7 +335,8 @@ impl Partition {
 
     /// Roughly the memory that it takes.
     pub(super) fn bytes(&self) -> usize {
-        let of_spell = self.spell.as_ref().map_or(0, |spell| spell.last.bytes());
+        let of_spell =
+            self.spell.as_ref().map_or(0, |spell| spell.last.bytes() + 2 * size_of::<u64>() * spell.holders.len());
         size_of::<Self>() + self.subject.as_ref().map_or(0, String::len) + of_spell + self.panes.bytes()
     }
 }

@@ -87,7 +87,12 @@ impl WindowPlan {
             );
             return Err(Error::invalid(problem).in_field("every"));
         }
-        Ok(Self { size, every, pane, output: WindowOutput::parse(output, alert.having.as_deref(), context)? })
+        Ok(Self {
+            size,
+            every,
+            pane,
+            output: WindowOutput::parse(output, alert.having.as_deref(), &alert.by, context)?,
+        })
     }
 
     /// The end of the first window that ends after `time`.
@@ -118,8 +123,12 @@ impl AlertPlan {
             return Err(Error::invalid("now() would give each record a partition of its own").in_field("by"));
         }
         let window = length(alert.window, "window")?.map(|size| {
-            let fields =
-                alert.by.iter().zip(&by).filter(|(_, it)| it.as_event_field().is_some()).map(|(text, _)| text.clone());
+            let fields = alert
+                .by
+                .iter()
+                .zip(&by)
+                .filter(|(_, it)| it.as_event_field().is_some_and(|field| field != "count"))
+                .map(|(text, _)| text.clone());
             let default: Vec<_> = fields.chain(["COUNT(*) AS count".to_owned()]).collect();
             WindowPlan::compile(alert, size, output.unwrap_or(OutputText::Select(&default)), context)
         });
@@ -153,7 +162,7 @@ impl AlertPlan {
         let Some(window) = &self.window else { return Ok(warnings) };
         let is_grouped = |field: &String| match self.by.is_empty() {
             true => is_key(field),
-            false => self.by.iter().any(|it| it.paths.event_fields().contains(field)),
+            false => self.by.iter().any(|it| it.as_event_field().as_ref() == Some(field)),
         };
         if let Some(field) = window.output.bare_fields().find(|field| !is_grouped(field)) {
             let problem = format!(
@@ -181,7 +190,7 @@ impl AlertPlan {
     /// Whether it needs keyed records that fail its filter. As a rule it is enough that the source says when one that
     /// passed no longer does.
     pub fn needs_failing_keyed_records(&self) -> bool {
-        self.hold.is_some() && (self.clear.is_some() || !self.by.is_empty())
+        self.clear.is_some()
     }
 
     /// The verdict on an event that matches.

@@ -50,6 +50,8 @@ pub struct AlertRow {
     pub partition: String,
     pub subject: Option<String>,
     pub verdict: RowVerdict,
+    /// For a keyed record, a digest of its source and key.
+    pub record: Option<u64>,
     /// Set if the verdict is not that of the record's arrival, but was found at this time: after a change of the registry,
     /// by the clock, or as the record was removed.
     pub found: Option<i64>,
@@ -61,7 +63,12 @@ pub struct AlertRow {
 
 impl AlertRow {
     pub fn new(partition: String, subject: Option<String>, verdict: RowVerdict) -> Self {
-        Self { partition, subject, verdict, found: None, data: RowData::default(), totals: Vec::new() }
+        Self { partition, subject, verdict, record: None, found: None, data: RowData::default(), totals: Vec::new() }
+    }
+
+    /// The same row, with nothing of its record's content.
+    pub fn without_content(self) -> Self {
+        Self { found: None, data: RowData::default(), totals: Vec::new(), ..self }
     }
 
     pub fn set_data(&mut self, data: &NotificationData) {

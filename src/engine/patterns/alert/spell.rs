@@ -1,5 +1,7 @@
 //! A spell: a time for which a partition's filter has held without a break.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::AlertMessage;
@@ -66,6 +68,12 @@ pub(super) enum Stage {
 pub(super) struct Spell {
     pub since: i64,
     pub stage: Stage,
+    /// The id of the record that began it.
+    pub first: Id,
+    /// The time of `last`.
+    pub last_time: i64,
+    /// The keyed records for which the filter holds, each as a digest of its source and key. The spell ends with the last.
+    pub holders: BTreeSet<u64>,
     /// The last record for which the filter held. Its label joins those of all the records of the spell.
     pub last: Sample,
 }

@@ -19,8 +19,10 @@ use crate::model::{Label, PartitionId, Timestamp};
 
 /// Roughly what the indexes take for one partition.
 const BYTES_PER_ENTRY: usize = 160;
-/// The most partitions that one call wakes, which bounds the messages of one step.
+/// One call wakes no more partitions than this, and none once it has this many messages.
 const MAX_WOKEN: usize = 2000;
+/// The most messages that the end of a search of the past may make.
+const MAX_LAST_MESSAGES: usize = 200_000;
 
 /// A partition, with the values under which it was last indexed and counted.
 struct Indexed {
@@ -92,7 +94,7 @@ impl AlertTracker {
         let mut partition = known.unwrap_or_else(|| Partition::starting_with(record));
         let mut turn = Turn { consumer: id.consumer, plan: &self.plan, context };
         if let Some(clock) = clock {
-            partition.advance(partition.time_at(clock), &mut turn);
+            partition.wait_until(partition.time_at(clock), &mut turn);
         }
         let is_in_time = partition.apply(record, &mut turn);
         self.changed.insert(id.clone());
@@ -112,21 +114,43 @@ impl AlertTracker {
     /// Does some of what silence has made due, and drops partitions that have been idle for long.
     pub fn advance_time(&mut self, clock: i64, context: &mut AlertContext<'_>) {
         for _ in 0..MAX_WOKEN {
-            let Some((_, id)) = self.first_due().filter(|(deadline, _)| *deadline <= clock).cloned() else { return };
+            let Some((_, id)) = self
+                .first_due()
+                .filter(|(deadline, _)| *deadline <= clock && context.messages.len() < MAX_WOKEN)
+                .cloned()
+            else {
+                return;
+            };
             if let Some(mut partition) = self.take_out(&id).filter(|partition| !partition.is_idle()) {
-                partition
-                    .advance(partition.time_at(clock), &mut Turn { consumer: id.consumer, plan: &self.plan, context });
+                partition.wait_until(
+                    partition.time_at(clock),
+                    &mut Turn { consumer: id.consumer, plan: &self.plan, context },
+                );
                 self.restore(id, partition, context.policy);
             }
         }
     }
 
-    /// Ends a search of the past: it does all that is due by an event time.
-    pub fn finish(&mut self, until: Timestamp, context: &mut AlertContext<'_>) {
+    /// Ends a search of the past: it does all that is due by an event time. Returns false if that is too much.
+    pub fn finish(&mut self, until: Timestamp, context: &mut AlertContext<'_>) -> bool {
+        for (_, id) in self.active.clone() {
+            if context.messages.len() > MAX_LAST_MESSAGES {
+                return false;
+            }
+            if let Some(mut partition) = self.take_out(&id) {
+                partition
+                    .wait_until(until.as_millisecond(), &mut Turn { consumer: id.consumer, plan: &self.plan, context });
+            }
+        }
+        true
+    }
+
+    /// Sends `removed` for all that is raised, as the alert is replaced at `clock`.
+    pub fn clear_all(&mut self, clock: i64, context: &mut AlertContext<'_>) {
         for (_, id) in self.active.clone() {
             if let Some(mut partition) = self.take_out(&id) {
                 partition
-                    .advance(until.as_millisecond(), &mut Turn { consumer: id.consumer, plan: &self.plan, context });
+                    .clear(partition.time_at(clock), &mut Turn { consumer: id.consumer, plan: &self.plan, context });
             }
         }
     }

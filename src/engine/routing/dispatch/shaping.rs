@@ -11,7 +11,7 @@ use crate::engine::patterns::{AlertPlan, AlertRow, RowVerdict};
 use crate::engine::routing::entries::SubscriptionEntry;
 use crate::engine::routing::routes::CandidateRoute;
 use crate::engine::scalar::Scalar;
-use crate::model::{Content, Entry, NotificationData, RecordChange};
+use crate::model::{Content, Entry, Fingerprint, NotificationData, RecordChange};
 
 /// As for the key of a record. A subject goes into headers, and into an index of the database.
 const MAX_SUBJECT_BYTES: usize = 1024;
@@ -51,9 +51,14 @@ impl NotificationBuilder<'_> {
             Err(_) if matches!(verdict, RowVerdict::Fails | RowVerdict::Clears) => return Ok(Shaped::Nothing),
             Err(reason) => return Err(reason),
         };
+        row.record = self.event.subject.as_ref().map(|key| Fingerprint::of(format!("{} {key}", self.event.source)).0);
         if let Some(window) = &alert.window {
             let time = self.event.time.as_millisecond();
-            let read = || window.output.aggregates.iter().map(|aggregate| aggregate.read(restricted, time)).collect();
+            let has_same_names =
+                subscription.spec.vocabulary.is_none() || subscription.spec.vocabulary == self.event.vocabulary;
+            let published =
+                (has_same_names && self.event.content.bytes.contains(&b'[')).then(|| self.reasoned.record()).flatten();
+            let read = || window.output.aggregates.iter().map(|it| it.read(restricted, published, time)).collect();
             row.totals = self.budgets.evaluate(&subscription.meta.owner, read)?;
         } else if row.matches()
             && let Some(data) = data(self, verdict == RowVerdict::Holds)?

@@ -2,7 +2,8 @@
 
 use super::{Findings, MatchExplainer};
 use crate::engine::patterns::{AlertPartition, AlertRow, RowVerdict};
-use crate::model::{Explanation, Obstacle, PartitionId, StreamInput, now};
+use crate::engine::routing::entries::SourceEntry;
+use crate::model::{Claims, Entry, Explanation, Obstacle, PartitionId, StreamInput, now};
 
 /// As many as an explanation lists consumers.
 const MAX_PARTITIONS: usize = 100;
@@ -36,18 +37,29 @@ impl MatchExplainer<'_> {
     }
 
     /// Says where the explanation's partitions stand. `stored` has the state of each of its `partition_ids`, if there is one.
+    /// `claims` are the reader's.
     ///
-    /// A state shows when records came, so it is left out unless the reader passes their labels and is on their route.
-    pub fn add_partitions(&self, stored: Vec<Option<AlertPartition>>, explanation: &mut Explanation) {
+    /// A state shows when records came. So it is left out unless the reader may have all that the consumer may.
+    pub fn add_partitions(&self, stored: Vec<Option<AlertPartition>>, claims: &Claims, explanation: &mut Explanation) {
         let snapshot = self.snapshot();
-        let reader = &self.visible.reader;
-        let Some(plan) = self.subscription.spec.plan.alert.as_ref().filter(|_| !self.is_draft) else { return };
+        let Entry { meta, spec } = self.subscription;
+        let (reader, access) = (&self.visible.reader, &snapshot.access);
+        let Some(plan) = spec.plan.alert.as_ref().filter(|_| !self.is_draft) else { return };
+        let is_constrained = |source: &&SourceEntry| snapshot.constraints_of(&source.meta.id).next().is_some();
+        let has_constraints = snapshot.sources_of(self.subscription).iter().any(is_constrained);
         for ((id, subject), partition) in std::mem::take(&mut explanation.partition_ids).into_iter().zip(stored) {
             let Some(consumer) = snapshot.consumers.by_key(id.consumer).map(|entry| &entry.meta) else { continue };
-            if ![&consumer.owner, &self.subscription.meta.owner].contains(&reader.name) {
+            let holds_claims_of =
+                |entry| access.policy.holds_all(claims, &Claims { roles: Vec::new(), ..access.entry_claims(entry) });
+            let is_on_route = [&consumer.owner, &meta.owner].contains(&reader.name);
+            if !(holds_claims_of(meta) || holds_claims_of(consumer)) || (has_constraints && !is_on_route) {
+                let id = &consumer.id;
+                explanation.warnings.push(format!(
+                    "the partition of `{id}` is not shown, as it may rest on records that the caller may not see"
+                ));
                 continue;
             }
-            let known = partition.filter(|partition| reader.passes(&partition.label(&snapshot.access.policy)));
+            let known = partition.filter(|partition| reader.passes(&partition.label(&access.policy)));
             let status =
                 known.unwrap_or_else(|| AlertPartition::idle(subject)).status(consumer.id.clone(), plan, now());
             explanation.verdict.reasons.push(status.describe());

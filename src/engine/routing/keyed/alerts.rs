@@ -69,7 +69,7 @@ impl ChangeEmitter<'_> {
         let label = input.label.clone();
         self.add_input(event, input, &row);
         (row.verdict != RowVerdict::Clears).then_some(())?;
-        let made = Some(Content::new(ROW_MEDIA_TYPE, AlertRow::new(row.partition, row.subject, row.verdict).encode()));
+        let made = Some(Content::new(ROW_MEDIA_TYPE, row.without_content().encode()));
         let position = self.journal.next_position();
         let sent = SentRecord {
             position,

@@ -3,13 +3,15 @@
 use std::sync::Arc;
 
 use super::step::{LATE, StoredInput, StreamContext, StreamFault, StreamOutput};
-use crate::engine::patterns::{AlertContext, AlertMessage, AlertRecord, AlertRow, AlertTracker, InputState};
+use crate::engine::patterns::{
+    AlertContext, AlertMessage, AlertPartition, AlertRecord, AlertRow, AlertTracker, InputState, Restriction,
+};
 use crate::engine::routing::dispatch::RoutedEvent;
 use crate::engine::routing::entries::SubscriptionEntry;
 use crate::engine::routing::snapshot::Snapshot;
 use crate::model::{
-    Audience, DeliveryFact, DeliveryRecord, EntryMetadata, Event, EventKind, Id, Label, Limits, Position, RecordChange,
-    StreamInput, Timestamp, now,
+    Audience, DeliveryFact, DeliveryRecord, EntryMetadata, Event, EventKind, Id, Key, Label, Limits, Position,
+    RecordChange, StreamInput, Timestamp, now,
 };
 
 impl Snapshot {
@@ -23,6 +25,32 @@ impl Snapshot {
             pane_links,
             lost_windows,
         }
+    }
+
+    /// Applies to a stored partition of a window that terms may have higher labels now, or that some sources have new
+    /// constraints. Returns whether that changes it.
+    pub fn restrict_partition(
+        &self,
+        (subscription, consumer): (Key, Key),
+        partition: &mut AlertPartition,
+        has_higher_terms: bool,
+        constrained: &[&Id],
+    ) -> bool {
+        let policy = &self.access.policy;
+        let highest = if has_higher_terms { self.term_labels.highest(policy) } else { Label::default() };
+        let readers = [
+            self.subscriptions.table.by_key(subscription).map(|it| &it.meta),
+            self.consumers.by_key(consumer).map(|it| &it.meta),
+        ];
+        let passes = readers.into_iter().flatten().all(|meta| self.access.entry_reader(meta).passes(&highest));
+        let of_terms = has_higher_terms.then_some(if passes { Restriction::Label(&highest) } else { Restriction::All });
+        let all = of_terms.into_iter().chain(constrained.iter().map(|source| Restriction::Source(source)));
+        all.filter(|restriction| partition.restrict(restriction, policy)).count() > 0
+    }
+
+    /// Whether any subscription has a `window`.
+    pub fn has_windows(&self) -> bool {
+        self.subscriptions.processed().any(|entry| entry.spec.plan.alert.as_ref().is_some_and(|it| it.window.is_some()))
     }
 
     /// The event that carries an alert's message. `None` if its consumer has been deleted. If the message is of the record
@@ -47,7 +75,7 @@ impl Snapshot {
             ..Event::new(EventKind::Match, &subscription.id, &subscription.owner, data.clone())
         };
         let is_of_one_record = message.panes.is_empty() && message.change != Some(RecordChange::Removed);
-        if let Some(record) = current.filter(|record| is_of_one_record && record.id == basis.event) {
+        if let Some(record) = current.filter(|record| is_of_one_record && Some(&record.id) == basis.event()) {
             (event.expires, event.quality, event.attributes) =
                 (record.expires, record.quality.clone(), record.attributes.clone());
         }
@@ -106,7 +134,12 @@ pub(super) fn track(
     output: &mut StreamOutput,
 ) {
     output.input_states.insert(*position, InputState::Dropped);
-    let Some(record) = alert_record(*position, input, event) else { return };
+    let Some(mut record) = alert_record(*position, input, event) else { return };
+    let snapshot = context.snapshot;
+    // A window may not keep this record to check it later.
+    if snapshot.knowledge_positions.reasoning > *position && !snapshot.term_labels.is_empty() {
+        record.label = snapshot.join_labels(&record.label, &snapshot.stored_event_label(event, context.limits));
+    }
     // While past records are still to come, the time of arrival says nothing of silence.
     let is_live = !(input.is_past || subscription.spec.extras().is_replaying);
     let clock =

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use hashbrown::HashMap;
+
 use super::alert::alert_record;
 use crate::engine::access::{Cleared, Principal, clear};
 use crate::engine::patterns::{AlertContext, AlertTracker, InputStates, PatternMatcher, SearchContext, Watermark};
@@ -12,7 +14,7 @@ use crate::engine::routing::indexes::Subscriptions;
 use crate::engine::routing::keyed::RecordScope;
 use crate::engine::routing::snapshot::Snapshot;
 use crate::model::{
-    AccessAttributes, Audience, Error, Event, EventKind, Key, Label, Limits, NotificationData, NotificationId,
+    AccessAttributes, Audience, Error, Event, EventKind, Id, Key, Label, Limits, NotificationData, NotificationId,
     Position, QueuedNotification, RecordChange, Result, Timestamp, now,
 };
 
@@ -29,10 +31,13 @@ pub enum HistoryOutcome {
     Unreadable,
 }
 
+type PaneRecords = HashMap<Id, Vec<Id>>;
+
 /// What a query remembers from one past event to the next.
 pub enum PastSearch {
     Pattern(PatternMatcher),
-    Alert(AlertTracker),
+    /// With the records of each pane, as a window that is shown discloses them all.
+    Alert(AlertTracker, PaneRecords),
 }
 
 /// Tries past events on one subscription, for a replay or a query.
@@ -183,11 +188,14 @@ impl HistoryMatcher {
                 Some(reason) => Err(Error::over_limit(format!("on the event `{}`, {reason}", event.id))),
                 None => Ok(self.queued(position, event, it.label.clone(), Some(&it.data), None).into_iter().collect()),
             },
-            (_, Some((input, PastSearch::Alert(tracker)))) => self.track(tracker, Some(&event), |tracker, context| {
-                if let Some(record) = alert_record(position, &input, &event) {
-                    tracker.push(&record, None, context);
-                }
-            }),
+            (_, Some((input, PastSearch::Alert(tracker, panes)))) => {
+                self.track(tracker, panes, Some(&event), |tracker, context| {
+                    if let Some(record) = alert_record(position, &input, &event) {
+                        tracker.push(&record, None, context);
+                    }
+                    true
+                })
+            }
             (_, Some((mut input, PastSearch::Pattern(matcher)))) => {
                 let entailed =
                     self.snapshot.read_for_pattern(matcher, &self.subscription, &mut input, &event, &self.limits)?;
@@ -213,7 +221,7 @@ impl HistoryMatcher {
     pub fn start_search(&self) -> Option<PastSearch> {
         let plan = &self.subscription.spec.plan;
         let pattern = plan.pattern.clone().map(|nfa| PastSearch::Pattern(PatternMatcher::new(nfa, &*self.snapshot)));
-        pattern.or_else(|| Some(PastSearch::Alert(AlertTracker::new(plan.alert.clone()?))))
+        pattern.or_else(|| Some(PastSearch::Alert(AlertTracker::new(plan.alert.clone()?), PaneRecords::new())))
     }
 
     /// Ends a search. It returns what remains to be sent, as far as that is certain by `until`.
@@ -222,30 +230,44 @@ impl HistoryMatcher {
             PastSearch::Pattern(matcher) => {
                 self.search(matcher, |matcher, search| matcher.resume(Watermark::end(Some(until)), search))
             }
-            PastSearch::Alert(tracker) => self.track(tracker, None, |tracker, context| tracker.finish(until, context)),
+            PastSearch::Alert(tracker, panes) => {
+                self.track(tracker, panes, None, |tracker, context| tracker.finish(until, context))
+            }
         }
     }
 
-    /// Runs `work` on an alert's tracker, and returns what it sends. Each has the id of its last record's event, and no
+    /// Runs `work` on an alert's tracker, which says whether it has finished, and returns what is sent. Each has the id of its last record's event, and no
     /// position.
     fn track(
         &self,
         tracker: &mut AlertTracker,
+        panes: &mut PaneRecords,
         current: Option<&Event>,
-        work: impl FnOnce(&mut AlertTracker, &mut AlertContext<'_>),
+        work: impl FnOnce(&mut AlertTracker, &mut AlertContext<'_>) -> bool,
     ) -> Result<Vec<Cleared<QueuedNotification>>> {
         let mut context = self.snapshot.alert_context(&self.limits);
-        work(tracker, &mut context);
-        if !context.lost_windows.is_empty() || tracker.bytes() > self.limits.window_bytes {
+        let is_complete = work(tracker, &mut context);
+        if !is_complete || !context.lost_windows.is_empty() || tracker.bytes() > self.limits.window_bytes {
             return Err(Error::over_limit(
                 "the alert overran its budget (--subscription-budget) or its memory (--max-window-bytes); narrow `since` and `until`",
             ));
         }
+        context.pane_links.drain(..).for_each(|link| panes.entry(link.pane).or_default().push(link.record));
         context.messages.sort_by_key(|message| message.time);
         let queued = context.messages.iter().filter_map(|message| {
             let event = self.snapshot.event_of_message(message, &self.subscription.meta, current)?;
-            let source = event.lineage.as_ref()?.ancestors.last()?.source.clone();
-            let event = Event { id: message.basis.event.clone(), source, kind: EventKind::Published, ..event };
+            let mut lineage = message.basis.lineage();
+            let records = message.panes.iter().filter_map(|pane| panes.get(pane)).flatten();
+            let others: Vec<_> = records.filter(|id| lineage.events().all(|known| known != *id)).cloned().collect();
+            lineage.others.extend(others);
+            let source = lineage.ancestors.last()?.source.clone();
+            let event = Event {
+                id: message.basis.event()?.clone(),
+                source,
+                kind: EventKind::Published,
+                lineage: Some(lineage.into()),
+                ..event
+            };
             self.queued(Position::default(), event, message.basis.label.clone(), None, message.change)
         });
         Ok(queued.collect())

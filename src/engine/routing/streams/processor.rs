@@ -188,13 +188,23 @@ impl StreamProcessor {
     }
 
     /// Ends the search after the very last input. A pattern sends its complete matches, and the absences that were
-    /// certain at `time`. An alert sends what was due by then.
+    /// certain at `time`. An alert sends what was due by then and, if another definition takes over, clears what it has
+    /// raised, as that one knows nothing of it.
     pub fn finish(&mut self, time: Timestamp, context: &StreamContext<'_>, output: &mut StreamOutput) {
         let StreamDefinition::Subscription(entry) = &self.definition else { return };
         let time = entry.spec.expires.map_or(time, |end| end.min(time));
         while matches!(&self.state, ProcessorState::Alert(it) if it.next_deadline().is_some_and(|due| due <= time.as_millisecond()))
         {
             self.advance_time(time, context, output);
+        }
+        let successor = context.snapshot.subscriptions.table.by_key(self.definition.meta().key);
+        if let (ProcessorState::Alert(tracker), StreamDefinition::Subscription(entry)) =
+            (&mut self.state, &self.definition)
+            && successor.is_some_and(|next| {
+                next.spec.status(time) == Status::Active && next.spec.extras().run() != entry.spec.extras().run()
+            })
+        {
+            run_alert(entry, None, context, output, |alert| tracker.clear_all(time.as_millisecond(), alert));
         }
         self.search(context, output, |matcher, search| {
             matcher.advance_time(time, search);
