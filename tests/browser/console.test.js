@@ -37,7 +37,7 @@ function scenario(name, play, expected = []) {
 const heading = (page, name) => page.getByRole("heading", { level: 1, name }).waitFor();
 const sees = (scope, text) => scope.getByText(text).filter({ visible: true }).first().waitFor();
 const press = (scope, name) => scope.getByRole("button", { name, exact: true }).first().click();
-const go = (page, name) => page.getByRole("navigation").getByRole("link", { name }).click();
+const go = (page, name) => page.getByRole("navigation").getByRole("link", { name, exact: true }).click();
 const visit = (page, address) => page.evaluate((hash) => (location.hash = hash), address);
 const file = (name, text) => ({ name, mimeType: "application/octet-stream", buffer: Buffer.from(text) });
 
@@ -658,7 +658,7 @@ scenario(
     const page = await enter(gateway.user("reader", "--role", "subscriber"));
     assert.equal(await page.getByRole("link", { name: /Audit log|Peers/ }).count(), 0);
     await visit(page, "#/audit");
-    await sees(page, "This page needs the role admin");
+    await sees(page, "This page needs the role auditor");
     await gateway.stop();
     await go(page, "Sources");
     await sees(page.getByRole("alert"), "The gateway does not answer");
