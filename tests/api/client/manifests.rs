@@ -202,7 +202,8 @@ fn what_is_in_use_is_deleted_after_its_users_or_by_cascade() {
 #[test]
 fn every_example_can_be_applied_to_ones_own_gateway() {
     let gateway = Gateway::start();
-    let shell = Shell::of(&gateway, &gateway.officer());
+    let claims = json!({"roles": ["admin", "releaser"], "clearance": "TOP SECRET", "affiliations": ["NOR", "SWE"]});
+    let shell = Shell::of(&gateway, &gateway.holding("officer", claims));
     let examples = Path::new(env!("CARGO_MANIFEST_DIR")).join("examples");
     for example in examples.read_dir().unwrap().map(|entry| entry.unwrap().path().join("registry.yaml")) {
         if example.is_file() {
