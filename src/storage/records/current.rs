@@ -4,7 +4,7 @@ use hashbrown::HashMap;
 
 use super::keys_of;
 use super::lookup::current_record_positions;
-use super::{rechecks, sent, tombstones};
+use super::{sent, tombstones};
 use crate::engine::knowledge::loose_key;
 use crate::engine::routing::{CurrentRecord, Journal, KeyLedger, KeysToLoad, RecordScope};
 use crate::model::{Event, Key, Position, Result, Timestamp};
@@ -168,8 +168,8 @@ impl LogWriter {
         let renewals = renewals(connection, journal).await?;
         write_current_records(connection, journal).await?;
         sent::write(connection, journal).await?;
-        rechecks::write(connection, journal).await?;
 
+        self.write_rechecks(journal).await?;
         let mut edited = self.renew_entries(&renewals).await?;
         for ((source, priority), keys) in &journal.priority_raises {
             edited.extend(self.raise_priorities(source, keys, *priority).await?);

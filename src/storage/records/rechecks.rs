@@ -6,18 +6,11 @@
 use super::catch_up_keys::{CatchUpKey, key_of_record};
 use crate::engine::routing::Journal;
 use crate::model::{Result, Timestamp};
-use crate::storage::backend::{Connection, execute_batched, query, values};
+use crate::storage::backend::{execute_batched, query, values};
 use crate::storage::{LogWriter, Store};
 
 /// The most keys that one transaction takes, which keeps it short.
 const BATCH_ROWS: usize = 256;
-
-pub(super) async fn write(connection: &mut Connection, journal: &Journal) -> Result<()> {
-    let sql = "INSERT INTO rechecks (source, record_key, due) VALUES {}
-        ON CONFLICT (source, record_key) DO UPDATE SET due = excluded.due WHERE excluded.due < rechecks.due";
-    let rows = journal.rechecks.iter().map(|((source, key), due)| values![*source, key.as_str(), *due]);
-    execute_batched(connection, sql, &[], rows.collect()).await.map(drop)
-}
 
 impl Store {
     pub async fn has_due_rechecks(&self, now: Timestamp) -> Result<bool> {
@@ -27,6 +20,13 @@ impl Store {
 }
 
 impl LogWriter {
+    pub(super) async fn write_rechecks(&mut self, journal: &Journal) -> Result<()> {
+        let sql = "INSERT INTO rechecks (source, record_key, due) VALUES {}
+        ON CONFLICT (source, record_key) DO UPDATE SET due = excluded.due WHERE excluded.due < rechecks.due";
+        let rows = journal.rechecks.iter().map(|((source, key), due)| values![*source, key.as_str(), *due]);
+        execute_batched(&mut self.transaction, sql, &[], rows.collect()).await.map(drop)
+    }
+
     /// Deletes one batch of the rechecks that are due, and returns those of their keys that have a current record.
     pub async fn take_due_rechecks(&mut self, now: Timestamp) -> Result<Vec<CatchUpKey>> {
         let sql = "SELECT c.source, c.record_key, r.event,

@@ -2,7 +2,7 @@
 
 use super::matching::DispatchTargets;
 use super::reasoning::ReasonedContent;
-use super::routed_event::IndexMatch;
+use super::views::IndexMatch;
 use crate::engine::budget::OwnerBudgets;
 use crate::engine::filter::{Availability, EvalContext};
 use crate::engine::routing::snapshot::Snapshot;

@@ -8,7 +8,8 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use super::routed_event::{IndexMatch, RoutedEvent};
+use super::routed_event::RoutedEvent;
+use super::views::IndexMatch;
 
 use crate::engine::routing::snapshot::Snapshot;
 use crate::model::{Error, ErrorKind, Limits, Notification, Position, Result, StreamInput};

@@ -10,8 +10,8 @@ use std::cell::{Cell, LazyCell, OnceCell};
 
 use super::notifications::NotificationBuilder;
 use super::reasoning::{ReasonedContent, area_of};
-use super::routed_event::{IndexMatch, RoutedEvent};
-use super::views::Deliveries;
+use super::routed_event::RoutedEvent;
+use super::views::{Deliveries, IndexMatch};
 use crate::engine::access::Cleared;
 use crate::engine::budget::OwnerBudgets;
 use crate::engine::filter::Availability;

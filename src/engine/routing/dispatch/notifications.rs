@@ -2,7 +2,7 @@
 
 use super::derived::Origin;
 use super::reasoning::ReasonedContent;
-use super::shaping::Shaped;
+use super::shaping::{Shaped, Shaper};
 use crate::engine::access::Cleared;
 use crate::engine::budget::{OwnerBudgets, spend_allowance};
 use crate::engine::filter::{Availability, EvalContext, RowOrder};
@@ -162,7 +162,9 @@ impl NotificationBuilder<'_> {
                     }
                     candidate.restrict_for_output(&mut restricted, &mut label);
                     let earlier = shaped.take().filter(|_| !is_shaped_for_each);
-                    let shape = || self.shape(subscription, &candidate, [&context(), &restricted], results);
+                    let Self { snapshot, event, reasoned, is_match, .. } = *self;
+                    let mut shaper = Shaper { snapshot, event, reasoned, is_match, budgets: &mut self.budgets };
+                    let shape = || shaper.shape(subscription, &candidate, [&context(), &restricted], results);
                     shaped.insert(earlier.unwrap_or_else(shape)).clone()
                 }
                 (Ok(true), ..) => {

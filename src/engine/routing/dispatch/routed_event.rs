@@ -3,16 +3,12 @@
 use std::sync::Arc;
 
 use super::reasoning::ReasonedContent;
-use super::views::Recipient;
+use super::views::{IndexMatch, Recipient};
 use crate::engine::access::Cleared;
-use crate::engine::matching::MatchOutcome;
+
 use crate::engine::reasoning::Entailed;
 use crate::engine::routing::entries::SubscriptionEntry;
 use crate::model::{Event, Key, Label, Notification, Position, RecordChange, StreamInput, Timestamp};
-
-/// A subscription that the indexes have found, with the outcome of its query. There is none if the event does not match,
-/// and may only speak against the subscription's alert.
-pub type IndexMatch = (Key, Option<MatchOutcome>);
 
 /// An event, with all that routing it on one snapshot has produced.
 pub struct RoutedEvent {

@@ -3,15 +3,17 @@
 use bytes::Bytes;
 use serde_json::json;
 
-use super::notifications::NotificationBuilder;
+use super::reasoning::ReasonedContent;
+use crate::engine::budget::OwnerBudgets;
 use crate::engine::filter::{EvalContext, Filter, Output};
 use crate::engine::formats::records::Row;
 use crate::engine::knowledge::compose_key;
 use crate::engine::patterns::{AlertPlan, AlertRow, RowVerdict};
 use crate::engine::routing::entries::SubscriptionEntry;
 use crate::engine::routing::routes::CandidateRoute;
+use crate::engine::routing::snapshot::Snapshot;
 use crate::engine::scalar::Scalar;
-use crate::model::{Content, Entry, Fingerprint, NotificationData, RecordChange};
+use crate::model::{Content, Entry, Event, Fingerprint, NotificationData, RecordChange};
 
 /// As for the key of a record. A subject goes into headers, and into an index of the database.
 const MAX_SUBJECT_BYTES: usize = 1024;
@@ -26,7 +28,17 @@ pub(super) enum Shaped {
     Row(Bytes),
 }
 
-impl NotificationBuilder<'_> {
+/// Shapes one event.
+pub(super) struct Shaper<'a, 'b> {
+    pub snapshot: &'a Snapshot,
+    pub event: &'a Event,
+    pub reasoned: &'a ReasonedContent,
+    /// Whether the event matches the subscription, as far as is known without a route.
+    pub is_match: bool,
+    pub budgets: &'a mut OwnerBudgets<'b>,
+}
+
+impl Shaper<'_, '_> {
     /// Shapes the event for a subscription. `context` is that of the route, and `restricted` has only the parties that
     /// an output may show. `results` are those of its SELECT or CONSTRUCT. An error makes a dead letter.
     pub(super) fn shape(

@@ -11,10 +11,11 @@ use hashbrown::{HashMap, HashSet};
 use indexmap::IndexSet;
 
 use super::reasoning::ReasonedContent;
-use super::routed_event::IndexMatch;
+
 use crate::engine::access::{Cleared, clear_route};
 use crate::engine::knowledge::{LabelSet, ViewRuns};
 
+use crate::engine::matching::MatchOutcome;
 use crate::engine::routing::routes::RouteKey;
 use crate::engine::routing::snapshot::Snapshot;
 use crate::model::{Error, Event, Key, Label, Limits, Notification, RecordChange, StreamInput};
@@ -24,6 +25,10 @@ const MAX_VIEWS_AHEAD: usize = 32;
 
 /// The keys of a subscription and of one of its consumers.
 pub type Recipient = (Key, Key);
+
+/// A subscription that the indexes have found, with the outcome of its query. There is none if the event does not match,
+/// and may only speak against the subscription's alert.
+pub type IndexMatch = (Key, Option<MatchOutcome>);
 
 /// What dispatching one event gives.
 #[derive(Default)]
