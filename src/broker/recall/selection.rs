@@ -44,12 +44,19 @@ struct Trace {
     publisher: Option<Owner>,
     label: Label,
     is_from_a_peer: bool,
+    /// Whether it is from the event's header.
+    is_stored: bool,
 }
 
 impl Trace {
     fn of(event: &Event, snapshot: &Snapshot) -> Self {
         let publisher = Some(event.publisher.clone());
-        Self { publisher, label: snapshot.event_label(event, None), is_from_a_peer: event.publisher.is_peer() }
+        Self {
+            publisher,
+            label: snapshot.event_label(event, None),
+            is_from_a_peer: event.publisher.is_peer(),
+            is_stored: true,
+        }
     }
 }
 
@@ -66,6 +73,7 @@ impl Recalls {
             publisher: snapshot.meta(record.kind.origin(), &record.source).map(|meta| meta.owner.clone()),
             label: snapshot.join_labels(&record.label, &snapshot.label_of_origin(record.kind, &record.source)),
             is_from_a_peer: record.source.as_str().starts_with(LINK_PREFIX),
+            is_stored: false,
         });
         // A peer chooses its events' ids, so an event that is deleted may have had the same as one of a peer's.
         let of_record =
@@ -157,7 +165,7 @@ impl Recalls {
             let (mut events, mut label) = (Vec::new(), Label::default());
             for RecallNotice { eventid, .. } in run {
                 let traces = self.traces(eventid, &snapshot).await?;
-                let is_stored = !self.replica.store.event_headers(std::slice::from_ref(eventid)).await?.is_empty();
+                let is_stored = traces.iter().any(|trace| trace.is_stored);
                 // Of a deleted event, it is no longer known which link has brought it.
                 let has_sent_it = |trace: &Trace| trace.publisher.as_ref() == Some(peer) || !is_stored;
                 if traces.iter().all(|trace| trace.is_from_a_peer) && traces.iter().any(has_sent_it) {

@@ -157,7 +157,7 @@ impl Principal {
     }
 
     pub fn require_announcer(&self) -> Result<()> {
-        if self.has_role(Role::Announcer) || self.has_role(Role::Admin) {
+        if Role::Announcer.is_among(&self.claims.roles) {
             return Ok(());
         }
         Err(Error::forbidden("announcing needs the role `announcer`, which the caller lacks").in_field("announce"))
